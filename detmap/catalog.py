@@ -1,0 +1,132 @@
+"""The images or classes of a data set, and how to find another file's ids and names among them."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import repeat
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from detmap.arrays import Indices
+
+Key = int | str
+
+UNKNOWN = -1
+AMBIGUOUS = -2
+
+_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,100}")
+_EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,4}\Z")
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """Entries that rows refer to by index. Each `find_` method gives an index, UNKNOWN or AMBIGUOUS per query."""
+
+    ids: Sequence[Key]
+    names: Sequence[str] | None = None
+    is_open: bool = False  # no list was declared, so these are merely the ones that occur
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def title(self, index: int) -> str:
+        """What to call an entry: its name, or else its id."""
+        return str(self.ids[index]) if self.names is None else self.names[index]
+
+    def take(self, indices: Sequence[int]) -> Self:
+        names = self.names and [self.names[index] for index in indices]
+        return replace(self, ids=[self.ids[index] for index in indices], names=names)
+
+    def order_by_id(self) -> list[int]:
+        """Indices by rising id, numbers before text: the references' order."""
+        ids = self.ids if len(set(map(type, self.ids))) < 2 else [(isinstance(key, str), key) for key in self.ids]
+        return sorted(range(len(ids)), key=ids.__getitem__)
+
+    def find_ids(self, ids: Sequence[Key]) -> Indices:
+        """A number and the same number in quotes are one id, unless the catalog has both."""
+        found = _look_up(self._by_id, ids)
+        for query in np.flatnonzero(found == UNKNOWN).tolist():
+            found[query] = self._by_number.get(as_number(ids[query]), UNKNOWN)
+        return found
+
+    def find_names(self, names: Sequence[str]) -> Indices:
+        return _look_up(self._by_name, list(map(plain_name, names)))
+
+    def find_files(self, names: Sequence[str]) -> Indices:
+        """Find pictures by name, where either side may lack folders or the extension."""
+        found = _look_up(self._by_name, names)
+        for query in np.flatnonzero(found == UNKNOWN).tolist():
+            wanted = _FileName.of(names[query])
+            fitting = {
+                index
+                for reading in wanted.readings()
+                for index, name in self._by_stem.get(reading.stem, ())
+                if name.fits(reading)
+            }
+            found[query] = AMBIGUOUS if len(fitting) > 1 else min(fitting, default=UNKNOWN)
+        return found
+
+    @cached_property
+    def _by_id(self) -> dict[Any, int]:
+        return _index(self.ids)
+
+    @cached_property
+    def _by_number(self) -> dict[Any, int]:
+        return _index(list(map(as_number, self.ids)))
+
+    @cached_property
+    def _by_name(self) -> dict[Any, int]:
+        return _index(list(map(plain_name, self.names or ())))
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[tuple[int, "_FileName"]]]:
+        by_stem = defaultdict(list)
+        for index, name in enumerate(map(_FileName.of, self.names or ())):
+            for reading in name.readings():
+                by_stem[reading.stem].append((index, reading))
+        return by_stem
+
+
+def as_number(key: Key) -> Key:
+    """The whole number that a text spells, or else the key itself."""
+    return int(key) if isinstance(key, str) and _WHOLE_NUMBER.fullmatch(key) else key
+
+
+def plain_name(name: str) -> str:
+    """A name without the white space around it, and with accents composed as most systems write them."""
+    return unicodedata.normalize("NFC", name.strip())
+
+
+class _FileName(NamedTuple):
+    folder: str  # with a slash at both ends
+    stem: str
+    extension: str
+
+    @classmethod
+    def of(cls, name: str) -> Self:
+        folder, _, base = plain_name(name).replace("\\", "/").removeprefix("./").rpartition("/")
+        cut = extension.start() if (extension := _EXTENSION.search(base)) else len(base)
+        return cls(f"/{folder.strip('/')}/" if folder else "/", base[:cut], base[cut:])
+
+    def readings(self) -> tuple["_FileName", ...]:
+        """`shot.left` may have an extension, or be the stem of `shot.left.jpg`."""
+        return (self, _FileName(self.folder, self.stem + self.extension, "")) if self.extension else (self,)
+
+    def fits(self, other: "_FileName") -> bool:
+        same_extension = not self.extension or not other.extension or self.extension.lower() == other.extension.lower()
+        return same_extension and (self.folder.endswith(other.folder) or other.folder.endswith(self.folder))
+
+
+def _index(keys: Sequence[Hashable]) -> dict[Any, int]:
+    index = dict(zip(keys, range(len(keys)), strict=True))
+    if len(index) < len(keys):
+        index.update({key: AMBIGUOUS for place, key in enumerate(keys) if index[key] != place})
+    return index
+
+
+def _look_up(index: dict[Any, int], keys: Iterable[Hashable]) -> Indices:
+    return np.fromiter(map(index.get, keys, repeat(UNKNOWN)), np.int32)

@@ -1,0 +1,138 @@
+"""Ground truth and detections as columns: one row per box, whatever the format they came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self, TypeVar
+
+import numpy as np
+
+from detmap import parallel
+from detmap.arrays import Flags, Floats, Indices
+from detmap.boxes import Boxes
+from detmap.catalog import Catalog
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where rows came from and what the format calls their parts, so that a refusal can point at one."""
+
+    name: str
+    unit: str = "record"
+    files: Sequence[str] = ()
+    row_file: Indices | None = None
+    row_number: Indices | None = None  # within its file, from 1
+    image_word: str = "image"
+    class_word: str = "class"
+    box_word: str = "box"
+
+    def place(self, row: int) -> str:
+        file = self.name if self.row_file is None else self.files[self.row_file[row]]
+        return f"{file}, {self.unit} {row + 1 if self.row_number is None else self.row_number[row]}"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Annotations:
+    """What both sides have. `image` and `label` index `images` and `classes`."""
+
+    ROW_COLUMNS: ClassVar[tuple[str, ...]] = ("image", "label", "boxes")
+
+    origin: Origin
+    images: Catalog
+    classes: Catalog
+    image: Indices
+    label: Indices
+    boxes: Boxes
+    source_row: Indices | None = None  # each row's place as it was read, once rows have been left out
+    split: str | None = None  # the image set that was read
+    notices: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self):,} rows, {len(self.images):,} images, {len(self.classes):,} classes"
+        return f"<{type(self).__name__} from {self.origin.name}: {sizes}>"
+
+    def place(self, row: int) -> str:
+        """The file and record that a row came from."""
+        return self.origin.place(row if self.source_row is None else int(self.source_row[row]))
+
+    def noting(self, notice: str) -> Self:
+        return replace(self, notices=(*self.notices, notice))
+
+    def where(self, keep: Flags) -> Self:
+        """Only the rows marked in `keep`."""
+        if keep.all():
+            return self
+        rows = np.flatnonzero(keep).astype(np.int32)
+        columns = {name: column[rows] for name in self.ROW_COLUMNS if (column := getattr(self, name)) is not None}
+        return replace(self, source_row=rows if self.source_row is None else self.source_row[rows], **columns)
+
+    def with_images(self, images: Catalog, new_index: Indices) -> Self:
+        """Refer to other images: image i becomes `new_index[i]`, or loses its rows if that is negative."""
+        kept = self.where(new_index[self.image] >= 0) if new_index.min(initial=0) < 0 else self
+        return replace(kept, images=images, image=_renumber(kept.image, new_index))
+
+    def with_classes(self, classes: Catalog, new_index: Indices) -> Self:
+        """As `with_images`, for classes."""
+        kept = self.where(new_index[self.label] >= 0) if new_index.min(initial=0) < 0 else self
+        return replace(kept, classes=classes, label=_renumber(kept.label, new_index))
+
+    def select_images(self, indices: Sequence[int]) -> Self:
+        """Only these images, in this order."""
+        return self.with_images(self.images.take(indices), _new_index(indices, len(self.images)))
+
+    def select_classes(self, indices: Sequence[int]) -> Self:
+        """Only these classes, in this order."""
+        return self.with_classes(self.classes.take(indices), _new_index(indices, len(self.classes)))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class GroundTruth(Annotations):
+    """The objects to find. It alone decides which images and classes count; both are in order of id."""
+
+    ROW_COLUMNS = (*Annotations.ROW_COLUMNS, "area", "is_crowd", "is_difficult")
+
+    area: Floats | None = None  # as stated; NaN or None stands for the box's own
+    is_crowd: Flags
+    is_difficult: Flags
+    image_sizes: Floats | None = None  # width and height per image; NaN where unknown
+    default_protocol: str = "coco"
+
+    def select_images(self, indices: Sequence[int]) -> Self:
+        sizes = None if self.image_sizes is None else self.image_sizes[np.asarray(indices, np.intp)]
+        return replace(super().select_images(indices), image_sizes=sizes)
+
+    def areas(self) -> Floats:
+        """The area by which each object falls into a size range."""
+        if self.area is None:
+            return self.boxes.areas()
+        is_unstated = np.isnan(self.area)
+        return np.where(is_unstated, self.boxes.areas(), self.area) if is_unstated.any() else self.area
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Detections(Annotations):
+    """A model's output, in the order it was written. Its images and classes are its own until aligned."""
+
+    ROW_COLUMNS = (*Annotations.ROW_COLUMNS, "score")
+
+    score: Floats
+
+
+Rows = TypeVar("Rows", bound=Annotations)
+
+
+def _new_index(indices: Sequence[int], count: int) -> Indices:
+    new_index = np.full(count, -1, np.int32)
+    new_index[np.asarray(indices, np.intp)] = np.arange(len(indices))
+    return new_index
+
+
+def _renumber(column: Indices, new_index: Indices) -> Indices:
+    renumbered = np.empty_like(column)
+    # In ranges, because `take` first widens its indices to 64 bits; "clip" spares it a further copy.
+    parallel.map_parallel(
+        lambda rows: new_index.take(column[rows], out=renumbered[rows], mode="clip"), parallel.row_ranges(len(column))
+    )
+    return renumbered

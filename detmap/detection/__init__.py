@@ -1,0 +1,1 @@
+"""Match detections to objects and sum the matches up."""

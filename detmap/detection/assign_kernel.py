@@ -1,0 +1,170 @@
+# mypy: allow-untyped-decorators, no-warn-return-any
+"""Decide which detection takes which object, from their overlaps alone, whatever their shape.
+
+Thresholds are the bits of 16-bit words, so that one step settles up to sixteen of them.
+"""
+
+from typing import NamedTuple
+
+import cython
+import numpy as np
+from cython.cimports.detmap.views import BitCubeOut, Bytes, ByteTable, Floats, IndexCubeOut, Indices, IndicesOut
+
+from detmap import arrays
+from detmap.geometry.pairs import Pairs
+
+WORD_BITS = 16
+BITS = cython.declare(cython.const[cython.int], 16)
+NONE = cython.declare(cython.const[cython.int], -1)
+
+
+class Assignment(NamedTuple):
+    """For each detection that has pairs, by area range and threshold."""
+
+    detection: arrays.Indices
+    hits: arrays.Bits  # it took an object that counts
+    absorbed: arrays.Bits  # it took one that does not
+    pair: arrays.Indices  # the pair that it took, or -1; empty unless asked for
+
+
+@cython.final
+@cython.cclass
+class Assigner:
+    """Serves one block. `counts[object, area]` says whether an object counts in an area range."""
+
+    pair_detection: Indices
+    pair_object: Indices
+    overlap: Floats
+    counts: ByteTable
+    is_reusable: Bytes
+    prefers_last: cython.bint
+
+    thresholds: Floats
+    passes: IndicesOut  # per pair, the thresholds of the word at hand that it reaches
+    taken: BitCubeOut
+    hits: BitCubeOut
+    absorbed: BitCubeOut
+    pair_taken: IndexCubeOut
+    slot: cython.Py_ssize_t  # the detection at hand, among those with pairs
+    word: cython.int
+
+    def __init__(self, pairs: Pairs, counts: ByteTable, is_reusable: Bytes, prefers_last: bool) -> None:
+        self.pair_detection, self.pair_object, self.overlap = pairs
+        self.counts, self.is_reusable, self.prefers_last = counts, is_reusable, prefers_last
+
+    def assign(self, thresholds: Floats, takes_free: cython.bint, keeps_pairs: bool) -> Assignment:
+        """With `takes_free`, a detection whose best object is taken may settle for another."""
+        detection = np.asarray(self.pair_detection)
+        starts: Indices = np.flatnonzero(np.diff(detection, prepend=NONE, append=NONE)).astype(np.int32)
+        slots, areas, words = max(len(starts) - 1, 0), self.counts.shape[1], (len(thresholds) + BITS - 1) // BITS
+        hits, absorbed = np.zeros((2, slots, areas, words), np.uint16)
+        pair = np.full((slots if keeps_pairs else 0, areas, len(thresholds)), NONE, np.int32)
+        self.thresholds, self.hits, self.absorbed, self.pair_taken = thresholds, hits, absorbed, pair
+        self.taken = np.zeros((len(self.counts), areas, words), np.uint16)
+        self.passes = np.empty(len(detection), np.int32)
+        slot: cython.Py_ssize_t
+        word: cython.int
+        with cython.nogil:
+            for word in range(self.hits.shape[2]):
+                self.word = word
+                self._compare_with_thresholds()
+                for slot in range(self.hits.shape[0]):
+                    self.slot = slot
+                    if takes_free:
+                        self._take_free(starts[slot], starts[slot + 1])
+                    else:
+                        self._take_best(starts[slot], starts[slot + 1])
+        return Assignment(detection[np.asarray(starts)[:slots]], hits, absorbed, pair)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _compare_with_thresholds(self) -> cython.void:
+        first: cython.int = self.word * BITS
+        pair: cython.Py_ssize_t
+        bit: cython.int
+        for pair in range(self.overlap.shape[0]):
+            passes: cython.int = 0
+            for bit in range(min(BITS, self.thresholds.shape[0] - first)):
+                passes |= (self.overlap[pair] >= self.thresholds[first + bit]) << bit
+            self.passes[pair] = passes
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _take_free(self, first: cython.int, stop: cython.int) -> cython.void:
+        """The best available pair wins every open threshold that it can; the others go to the next best."""
+        area: cython.int
+        pair: cython.int
+        for area in range(self.counts.shape[1]):
+            if stop == first + 1:
+                self._take(first, area, self._available(first, area))
+                continue
+            still_open: cython.int = -1
+            while True:
+                best: cython.int = NONE
+                for pair in range(first, stop):
+                    if self._available(pair, area) & still_open and (best == NONE or self._outranks(pair, best, area)):
+                        best = pair
+                if best == NONE:
+                    break
+                won: cython.int = self._available(best, area) & still_open
+                self._take(best, area, won)
+                still_open &= ~won
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _take_best(self, first: cython.int, stop: cython.int) -> cython.void:
+        best: cython.int = first
+        pair: cython.int
+        for pair in range(first + 1, stop):
+            if self._overlaps_more(pair, best):
+                best = pair
+        area: cython.int
+        for area in range(self.counts.shape[1]):
+            self._take(best, area, self._available(best, area))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _available(self, pair: cython.int, area: cython.int) -> cython.int:
+        return self.passes[pair] & ~self.taken[self.pair_object[pair], area, self.word]
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _outranks(self, pair: cython.int, other: cython.int, area: cython.int) -> cython.bint:
+        """Any object that counts outranks every one that does not."""
+        counts: cython.bint = self.counts[self.pair_object[pair], area]
+        return counts if counts != self.counts[self.pair_object[other], area] else self._overlaps_more(pair, other)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _overlaps_more(self, pair: cython.int, other: cython.int) -> cython.bint:
+        if self.overlap[pair] != self.overlap[other]:
+            return self.overlap[pair] > self.overlap[other]
+        return (self.pair_object[pair] > self.pair_object[other]) == self.prefers_last
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _take(self, pair: cython.int, area: cython.int, won: cython.int) -> cython.void:
+        target: cython.int = self.pair_object[pair]
+        hit: cython.int = won * self.counts[target, area]
+        self.hits[self.slot, area, self.word] |= hit
+        self.absorbed[self.slot, area, self.word] |= won ^ hit
+        if not self.is_reusable[target]:
+            self.taken[target, area, self.word] |= won
+        bit: cython.int
+        if self.pair_taken.shape[0]:
+            for bit in range(BITS):
+                if won >> bit & 1:
+                    self.pair_taken[self.slot, area, self.word * BITS + bit] = pair

@@ -1,0 +1,68 @@
+# mypy: allow-untyped-decorators, no-warn-return-any
+"""Sort the detections of a block of images into cells: one cell is one class in one image."""
+
+import cython
+import numpy as np
+from cython.cimports.detmap.views import Floats, Indices, IndicesOut, IndexTableOut
+
+from detmap.geometry.pairs import Candidates
+
+FIRST = cython.declare(cython.const[cython.int], 0)
+STOP = cython.declare(cython.const[cython.int], 1)
+SEEN = cython.declare(cython.const[cython.int], 2)
+
+
+def find_candidates(
+    detections: Indices,
+    detection_starts: Indices,
+    detection_label: Indices,
+    objects: Indices,
+    object_starts: Indices,
+    object_label: Indices,
+    class_count: int,
+    cap: cython.int,
+    rank: IndicesOut,
+) -> Candidates:
+    """Write each detection's rank in its cell, and list those within the cap whose cell has objects.
+
+    The `starts` cut `detections` and `objects` into this block's images. Within an image, detections
+    are in order of score and objects in order of class.
+    """
+    images: cython.Py_ssize_t = detection_starts.shape[0] - 1
+    columns = np.empty((3, detection_starts[images] - detection_starts[0] + 1), np.int32)
+    found: IndexTableOut = columns
+    cells: IndexTableOut = np.zeros((class_count, 3), np.int32)  # of the image at hand
+    count: cython.Py_ssize_t = 0
+    image: cython.Py_ssize_t
+    at: cython.int
+    with cython.nogil:
+        for image in range(images):
+            for at in range(object_starts[image], object_starts[image + 1]):
+                label: cython.int = object_label[objects[at]]
+                if cells[label, STOP] == 0:
+                    cells[label, FIRST] = at - object_starts[0]
+                cells[label, STOP] = at - object_starts[0] + 1
+            for at in range(detection_starts[image], detection_starts[image + 1]):
+                row: cython.int = detections[at]
+                label = detection_label[row]
+                rank[row] = cells[label, SEEN]
+                found[0, count], found[1, count], found[2, count] = row, cells[label, FIRST], cells[label, STOP]
+                count += (cells[label, STOP] != 0) & (cells[label, SEEN] < cap)
+                cells[label, SEEN] += 1
+            for at in range(object_starts[image], object_starts[image + 1]):
+                cells[object_label[objects[at]], STOP] = 0
+            for at in range(detection_starts[image], detection_starts[image + 1]):
+                cells[detection_label[detections[at]], SEEN] = 0
+    return Candidates(*columns[:, :count], np.asarray(objects)[object_starts[0] : object_starts[images]])
+
+
+def classify_sizes(areas: Floats, edges: Floats, size_class: IndicesOut) -> None:
+    """Number each area by its place among the rising `edges`: 0 below the first, 1 on it, 2 above it, and so on."""
+    row: cython.Py_ssize_t
+    edge: cython.Py_ssize_t
+    with cython.nogil:
+        for row in range(areas.shape[0]):
+            place: cython.int = 0
+            for edge in range(edges.shape[0]):
+                place += (areas[row] >= edges[edge]) + (areas[row] > edges[edge])
+            size_class[row] = place

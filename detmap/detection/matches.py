@@ -1,0 +1,70 @@
+"""`Matches`: all that is left to know of the boxes once they have been matched."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from detmap.arrays import Bits, Counts, Flags, Floats, Indices
+from detmap.catalog import Catalog
+from detmap.detection.assign_kernel import WORD_BITS
+from detmap.protocol import Protocol
+
+_ALL = slice(None)
+
+
+class Partners(NamedTuple):
+    """Which object was taken, by outcome, area range and threshold."""
+
+    object: Indices  # its row in the ground truth, or -1
+    overlap: Floats  # 0 where there is none
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Matches:
+    """One row per detection, in the detections' own order, and one per object.
+
+    A detection's `outcome` indexes `hits` and `ignored`, which hold one bit per threshold for each area range.
+    Most detections overlap nothing, and share the first `shared_outcomes` entries according to their size.
+    Each of the others has an entry of its own.
+    """
+
+    protocol: Protocol
+    images: Catalog
+    classes: Catalog
+
+    image: Indices
+    label: Indices
+    score: Floats
+    rank: Indices  # by score within its image and class, from 0; at or past the cap it was never matched
+    outcome: Indices
+
+    hits: Bits
+    ignored: Bits
+    shared_outcomes: int
+    partners: Partners | None = None
+
+    object_image: Indices
+    object_label: Indices
+    object_counts: Flags  # by object and area range
+
+    has_sizes: bool = True  # not for fractions of an unknown image, whose area ranges mean nothing
+
+    def is_hit(self, threshold: int, area: int = 0, rows: Indices | slice = _ALL) -> Flags:
+        """Per detection, whether it is a true positive at the threshold and area range with these indices."""
+        return _bit(self.hits, self.outcome[rows], threshold, area)
+
+    def is_ignored(self, threshold: int, area: int = 0, rows: Indices | slice = _ALL) -> Flags:
+        """Per detection, whether it is neither right nor wrong there, as are all those past the cap."""
+        return _bit(self.ignored, self.outcome[rows], threshold, area) | (self.rank[rows] >= self.protocol.cap)
+
+    def objects_per_class(self, area: int = 0, image_weights: Indices | None = None) -> Counts:
+        """How many objects count, with each image taken `image_weights[image]` times."""
+        weights = self.object_counts[:, area]
+        if image_weights is not None:
+            weights = weights * image_weights[self.object_image]
+        return np.bincount(self.object_label, weights, len(self.classes)).astype(np.int64)
+
+
+def _bit(table: Bits, outcome: Indices, threshold: int, area: int) -> Flags:
+    return (table[:, area, threshold // WORD_BITS][outcome] >> threshold % WORD_BITS & 1).astype(bool)

@@ -1,0 +1,168 @@
+"""Match detections to objects, in blocks of whole images that threads share out."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from detmap import parallel, progress
+from detmap.arrays import Bits, Flags, Floats, Indices
+from detmap.catalog import Catalog
+from detmap.dataset import Annotations, Detections, GroundTruth
+from detmap.detection.assign_kernel import WORD_BITS, Assigner
+from detmap.detection.cells_kernel import classify_sizes, find_candidates
+from detmap.detection.matches import Matches, Partners
+from detmap.geometry.choose import choose_geometry
+from detmap.geometry.pairs import Geometry
+from detmap.protocol import Protocol
+from detmap.ranking.order_kernel import group_rows, sort_groups_by_score
+
+ONE_CLASS = Catalog([0], ["all classes"])
+_KEEP_ORDER = np.empty(0, np.int32)
+
+
+def match(truth: GroundTruth, detections: Detections, protocol: Protocol, *, keep_partners: bool = False) -> Matches:
+    """Match two aligned sides. With `keep_partners`, also record which object each detection took."""
+    is_special = special_objects(truth, protocol)
+    geometry = choose_geometry(truth, detections, is_special & (protocol.ignored_overlap == "ioa"), protocol)
+    matcher = _Matcher(truth, detections, protocol, geometry, is_special, keep_partners)
+    with progress.task("matching", len(truth.images), " images") as advance:
+        return matcher.run(advance)
+
+
+def special_objects(truth: GroundTruth, protocol: Protocol) -> Flags:
+    """The objects that the protocol ignores whatever their size."""
+    marked = {"crowd": truth.is_crowd, "difficult": truth.is_difficult}
+    return np.logical_or.reduce([np.zeros(len(truth), bool), *(marked[kind] for kind in protocol.ignore)])
+
+
+class _Grouped(NamedTuple):
+    """One side's rows by image, and the labels that matching goes by."""
+
+    rows: Indices
+    starts: Indices
+    label: Indices
+
+
+class _Block(NamedTuple):
+    images: int
+    detections: Indices  # those that overlap something
+    hits: Bits
+    ignored: Bits
+    partners: Partners | None
+
+
+class _Matcher:
+    def __init__(
+        self,
+        truth: GroundTruth,
+        detections: Detections,
+        protocol: Protocol,
+        geometry: Geometry,
+        is_special: Flags,
+        keep_partners: bool,
+    ) -> None:
+        self._truth, self._detections, self._protocol, self._geometry = truth, detections, protocol, geometry
+        self._keep_partners = keep_partners
+        self._classes = ONE_CLASS if protocol.class_agnostic else truth.classes
+        self._thresholds = protocol.passing_overlaps()
+        self._edges, self._shared_ignored = _size_classes(protocol)
+        self._rank, self._outcome = np.empty((2, len(detections)), np.int32)
+        self._counts = _inside(truth.areas(), protocol) & ~is_special[:, None]
+        self._is_reusable = is_special & protocol.ignored_is_reusable
+
+    def run(self, advance: Callable[[int], None]) -> Matches:
+        # Without classes, pycocotools still lines detections up class by class, which decides between equal scores.
+        by_class = self._protocol.class_agnostic and self._protocol.equal_score == "image"
+        sides = [(self._detections, by_class), (self._truth, by_class or not self._protocol.class_agnostic)]
+        self._found, self._objects = parallel.map_parallel(lambda side: self._group(*side), sides)
+        parallel.map_parallel(self._classify_sizes, parallel.row_ranges(len(self._detections)))
+        blocks: list[_Block] = []
+
+        def keep(block: _Block) -> None:
+            blocks.append(block)
+            advance(block.images)
+
+        image_ranges = parallel.group_ranges(self._found.starts + self._objects.starts.astype(np.int64))
+        parallel.run_in_order(self._match_block, image_ranges, keep, len(image_ranges))
+        return self._join(blocks)
+
+    def _group(self, side: Annotations, by_class: bool) -> _Grouped:
+        among = group_rows(side.label, len(side.classes))[0] if by_class and len(side.classes) > 1 else None
+        label = np.zeros(len(side), np.int32) if self._protocol.class_agnostic else side.label
+        return _Grouped(*group_rows(side.image, len(side.images), among), label)
+
+    def _classify_sizes(self, rows: slice) -> None:
+        classify_sizes(self._geometry.detection_areas(rows), self._edges, self._outcome[rows])
+
+    def _match_block(self, images: slice) -> _Block:
+        found, objects, protocol = self._found, self._objects, self._protocol
+        fences = slice(images.start, images.stop + 1)
+        sort_groups_by_score(found.rows, found.starts[fences], self._detections.score, _KEEP_ORDER, _KEEP_ORDER)
+        candidates = find_candidates(
+            *found._replace(starts=found.starts[fences]),
+            *objects._replace(starts=objects.starts[fences]),
+            len(self._classes),
+            protocol.cap,
+            self._rank,
+        )
+        pairs = self._geometry.pairs(candidates, float(self._thresholds.min()))
+        counts = self._counts.take(candidates.objects, axis=0).view(np.uint8)
+        is_reusable = self._is_reusable.take(candidates.objects).view(np.uint8)
+        assigner = Assigner(pairs, counts, is_reusable, protocol.equal_overlap == "last")
+        matched, hits, absorbed, pair = assigner.assign(
+            self._thresholds, protocol.matching == "free", self._keep_partners
+        )
+        # Where it took nothing, a detection is judged by its own size, like one that overlaps nothing.
+        ignored = absorbed | (self._shared_ignored.take(self._outcome.take(matched), axis=0) & ~hits)
+        partners = None
+        if self._keep_partners:
+            partners = Partners(
+                np.append(candidates.objects[pairs.object], np.int32(-1))[pair], np.append(pairs.overlap, 0)[pair]
+            )
+        return _Block(images.stop - images.start, matched, hits, ignored, partners)
+
+    def _join(self, blocks: list[_Block]) -> Matches:
+        shared = self._shared_ignored
+        first = len(shared)
+        for block in blocks:
+            self._outcome[block.detections] = np.arange(first, first := first + len(block.detections), dtype=np.int32)
+        return Matches(
+            protocol=self._protocol,
+            images=self._truth.images,
+            classes=self._classes,
+            image=self._detections.image,
+            label=self._found.label,
+            score=self._detections.score,
+            rank=self._rank,
+            outcome=self._outcome,
+            hits=np.concatenate([np.zeros_like(shared), *(block.hits for block in blocks)]),
+            ignored=np.concatenate([shared, *(block.ignored for block in blocks)]),
+            shared_outcomes=len(shared),
+            partners=self._join_partners(blocks) if self._keep_partners else None,
+            object_image=self._truth.image,
+            object_label=self._objects.label,
+            object_counts=self._counts,
+            has_sizes=not self._truth.boxes.is_normalized,
+        )
+
+    def _join_partners(self, blocks: list[_Block]) -> Partners:
+        shape = (*self._shared_ignored.shape[:2], len(self._thresholds))
+        parts = [Partners(np.full(shape, -1, np.int32), np.zeros(shape)), *(b.partners for b in blocks if b.partners)]
+        return Partners(
+            np.concatenate([part.object for part in parts]), np.concatenate([part.overlap for part in parts])
+        )
+
+
+def _inside(areas: Floats, protocol: Protocol) -> Flags:
+    """By area and area range."""
+    return np.column_stack([(low <= areas) & (areas <= high) for low, high in protocol.areas.values()])
+
+
+def _size_classes(protocol: Protocol) -> tuple[Floats, Bits]:
+    """The ends of the area ranges, and for each class of `classify_sizes` the ranges that it lies outside of."""
+    edges = np.array(sorted({end for ends in protocol.areas.values() for end in ends if np.isfinite(end)}), np.float64)
+    examples = np.append(np.column_stack([np.nextafter(edges, -np.inf), edges]), np.finfo(np.float64).max)
+    words = -(-len(protocol.iou_thresholds) // WORD_BITS)
+    ignored = np.where(_inside(examples, protocol), 0, 0xFFFF).astype(np.uint16)
+    return edges, np.repeat(ignored[:, :, None], words, axis=2)

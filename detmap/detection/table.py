@@ -1,0 +1,51 @@
+"""A detection result as the terminal shows it."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+from detmap import layout
+from detmap.detection.matches import Matches
+from detmap.errors import counted
+from detmap.protocol import Protocol, SummaryRow
+
+_SHAPES = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints", "obb": "rotated boxes"}
+
+
+def as_text(
+    matches: Matches,
+    metrics: Mapping[str, float | None],
+    per_class: Sequence[Mapping[str, Any]],
+    notices: Sequence[str],
+) -> str:
+    parts = [heading(matches), _summary(matches.protocol, metrics), _classes(matches.protocol, per_class)]
+    return "\n\n".join(filter(None, [*parts, layout.notes(notices)]))
+
+
+def heading(matches: Matches) -> str:
+    protocol = matches.protocol
+    sizes = [(len(matches.images), "image"), (len(matches.object_image), "object"), (len(matches.image), "detection")]
+    title = f"Protocol {layout.printable(protocol.name)}, {_SHAPES[protocol.iou_type]}"
+    return f"{title}: {', '.join(counted(*size) for size in sizes)}"
+
+
+def _summary(protocol: Protocol, metrics: Mapping[str, float | None]) -> str:
+    rows = protocol.summary_rows()
+    return layout.table([[name, value, _conditions(rows[name], protocol)] for name, value in metrics.items()], (0, 2))
+
+
+def _conditions(row: SummaryRow, protocol: Protocol) -> str:
+    thresholds = protocol.iou_thresholds if row.iou is None else (row.iou,)
+    is_range = len(thresholds) > 3 and len({round(high - low, 9) for low, high in pairwise(thresholds)}) == 1
+    shown = f"{thresholds[0]:g} to {thresholds[-1]:g}" if is_range else ", ".join(f"{t:g}" for t in thresholds)
+    conditions = [f"{'OKS' if protocol.iou_type == 'keypoints' else 'IoU'} {shown}"]
+    if row.area:
+        conditions.append(f"{row.area} objects")
+    if row.cap:
+        conditions.append(f"top {row.cap}")
+    return ", ".join(conditions)
+
+
+def _classes(protocol: Protocol, per_class: Sequence[Mapping[str, Any]]) -> str:
+    columns = ["objects", "detections", "AP", *(["AP50"] if 0.5 in protocol.iou_thresholds else [])]
+    return layout.table([["class", *columns], *([row["name"], *(row[key] for key in columns)] for row in per_class)])

@@ -1,0 +1,198 @@
+# mypy: allow-untyped-decorators, no-warn-return-any
+"""Count each class's ranked detections into curves, for one area range and one cap.
+
+Detections that overlap nothing are the same at every threshold, so they are counted once. Only the
+others, the events, are visited again for each threshold.
+"""
+
+import cython
+import numpy as np
+from cython.cimports.detmap.detection.tally_kernel import Event
+from cython.cimports.detmap.ranking.curve_kernel import Steps, area_under, positives_needed, sample_envelope
+from cython.cimports.detmap.views import (
+    BitCube,
+    BytesOut,
+    FloatCubeOut,
+    Floats,
+    FloatsOut,
+    FloatTableOut,
+    IndexCubeOut,
+    Indices,
+    IndicesOut,
+)
+
+BITS = cython.declare(cython.const[cython.int], 16)
+
+
+@cython.final
+@cython.cclass
+class Tally:
+    """`outcome`, `rank` and `weight` are in ranked order. Empty weights are all 1."""
+
+    outcome: Indices
+    rank: Indices
+    weight: Indices
+    hits: BitCube
+    ignored: BitCube
+    shared_outcomes: cython.int
+    area: cython.int
+    cap: cython.int
+
+    plain_is_false: IndicesOut  # per shared outcome, and 0 for all others
+    event_memory: BytesOut
+    events: cython.pointer[Event]
+    step_columns: FloatTableOut
+    step_position: IndicesOut
+    curve: Steps
+
+    needed: FloatsOut
+    sampled: FloatsOut
+    sampled_step: IndicesOut
+
+    def __init__(
+        self,
+        outcome: Indices,
+        rank: Indices,
+        weight: Indices,
+        hits: BitCube,
+        ignored: BitCube,
+        shared_outcomes: int,
+        area: int,
+        cap: int,
+    ) -> None:
+        self.outcome, self.rank, self.weight, self.hits, self.ignored = outcome, rank, weight, hits, ignored
+        self.shared_outcomes, self.area, self.cap = shared_outcomes, area, cap
+        self.plain_is_false = np.append(np.asarray(ignored)[:shared_outcomes, area, 0] == 0, False).astype(np.int32)
+
+    def run(
+        self,
+        starts: Indices,
+        stops: Indices,
+        positives: Floats,
+        recall_points: Floats,
+        epsilon: float,
+        recall: FloatTableOut,
+        area: FloatTableOut,
+        precision: FloatCubeOut,
+        position: IndexCubeOut,
+    ) -> None:
+        """Fill one column per class of `recall`, and of each other output that has rows. Rows are thresholds.
+
+        `area` gets the area under the envelope, `precision` the envelope at each recall point, and `position`
+        the hit that reaches that point, or -1.
+        """
+        self._allocate(int(np.subtract(stops, starts).max(initial=0)), recall_points)
+        self.curve.epsilon = epsilon
+        column: cython.Py_ssize_t
+        threshold: cython.int
+        with cython.nogil:
+            for column in range(positives.shape[0]):
+                self.curve.positives = positives[column]
+                count: cython.Py_ssize_t = self._find_events(starts[column], stops[column])
+                if precision.shape[0]:
+                    points: cython.p_const_double = cython.address(recall_points[0])
+                    positives_needed(positives[column], points, recall_points.shape[0], cython.address(self.needed[0]))
+                for threshold in range(recall.shape[0]):
+                    if threshold % BITS == 0:
+                        self._load_word(count, threshold // BITS)
+                    recall[threshold, column] = self._walk(count, threshold % BITS) / positives[column]
+                    if area.shape[0]:
+                        room: cython.p_double = cython.address(self.step_columns[2, 0])
+                        area[threshold, column] = area_under(cython.address(self.curve), True, room)
+                    if precision.shape[0]:
+                        self._sample(threshold, column, precision, position)
+
+    def _allocate(self, largest_class: int, recall_points: Floats) -> None:
+        most = min(largest_class, len(self.hits)) + 1
+        self.event_memory = np.empty(most * cython.sizeof(Event), np.uint8)
+        self.events = cython.cast(cython.pointer[Event], cython.address(self.event_memory[0]))
+        self.step_columns, self.step_position = np.empty((3, most)), np.empty(most, np.int32)
+        self.curve.true_positives = cython.address(self.step_columns[0, 0])
+        self.curve.false_positives = cython.address(self.step_columns[1, 0])
+        self.needed, self.sampled = np.empty((2, len(recall_points)))
+        self.sampled_step = np.empty(len(recall_points), np.int32)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _find_events(self, start: cython.int, stop: cython.int) -> cython.Py_ssize_t:
+        shared: cython.int = self.shared_outcomes
+        cap: cython.int = self.cap
+        is_weighted: cython.bint = self.weight.shape[0] > 0
+        event: cython.pointer[Event] = self.events
+        plain_false_positives: cython.longlong = 0
+        position: cython.int
+        for position in range(start, stop):
+            outcome: cython.int = self.outcome[position]
+            weight: cython.int = (self.weight[position] if is_weighted else 1) * (self.rank[position] < cap)
+            plain_false_positives += weight * self.plain_is_false[min(outcome, shared)]
+            event.weight, event.plain_false_positives = weight, plain_false_positives
+            event.position, event.outcome = position, outcome
+            event += (outcome >= shared) & (weight != 0)
+        return self._drop_ignored(event - self.events)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _drop_ignored(self, count: cython.Py_ssize_t) -> cython.Py_ssize_t:
+        """Most events of a narrow area range are ignored at every threshold."""
+        kept: cython.Py_ssize_t = 0
+        at: cython.Py_ssize_t
+        word: cython.int
+        for at in range(count):
+            always: cython.int = 0xFFFF
+            for word in range(self.ignored.shape[2]):
+                always &= self.ignored[self.events[at].outcome, self.area, word]
+            self.events[kept] = self.events[at]
+            kept += always != 0xFFFF
+        return kept
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _load_word(self, count: cython.Py_ssize_t, word: cython.int) -> cython.void:
+        at: cython.Py_ssize_t
+        for at in range(count):
+            event: cython.pointer[Event] = self.events + at
+            event.hits = self.hits[event.outcome, self.area, word]
+            event.false_positives = ~(event.hits | self.ignored[event.outcome, self.area, word])
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _walk(self, count: cython.Py_ssize_t, bit: cython.int) -> cython.double:
+        """Lay out the curve of one threshold, and return its true positives."""
+        true_positives: cython.double = 0
+        false_positives: cython.double = 0
+        step: cython.Py_ssize_t = 0
+        at: cython.Py_ssize_t
+        for at in range(count):
+            event: cython.pointer[Event] = self.events + at
+            is_hit: cython.int = event.hits >> bit & 1
+            true_positives += event.weight * is_hit
+            false_positives += event.weight * (event.false_positives >> bit & 1)
+            self.curve.true_positives[step] = true_positives
+            self.curve.false_positives[step] = false_positives + event.plain_false_positives
+            self.step_position[step] = event.position
+            step += is_hit
+        self.curve.count = step
+        self.step_position[step] = -1
+        return true_positives
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _sample(
+        self, threshold: cython.int, column: cython.Py_ssize_t, precision: FloatCubeOut, position: IndexCubeOut
+    ) -> cython.void:
+        points: cython.Py_ssize_t = self.needed.shape[0]
+        sampled: cython.p_double = cython.address(self.sampled[0])
+        step: cython.p_int = cython.address(self.sampled_step[0])
+        sample_envelope(cython.address(self.curve), cython.address(self.needed[0]), points, sampled, step)
+        point: cython.Py_ssize_t
+        for point in range(points):
+            precision[threshold, point, column] = sampled[point]
+        if position.shape[0]:
+            for point in range(points):
+                position[threshold, point, column] = self.step_position[step[point]]

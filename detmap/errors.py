@@ -1,0 +1,33 @@
+"""The one exception that detmap raises for bad input, and the pieces its messages are made of."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+_LONGEST_QUOTE = 80
+
+
+class InputError(ValueError):
+    """Input that cannot be scored. The message says where, what was found, and what to do."""
+
+
+def quote(value: object) -> str:
+    """A user's value for a message: text in quotes, with control characters escaped, cut if long."""
+    shown = repr(value)
+    return shown if len(shown) <= _LONGEST_QUOTE else f"{shown[:_LONGEST_QUOTE]}..."
+
+
+def some(values: Iterable[object], most: int = 5) -> str:
+    """The first few of a user's values, quoted, for a message."""
+    first = [quote(value) for value in islice(values, most + 1)]
+    return ", ".join(first if len(first) <= most else [*first[:most], "..."])
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 class`, `2 classes`, `1,000 images`."""
+    ending = "" if count == 1 else "es" if noun.endswith(("s", "x")) else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def more_like_it(total: int) -> str:
+    """The tail of a message that shows the first of `total` faults."""
+    return f" ({total - 1:,} more like it)" if total > 1 else ""

@@ -1,0 +1,133 @@
+"""COCO JSON: a ground truth, a list of results, or a whole document with scores. Also the same as Python dicts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from detmap.arrays import Floats, Indices
+from detmap.boxes import Boxes
+from detmap.catalog import Catalog, Key, as_number, plain_name
+from detmap.dataset import Detections, GroundTruth, Origin, Rows
+from detmap.errors import InputError, quote
+from detmap.formats.joining import refer_to_classes, refer_to_images
+from detmap.formats.keys import coded, flags_of, keys_of, size_of
+from detmap.formats.options import Reading
+from detmap.formats.scanner.dicts_kernel import read_dicts
+from detmap.formats.scanner.fields import Field, Records
+from detmap.formats.scanner.json_document import BARE, Schema, read_json
+from detmap.formats.source import Source
+
+Document = Source | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+_ROW = [Field("image_id"), Field("category_id"), Field("bbox", 4)]
+_RESULT = [*_ROW, Field("score", 1)]
+_IMAGE = [Field("id"), Field("file_name")]
+_CATEGORY = [Field("id"), Field("name")]
+_GROUND_TRUTH: Schema = {
+    "images": [*_IMAGE, Field("width"), Field("height")],
+    "categories": _CATEGORY,
+    "annotations": [*_ROW, Field("area", 1), Field("iscrowd"), Field("ignore"), Field("difficult")],
+}
+_RESULTS: Schema = {BARE: _RESULT, "annotations": _RESULT, "images": _IMAGE, "categories": _CATEGORY}
+
+
+def read_ground_truth(document: Document, reading: Reading) -> GroundTruth:
+    name, lists = _read_lists(document, _GROUND_TRUTH, "the ground truth", reading)
+    if BARE in lists:
+        raise InputError(f"{name} is a list, as results are. Give the ground truth first and the detections second.")
+    if missing := [key for key in ("images", "annotations") if key not in lists]:
+        raise InputError(f"{name} is no COCO ground truth: it has no list of {' or '.join(missing)}.")
+    rows, origin = lists["annotations"], _origin(name, "annotation")
+    truth = GroundTruth(
+        **_row_columns(rows, origin),
+        boxes=Boxes(rows.numbers["bbox"], reading.get("gt_box_format") or "xywh"),
+        area=rows.numbers["area"][:, 0],
+        is_crowd=flags_of(rows.coded["iscrowd"], origin, "iscrowd"),
+        is_difficult=np.logical_or(*(flags_of(rows.coded[key], origin, key) for key in ("ignore", "difficult"))),
+    )
+    images, kept = _listed(lists["images"], Origin(name, "image"), "file_name")
+    truth = refer_to_images(truth, images, images.find_ids(truth.images.ids), "its list of images", reading)
+    truth = replace(
+        truth, image_sizes=np.column_stack([_sizes(lists["images"], key)[kept] for key in ("width", "height")])
+    )
+    return _with_listed_classes(truth, lists, reading)
+
+
+def read_detections(document: Document, reading: Reading) -> Detections:
+    name, lists = _read_lists(document, _RESULTS, "the detections", reading)
+    rows = lists.get(BARE) or lists.get("annotations")
+    if rows is None:
+        raise InputError(f"{name} holds no COCO results: expected a list of records, or a list under annotations.")
+    detections = Detections(
+        **_row_columns(rows, _origin(name, "record" if BARE in lists else "annotation")),
+        boxes=Boxes(rows.numbers["bbox"], reading.get("box_format") or "xywh"),
+        score=rows.numbers["score"][:, 0],
+    )
+    if "images" in lists and lists["images"].count:
+        images, _ = _listed(lists["images"], Origin(name, "image"), "file_name")
+        found = images.find_ids(detections.images.ids)
+        detections = refer_to_images(detections, images, found, "its list of images", reading)
+    return _with_listed_classes(detections, lists, reading)
+
+
+def _read_lists(document: Document, schema: Schema, role: str, reading: Reading) -> tuple[str, dict[str, Records]]:
+    if isinstance(document, Source):
+        return str(document), read_json(document, schema, reading.get("encoding"))
+    if not isinstance(document, Mapping):
+        return role, {BARE: read_dicts(document, schema.get(BARE, ()), role)}
+    present = [key for key in schema if key != BARE and document.get(key) is not None]
+    for key in present:
+        if not isinstance(document[key], list | tuple):
+            raise InputError(f"{role}: {key} must be a list of dicts, but is {quote(document[key])}.")
+    return role, {key: read_dicts(document[key], schema[key], f"{role}, {key}") for key in present}
+
+
+def _origin(name: str, unit: str) -> Origin:
+    return Origin(name, unit, image_word="image_id", class_word="category_id", box_word="bbox")
+
+
+def _row_columns(rows: Records, origin: Origin) -> dict[str, Any]:
+    image, label = rows.coded["image_id"], rows.coded["category_id"]
+    images = Catalog(keys_of(image, origin, "image_id"))
+    classes = Catalog(list(map(as_number, keys_of(label, origin, "category_id"))))
+    return {"origin": origin, "images": images, "classes": classes, "image": image.codes, "label": label.codes}
+
+
+def _with_listed_classes(rows: Rows, lists: dict[str, Records], reading: Reading) -> Rows:
+    if "categories" not in lists or not lists["categories"].count:
+        return rows.with_classes(*_distinct(rows.classes))
+    classes, _ = _listed(lists["categories"], Origin(rows.origin.name, "category"), "name")
+    classes = replace(classes, names=classes.names and list(map(plain_name, classes.names)))
+    return refer_to_classes(rows, classes, classes.find_ids(rows.classes.ids), "its list of categories", reading)
+
+
+def _distinct(classes: Catalog) -> tuple[Catalog, Indices]:
+    """The classes that occur, for a document that lists none."""
+    new_index, ids = coded(classes.ids)
+    return Catalog(ids, is_open=True), new_index
+
+
+def _listed(records: Records, origin: Origin, name_key: str) -> tuple[Catalog, list[int]]:
+    """The catalog of a list of images or categories, and the records that it keeps: a plain repeat counts once."""
+    ids: list[Key] = records.coded["id"]._replace(values=keys_of(records.coded["id"], origin, "id")).tolist()
+    names = records.coded[name_key].tolist()
+    kept = list(range(len(ids)))
+    if len(set(ids)) < len(ids):
+        first: dict[Key, int] = {}
+        for record, key in enumerate(ids):
+            if names[first.setdefault(key, record)] != names[record]:
+                both = f"{quote(names[first[key]])} and {quote(names[record])}"
+                raise InputError(f"{origin.place(record)}: id {quote(key)} stands for both {both}. Give each its own.")
+        kept = list(first.values())
+    if set(map(type, names)) != {str}:
+        has_names = any(name is not None for name in names)
+        names = has_names and [str(key if name is None else name) for key, name in zip(ids, names, strict=True)]
+    return Catalog(ids, names or None).take(kept), kept
+
+
+def _sizes(images: Records, key: str) -> Floats:
+    """Widths or heights, NaN where one is unusable: only normalised boxes need them, and those say so."""
+    column = images.coded[key]
+    return np.array([*map(size_of, column.values), np.nan])[column.codes]

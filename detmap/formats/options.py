@@ -1,0 +1,36 @@
+"""The keywords that say how to read files. Each mirrors the flag of the same name."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypedDict
+
+from detmap.boxes import LAYOUTS, Layout
+from detmap.catalog import Key
+from detmap.errors import InputError, quote
+from detmap.formats.source import PathLike
+
+
+class Reading(TypedDict, total=False):
+    """None means the same as leaving a keyword out. Any other value settles its question, even the default."""
+
+    gt_format: str | None
+    dt_format: str | None
+    box_format: Layout | None  # of the detections, and of a plain-text ground truth unless `gt_box_format` says
+    gt_box_format: Layout | None
+    normalized: bool | None  # the detections are fractions of the image
+    encoding: str | None  # of text that declares none
+    split: str | None  # a VOC image set
+    image_list: PathLike | Iterable[Key] | None  # score only these images: ids or names, or a file with one per line
+    names: PathLike | Sequence[str] | None  # class names by number, from 0
+    class_offset: int | None  # added to the detections' class numbers
+    class_map: PathLike | Mapping[Any, Key] | None  # the detections' classes to the ground truth's; or "coco80"
+    ignore_unknown: bool | None  # leave out rows whose image or class the ground truth does not list
+
+
+def check_reading(reading: Reading) -> None:
+    for keyword in reading.keys() - Reading.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {keyword!r}")
+    for layout in (reading.get("box_format"), reading.get("gt_box_format")):
+        if layout not in (None, *LAYOUTS):
+            raise InputError(f"the box format is {quote(layout)}, but must be one of {', '.join(LAYOUTS)}.")
+    if not hasattr(reading.get("class_offset") or 0, "__index__"):
+        raise InputError(f"class_offset is {quote(reading['class_offset'])}, but must be a whole number.")

@@ -1,0 +1,14 @@
+from detmap.views cimport Text
+
+cdef struct Habit:
+    # The text that last led up to a record's n-th value, such as `, "score": `, and the field that it names.
+    Text text
+    Py_ssize_t length
+    int field
+
+cdef struct Column:
+    Text key
+    Py_ssize_t key_length
+    int width        # numbers per row, or 0 for a column of spans
+    double* numbers
+    int* spans       # start and length per row

@@ -1,0 +1,66 @@
+"""Find the annotation files of one image set in a VOCdevkit tree."""
+
+import re
+from typing import NamedTuple
+
+from detmap.errors import InputError, more_like_it, quote, some
+from detmap.formats.options import Reading
+from detmap.formats.source import Source
+
+_CLASS_FLAG = re.compile(r"\s+(-1|0|1)\Z")  # ends each line of a per-class list such as `dog_val.txt`
+
+
+class Chosen(NamedTuple):
+    files: list[Source]
+    split: str | None
+    is_2007: bool
+
+
+def find_tree(source: Source) -> Source | None:
+    """The folder that holds `Annotations`, at or just below `source`."""
+    if not source.is_folder() or source.folder("Annotations"):
+        return source if source.is_folder() else None
+    devkit = source.folder("VOCdevkit") or source
+    years = [child for child in devkit.children() if not child.suffix and child.folder("Annotations")]
+    if len(years) > 1:
+        raise InputError(f"{devkit} holds {some(year.name for year in years)}. Give one of those folders.")
+    return years[0] if years else None
+
+
+def choose_annotations(source: Source, reading: Reading, results_split: str | None) -> Chosen:
+    """A tree needs its set named unless it has only one. Its `Annotations` folder by itself means every file."""
+    files = source.files(".xml")
+    is_whole_tree = not files
+    tree = find_tree(source) if is_whole_tree else source.parent() if source.name.lower() == "annotations" else None
+    if tree is None:
+        return Chosen(files, None, is_2007=False)
+    files = files or (tree.folder("Annotations") or tree).files(".xml")
+    sets = _image_sets(tree, reading.get("encoding"))
+    split = reading.get("split") or (results_split if results_split in sets else None)
+    if split is None and is_whole_tree and sets:
+        if len(sets) > 1:
+            raise InputError(f"{tree} has the image sets {some(sets, 20)}. Choose one with --split.")
+        (split,) = sets
+    if split is not None:
+        if split not in sets:
+            raise InputError(f"{tree} has no image set {quote(split)}. Its sets are: {some(sets, 20) or 'none'}.")
+        files = _files_listed(files, sets[split], reading.get("encoding"))
+    return Chosen(files, split, is_2007="voc2007" in tree.name.lower())
+
+
+def _image_sets(tree: Source, encoding: str | None) -> dict[str, Source]:
+    folder = tree.folder("ImageSets", "Main") or tree.folder("ImageSets")
+    lists = {file.stem: file for file in folder.files(".txt")} if folder else {}
+
+    def is_per_class(name: str) -> bool:
+        return "_" in name and all(map(_CLASS_FLAG.search, lists[name].read_list(encoding)[:10]))
+
+    return {name: file for name, file in lists.items() if not is_per_class(name)}
+
+
+def _files_listed(files: list[Source], image_set: Source, encoding: str | None) -> list[Source]:
+    by_stem = {file.stem: file for file in files}
+    stems = dict.fromkeys(image_set.read_list(encoding))
+    if missing := [stem for stem in stems if stem not in by_stem]:
+        raise InputError(f"{image_set} lists {quote(missing[0])}, which has no XML file{more_like_it(len(missing))}.")
+    return [by_stem[stem] for stem in stems]

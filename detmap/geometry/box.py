@@ -1,0 +1,45 @@
+"""The overlap of upright boxes."""
+
+import numpy as np
+
+from detmap.arrays import Flags, Floats
+from detmap.boxes import LAYOUTS, Boxes
+from detmap.errors import InputError
+from detmap.geometry.box_kernel import BoxPairFinder
+from detmap.geometry.pairs import Candidates, Pairs
+from detmap.protocol import Protocol
+
+MOST_PAIRS = 1 << 27
+
+
+class BoxGeometry:
+    """`is_region` marks the objects whose overlap is the share of the detection that lies inside them."""
+
+    def __init__(self, objects: Boxes, detections: Boxes, is_region: Flags, protocol: Protocol) -> None:
+        if protocol.extra_pixel and objects.is_normalized:
+            raise InputError(
+                f"protocol {protocol.name} adds one pixel to each side, but these boxes are fractions of the image. "
+                "Pass --image-sizes or --images, or use another --protocol."
+            )
+        self._objects, self._detections, self._is_region, self._protocol = objects, detections, is_region, protocol
+
+    def pairs(self, candidates: Candidates, lowest: float) -> Pairs:
+        finder = BoxPairFinder(
+            self._objects.values,
+            LAYOUTS.index(self._objects.layout),
+            self._detections.values,
+            LAYOUTS.index(self._detections.layout),
+            self._is_region.view(np.uint8),
+            self._protocol.box_arithmetic == "sizes",
+            self._protocol.extra_pixel,
+        )
+        pairs = finder.find(candidates, lowest, MOST_PAIRS)
+        if pairs is None:
+            raise InputError(
+                f"more than {MOST_PAIRS:,} pairs of boxes overlap in a few images, detmap's limit. "
+                "Remove repeated boxes, or lower --max-dets."
+            )
+        return pairs
+
+    def detection_areas(self, rows: slice) -> Floats:
+        return self._detections[rows].areas()

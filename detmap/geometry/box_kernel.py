@@ -1,0 +1,209 @@
+# mypy: allow-untyped-decorators, no-warn-return-any
+"""Find the pairs of boxes that overlap enough. Every operation is in the references' order, to keep the last bit.
+
+The objects of a crowded image and class are sorted by their left edge, so a detection meets only those near it.
+"""
+
+import cython
+import numpy as np
+from cython.cimports.cpython.exc import PyErr_CheckSignals
+from cython.cimports.detmap.geometry.box_kernel import Extent, Layout, Target
+from cython.cimports.detmap.ranking.order_kernel import Entries, sort_rows
+from cython.cimports.detmap.views import Bytes, BytesOut, FloatsOut, FloatTable, Indices, IndicesOut
+
+from detmap.geometry.pairs import Candidates, Pairs
+from detmap.ranking.order_kernel import sorting_room
+
+CROWDED = cython.declare(cython.const[cython.int], 16)
+TESTS_BETWEEN_SIGNALS = cython.declare(cython.const[cython.Py_ssize_t], 50_000_000)
+
+
+@cython.final
+@cython.cclass
+class BoxPairFinder:
+    """Serves one block of images."""
+
+    object_boxes: FloatTable
+    object_layout: Layout
+    detection_boxes: FloatTable
+    detection_layout: Layout
+    is_region: Bytes
+    from_sizes: cython.bint
+    extra: cython.double
+
+    detections: Indices
+    first: Indices
+    stop: Indices
+    objects: Indices
+    lowest: cython.double
+
+    is_arranged: BytesOut
+    target_memory: BytesOut
+    targets: cython.pointer[Target]
+    lefts: FloatsOut
+    order: IndicesOut
+    room: BytesOut
+
+    count: cython.Py_ssize_t
+    pair_detection: IndicesOut
+    pair_object: IndicesOut
+    pair_overlap: FloatsOut
+
+    def __init__(
+        self,
+        object_boxes: FloatTable,
+        object_layout: int,
+        detection_boxes: FloatTable,
+        detection_layout: int,
+        is_region: Bytes,
+        from_sizes: bool,
+        extra_pixel: bool,
+    ) -> None:
+        self.object_boxes, self.object_layout = object_boxes, object_layout
+        self.detection_boxes, self.detection_layout = detection_boxes, detection_layout
+        self.is_region, self.from_sizes, self.extra = is_region, from_sizes, extra_pixel
+
+    def find(self, candidates: Candidates, lowest: float, most_pairs: int) -> Pairs | None:
+        """The pairs, or None if there are more than `most_pairs`."""
+        self.detections, self.first, self.stop, self.objects = candidates
+        self.lowest, self.count = lowest, 0
+        largest_cell = int((candidates.stop - candidates.first).max(initial=1))
+        self._allocate(len(candidates.objects) + 1, largest_cell)
+        pairs = Pairs(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
+        done: cython.Py_ssize_t = 0
+        while done < self.detections.shape[0]:
+            PyErr_CheckSignals()
+            if self.count > most_pairs:
+                return None
+            if self.count + largest_cell > len(pairs.overlap):
+                size = 2 * self.count + largest_cell + len(candidates.detections)
+                pairs = Pairs(*[_enlarged(column, self.count, size) for column in pairs])
+                self.pair_detection, self.pair_object, self.pair_overlap = pairs
+            with cython.nogil:
+                done = self._find_some(done)
+        return Pairs(*[column[: self.count] for column in pairs])
+
+    def _allocate(self, objects: int, largest_cell: int) -> None:
+        self.is_arranged = np.zeros(objects, np.uint8)
+        self.target_memory = np.empty(objects * cython.sizeof(Target), np.uint8)
+        self.targets = cython.cast(cython.pointer[Target], cython.address(self.target_memory[0]))
+        self.lefts, self.order = np.empty(largest_cell), np.empty(largest_cell, np.int32)
+        self.room = sorting_room(largest_cell)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _find_some(self, candidate: cython.Py_ssize_t) -> cython.Py_ssize_t:
+        """Go on from `candidate` while there is room for pairs, and not for long. Returns where it stopped."""
+        tests: cython.Py_ssize_t = 0
+        while candidate < self.detections.shape[0] and tests < TESTS_BETWEEN_SIGNALS:
+            first: cython.int = self.first[candidate]
+            count: cython.int = self.stop[candidate] - first
+            if self.count + count > self.pair_overlap.shape[0]:
+                break
+            if not self.is_arranged[first]:
+                self._arrange(first, count)
+            self._pair_up(self.detections[candidate], self.targets + first, count)
+            candidate, tests = candidate + 1, tests + count
+        return candidate
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _arrange(self, first: cython.int, count: cython.int) -> cython.void:
+        place: cython.int
+        for place in range(count):
+            self.order[place], self.lefts[place] = place, self._object_extent(first + place).left
+        if count > CROWDED:
+            room: Entries = cython.cast(Entries, cython.address(self.room[0]))
+            sort_rows(cython.address(self.order[0]), count, cython.address(self.lefts[0]), False, room)
+        reach: cython.double = -1e300
+        for place in range(count):
+            position: cython.int = first + self.order[place]
+            extent: Extent = self._object_extent(position)
+            reach = max(reach, extent.right)
+            self.targets[first + place] = Target(extent, reach, position, self.is_region[self.objects[position]])
+        self.is_arranged[first] = True
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _pair_up(self, detection: cython.int, target: cython.pointer[Target], count: cython.int) -> cython.void:
+        box: Extent = self._extent(cython.address(self.detection_boxes[detection, 0]), self.detection_layout)
+        end: cython.pointer[Target] = target + count
+        is_swept: cython.bint = count > CROWDED and self.lowest > 0
+        if is_swept:
+            target = _first_within_reach(target, count, box.left, self.extra)
+        pair: cython.Py_ssize_t = self.count
+        while target < end and not (is_swept and (box.right - target.extent.left) + self.extra <= 0):
+            overlap: cython.double = _overlap(box, target, self.extra)
+            self.pair_detection[pair], self.pair_object[pair] = detection, target.position
+            self.pair_overlap[pair] = overlap
+            pair += overlap >= self.lowest
+            target += 1
+        self.count = pair
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _object_extent(self, position: cython.int) -> Extent:
+        return self._extent(cython.address(self.object_boxes[self.objects[position], 0]), self.object_layout)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _extent(self, box: cython.p_const_double, layout: Layout) -> Extent:
+        """Edges and area, through the four numbers that the protocol's reference would have been given."""
+        width: cython.double = box[2]
+        height: cython.double = box[3]
+        extent: Extent = Extent(box[0], box[1], box[0] + width, box[1] + height, 0)
+        if layout == Layout.CXCYWH:
+            extent = Extent(box[0] - width / 2, box[1] - height / 2, box[0] + width / 2, box[1] + height / 2, 0)
+        elif layout != Layout.XYWH:
+            x: cython.int = layout == Layout.YXYX
+            extent = Extent(box[x], box[1 - x], box[2 + x], box[3 - x], 0)
+            width, height = extent.right - extent.left, extent.bottom - extent.top
+        if self.from_sizes:
+            extent.right, extent.bottom = extent.left + width, extent.top + height
+        else:
+            width, height = extent.right - extent.left, extent.bottom - extent.top
+        extent.area = (width + self.extra) * (height + self.extra)
+        return extent
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _overlap(box: Extent, target: cython.pointer[Target], extra: cython.double) -> cython.double:
+    other: Extent = target.extent
+    width: cython.double = (min(box.right, other.right) - max(box.left, other.left)) + extra
+    height: cython.double = (min(box.bottom, other.bottom) - max(box.top, other.top)) + extra
+    if min(width, height) <= 0:
+        return 0
+    shared: cython.double = width * height
+    return shared / (box.area if target.is_region else (box.area + other.area) - shared)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _first_within_reach(
+    target: cython.pointer[Target], count: cython.int, left: cython.double, extra: cython.double
+) -> cython.pointer[Target]:
+    """Skip the targets that all end before `left`, by bisection."""
+    while count > 1:
+        half: cython.int = count >> 1
+        target += half * ((target[half - 1].reach - left) + extra <= 0)
+        count -= half
+    return target
+
+
+def _enlarged(column: object, used: int, size: int) -> object:
+    larger = np.empty_like(column, shape=size)
+    larger[:used] = np.asarray(column)[:used]
+    return larger

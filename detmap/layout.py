@@ -1,0 +1,51 @@
+"""Lay out text for a terminal."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+_REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey instead of showing."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(character)[1:-1] if _is_control(character) else character for character in text)
+
+
+def _is_control(character: str) -> bool:
+    return unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") or character in _REORDERING
+
+
+def cell(value: object) -> str:
+    """One value as a table shows it: three decimals for a measure, n/a for None."""
+    if value is None:
+        return "n/a"
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    return f"{value:,}" if isinstance(value, int) else printable(str(value))
+
+
+def table(rows: Iterable[Sequence[object]], text_columns: Sequence[int] = (0,)) -> str:
+    """Align rows in columns: `text_columns` to the left, the others to the right."""
+    cells = [[cell(value) for value in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(text: str, column: int) -> str:
+        padding = " " * (widths[column] - _width(text))
+        return text + padding if column in text_columns else padding + text
+
+    return "\n".join("  ".join(padded(text, column) for column, text in enumerate(row)).rstrip() for row in cells)
+
+
+def notes(notices: Iterable[str]) -> str:
+    """Notices as they stand under a table."""
+    return "\n".join(f"note: {printable(notice)}" for notice in notices)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from wcwidth import wcswidth  # its tables take longer to import than a short run
+
+    return max(int(wcswidth(text)), 0)

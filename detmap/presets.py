@@ -1,0 +1,130 @@
+"""Read a protocol from TOML: one of the presets in `configs/`, or a user's own file like them."""
+
+import dataclasses
+import math
+import os
+import tomllib
+from collections.abc import Mapping
+from functools import cache
+from numbers import Integral, Real
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, get_args, get_origin
+
+from detmap.errors import InputError, quote
+from detmap.protocol import IouType, Protocol
+
+_PACKAGE = Path(__file__).parent
+# An installed package holds the presets; in a checkout they lie beside it.
+_PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+ProtocolLike = Protocol | str | os.PathLike[str]
+
+
+@cache
+def preset_names() -> tuple[str, ...]:
+    return tuple(sorted(name.removesuffix(".toml") for name in os.listdir(_PRESETS) if name.endswith(".toml")))
+
+
+def load_protocol(protocol: ProtocolLike, **changes: Any) -> Protocol:
+    """A preset by name, or a TOML file by path, with any settings changed. A change to None is no change."""
+    if isinstance(protocol, Protocol):
+        settings = {field.name: getattr(protocol, field.name) for field in dataclasses.fields(protocol)}
+    else:
+        settings = _read_settings(protocol)
+    changes = {setting: value for setting, value in changes.items() if value is not None}
+    iou_type = changes.get("iou_type") or settings.get("iou_type", "bbox")
+    variant = settings.get(iou_type, {}) if isinstance(iou_type, str) else {}
+    settings = {setting: value for setting, value in settings.items() if setting not in get_args(IouType)}
+    settings |= {**variant, **changes}
+    if isinstance(settings.get("max_detections"), float) and settings["max_detections"] == math.inf:
+        settings["max_detections"] = None  # TOML has no null
+    built: Protocol = _build(Protocol, settings, f"protocol {settings['name']}")
+    return built
+
+
+def _read_settings(protocol: str | os.PathLike[str]) -> dict[str, Any]:
+    if isinstance(protocol, str) and protocol.lower() in preset_names():
+        return _read_preset(protocol.lower())
+    if not os.path.isfile(protocol):
+        presets = ", ".join(preset_names())
+        raise InputError(
+            f"protocol {quote(os.fspath(protocol))} is neither a file nor a preset. The presets: {presets}."
+        )
+    return _read_file(Path(protocol), name=os.fspath(protocol))
+
+
+@cache
+def _read_preset(name: str) -> dict[str, Any]:
+    return _read_file(_PRESETS / f"{name}.toml", name)
+
+
+def _read_file(path: Path, name: str) -> dict[str, Any]:
+    try:
+        settings = tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"cannot read the protocol {path} as TOML in UTF-8: {error}.") from None
+    base = settings.pop("extends", None)
+    if base is not None and base not in preset_names():
+        raise InputError(f"{path}: extends is {quote(base)}, but must be one of {', '.join(preset_names())}.")
+    for iou_type in get_args(IouType):
+        if not isinstance(settings.get(iou_type, {}), dict):
+            raise InputError(f"{path}: {iou_type} must be a table of the settings that change for that kind of shape.")
+    return {**(_read_preset(base) if base else {}), "name": name, **settings}
+
+
+def _build(kind: Any, settings: Mapping[str, Any], where: str) -> Any:
+    """Make a dataclass from settings, each checked against its field's annotation."""
+    annotations = {field.name: field.type for field in dataclasses.fields(kind)}
+    if "name" not in settings:
+        raise InputError(f"{where}: {quote(settings)} needs a name.")
+    converted = {}
+    for setting, value in settings.items():
+        if setting not in annotations:
+            raise InputError(f"{where}: there is no setting {quote(setting)}. The settings: {', '.join(annotations)}.")
+        try:
+            converted[setting] = _convert(value, annotations[setting], where)
+        except TypeError:
+            expected = _describe(annotations[setting])
+            raise InputError(f"{where}: {setting} is {quote(value)}, but must be {expected}.") from None
+    return kind(**converted)
+
+
+def _convert(value: Any, annotation: Any, where: str) -> Any:
+    """`value` as the annotated type; TypeError if it is of another kind."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is UnionType:
+        try:
+            return _convert(value, arguments[0], where)
+        except TypeError:
+            return _convert(value, arguments[1], where)
+    if (
+        origin is tuple
+        and not isinstance(value, str | Mapping)
+        and (arguments[1] is ... or len(value) == len(arguments))
+    ):
+        return tuple(_convert(item, arguments[0], where) for item in value)
+    if origin is Mapping and isinstance(value, Mapping):
+        return {key: _convert(item, arguments[1], where) for key, item in value.items()}
+    if dataclasses.is_dataclass(annotation) and isinstance(value, Mapping):
+        return _build(annotation, value, where)
+    if (
+        annotation in (int, float)
+        and isinstance(value, Integral if annotation is int else Real)
+        and not isinstance(value, bool)
+    ):
+        return annotation(value)
+    if (origin is Literal and isinstance(value, str) and value in arguments) or type(value) is annotation:
+        return value
+    raise TypeError
+
+
+def _describe(annotation: Any) -> str:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return " or ".join(f'"{choice}"' for choice in arguments)
+    if origin is UnionType:
+        return " or ".join(_describe(argument) for argument in arguments if argument is not NoneType)
+    if origin in (tuple, Mapping):
+        return f"a {'list' if origin is tuple else 'table'}, each entry {_describe(arguments[origin is Mapping])}"
+    return {int: "a whole number", float: "a number", bool: "true or false", str: "text"}.get(annotation, "a table")

@@ -1,0 +1,1 @@
+"""The ranking core: order by score, count, integrate."""

@@ -1,0 +1,79 @@
+# mypy: allow-untyped-decorators, no-warn-return-any
+"""Integrate a precision-recall curve, given as `Steps`: the points at which its recall rises.
+
+The envelope at a step is the best precision at that step or any later one.
+"""
+
+import cython
+from cython.cimports.detmap.ranking.curve_kernel import Curve
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _precision(curve: Curve, step: cython.Py_ssize_t) -> cython.double:
+    hits: cython.double = curve.true_positives[step]
+    return hits / ((curve.false_positives[step] + hits) + curve.epsilon)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def area_under(curve: Curve, with_envelope: cython.bint, room: cython.p_double) -> cython.double:
+    """Sum each gain in recall times the precision there. The envelope needs `room` for one number per step."""
+    step: cython.Py_ssize_t
+    if with_envelope:
+        best: cython.double = 0
+        for step in range(curve.count - 1, -1, -1):
+            best = max(best, _precision(curve, step))
+            room[step] = best
+    area: cython.double = 0
+    reached: cython.double = 0
+    for step in range(curve.count):
+        recall: cython.double = curve.true_positives[step] / curve.positives
+        area += (recall - reached) * (room[step] if with_envelope else _precision(curve, step))
+        reached = recall
+    return area
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def positives_needed(
+    positives: cython.double, recall_points: cython.p_const_double, count: cython.Py_ssize_t, needed: cython.p_double
+) -> cython.void:
+    """The fewest true positives that reach each recall point.
+
+    It is settled by the references' own division, under which 7 of 10 misses 0.7000000000000001.
+    """
+    point: cython.Py_ssize_t
+    for point in range(count):
+        hits: cython.double = cython.cast(cython.longlong, recall_points[point] * positives) - 1
+        while hits / positives < recall_points[point]:
+            hits += 1
+        needed[point] = hits
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def sample_envelope(
+    curve: Curve,
+    needed: cython.p_const_double,
+    count: cython.Py_ssize_t,
+    precision: cython.p_double,
+    step: cython.p_int,
+) -> cython.void:
+    """For each of the rising `needed`, find the first step with that many true positives and the envelope there.
+
+    A point never reached gets precision 0 and the step `curve.count`.
+    """
+    best: cython.double = 0
+    first: cython.Py_ssize_t = curve.count
+    point: cython.Py_ssize_t
+    for point in range(count - 1, -1, -1):
+        while first and curve.true_positives[first - 1] >= needed[point]:
+            first -= 1
+            best = max(best, _precision(curve, first))
+        precision[point], step[point] = best, first

@@ -1,0 +1,187 @@
+# mypy: allow-untyped-decorators, no-warn-return-any
+"""Put rows in order: by a whole-number group, or by a score. Every order here is stable."""
+
+import cython
+import numpy as np
+from cython.cimports.detmap.intrinsics import leading_zeros, load_word
+from cython.cimports.detmap.ranking.order_kernel import Entries, Entry
+from cython.cimports.detmap.views import BytesOut, Floats, Indices, IndicesOut
+from cython.cimports.libc.stdint import uint64_t
+from cython.cimports.libc.string import memcpy, memset
+
+from detmap import arrays
+
+FEW = cython.declare(cython.Py_ssize_t, 24)  # up to here, insertion is the fastest sort
+MOST_BUCKET_BITS = cython.declare(cython.int, 11)
+
+
+def group_rows(
+    group: Indices, group_count: int, among: arrays.Indices | None = None
+) -> tuple[arrays.Indices, arrays.Indices]:
+    """Order all rows, or those in `among`, by `group[row]`.
+
+    Returns the rows, and where each group starts in them, with one more entry for the end.
+    """
+    everyone: cython.bint = among is None
+    chosen: Indices = among
+    count: cython.Py_ssize_t = len(group) if among is None else len(among)
+    rows, starts = np.empty(count, np.int32), np.zeros(group_count + 2, np.int32)
+    ordered: IndicesOut = rows
+    free: IndicesOut = starts
+    at: cython.Py_ssize_t
+    with cython.nogil:
+        for at in range(count):
+            free[group[at if everyone else chosen[at]] + 2] += 1
+        for at in range(2, free.shape[0]):
+            free[at] += free[at - 1]
+        for at in range(count):
+            row: cython.Py_ssize_t = at if everyone else chosen[at]
+            ordered[free[group[row] + 1]] = row
+            free[group[row] + 1] += 1
+    return rows, starts[: group_count + 1]
+
+
+def sort_groups_by_score(
+    rows: IndicesOut, starts: Indices, score: Floats, first_tie: Indices, second_tie: Indices
+) -> None:
+    """Order each group `rows[starts[i]:starts[i + 1]]` by falling score.
+
+    Equal scores go by `first_tie[row]` and then `second_tie[row]`, or keep their order if those are empty.
+    """
+    memory: BytesOut = sorting_room(int(np.diff(starts).max(initial=0)))
+    room: Entries = cython.cast(Entries, cython.address(memory[0]))
+    group: cython.Py_ssize_t
+    with cython.nogil:
+        for group in range(starts.shape[0] - 1):
+            count: cython.Py_ssize_t = starts[group + 1] - starts[group]
+            if count < 2:
+                continue
+            members: cython.p_int = cython.address(rows[starts[group]])
+            sort_rows(members, count, cython.address(score[0]), True, room)
+            if first_tie.shape[0]:
+                _break_ties(members, count, cython.address(first_tie[0]), cython.address(second_tie[0]), room)
+
+
+def sorting_room(count: int) -> arrays.Bytes:
+    """The scratch memory that `sort_rows` needs for `count` rows."""
+    return np.empty((2 * count + 1) * cython.sizeof(Entry), np.uint8)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def sort_rows(
+    rows: cython.p_int,
+    count: cython.Py_ssize_t,
+    values: cython.p_const_double,
+    descending: cython.bint,
+    room: Entries,
+) -> cython.void:
+    """Order `rows` by `values[row]`. The sorted keys are left at the start of `room`."""
+    flip: uint64_t = -cython.cast(uint64_t, descending)
+    in_order: cython.bint = True
+    previous: uint64_t = 0
+    at: cython.Py_ssize_t
+    for at in range(count):
+        key: uint64_t = _ascending_key(values[rows[at]]) ^ flip
+        room[at].key, room[at].row = key, rows[at]
+        in_order &= key >= previous
+        previous = key
+    if not in_order:
+        _sort_into(rows, room, room + count, count)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _ascending_key(value: cython.double) -> uint64_t:
+    """A whole number that orders as `value` does."""
+    value += 0.0  # -0.0 ties with 0.0
+    bits: uint64_t = load_word(cython.address(value))
+    return bits ^ (-(bits >> 63) | (cython.cast(uint64_t, 1) << 63))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _break_ties(
+    rows: cython.p_int,
+    count: cython.Py_ssize_t,
+    first_tie: cython.p_const_int,
+    second_tie: cython.p_const_int,
+    entries: Entries,
+) -> cython.void:
+    start: cython.Py_ssize_t = 0
+    at: cython.Py_ssize_t
+    while start < count:
+        stop: cython.Py_ssize_t = start + 1
+        while stop < count and entries[stop].key == entries[start].key:
+            stop += 1
+        if stop - start > 1:
+            for at in range(start, stop):
+                entries[at].key = cython.cast(uint64_t, first_tie[rows[at]]) << 32 | second_tie[rows[at]]
+            _sort_into(rows + start, entries + start, entries + count, stop - start)
+        start = stop
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _sort_into(rows: cython.p_int, entries: Entries, spare: Entries, count: cython.Py_ssize_t) -> cython.void:
+    at: cython.Py_ssize_t
+    if count > FEW:
+        _spread(entries, spare, count)
+    _insertion_sort(entries, count)
+    for at in range(count):
+        rows[at] = entries[at].row
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _spread(entries: Entries, spare: Entries, count: cython.Py_ssize_t) -> cython.void:
+    """Deal entries into buckets of equal key width, again and again, until each is within FEW of its place."""
+    lowest: uint64_t = entries[0].key
+    highest: uint64_t = lowest
+    at: cython.Py_ssize_t
+    for at in range(count):
+        lowest, highest = min(lowest, entries[at].key), max(highest, entries[at].key)
+    if lowest == highest:
+        return
+    bits: cython.int = min(65 - leading_zeros(count), MOST_BUCKET_BITS)
+    shift: cython.int = max(64 - leading_zeros(highest - lowest) - bits, 0)
+    buckets: cython.Py_ssize_t = ((highest - lowest) >> shift) + 1
+
+    free = cython.declare(cython.int[2049])
+    memset(free, 0, (buckets + 1) * cython.sizeof(cython.int))
+    for at in range(count):
+        free[((entries[at].key - lowest) >> shift) + 1] += 1
+    for at in range(buckets):
+        free[at + 1] += free[at]
+    for at in range(count):
+        bucket: cython.Py_ssize_t = (entries[at].key - lowest) >> shift
+        spare[free[bucket]] = entries[at]
+        free[bucket] += 1
+    memcpy(entries, spare, count * cython.sizeof(Entry))
+
+    start: cython.Py_ssize_t = 0
+    for at in range(buckets):
+        if free[at] - start > FEW:
+            _spread(entries + start, spare, free[at] - start)
+        start = free[at]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _insertion_sort(entries: Entries, count: cython.Py_ssize_t) -> cython.void:
+    at: cython.Py_ssize_t
+    for at in range(1, count):
+        moving: Entry = entries[at]
+        hole: cython.Py_ssize_t = at
+        while hole and entries[hole - 1].key > moving.key:
+            entries[hole] = entries[hole - 1]
+            hole -= 1
+        entries[hole] = moving

@@ -1,0 +1,20 @@
+"""Take arrays from any library without importing it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detmap.errors import InputError
+
+
+def as_array(values: Any, name: str) -> NDArray[Any]:
+    """A list, an array, a pandas column or a tensor on any device, as a NumPy array. It may share memory."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        if values.is_floating_point() and str(values.dtype) not in ("torch.float16", "torch.float32"):
+            values = values.double()  # NumPy has no bfloat16
+    try:
+        return np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} cannot be read as an array: {error}") from None
