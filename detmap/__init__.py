@@ -1,6 +1,6 @@
 """Exact, fast evaluation of object detectors and classifiers."""
 
-from detmap import _compiled  # noqa: F401  (must precede every import of a kernel)
+from detmap import _startup  # noqa: F401  (must come first)
 from detmap.dataset import Detections, GroundTruth
 from detmap.detection.evaluate import evaluate
 from detmap.detection.result import Result

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
-from detmap import parallel
 from detmap.arrays import Flags, Floats, Indices
 from detmap.boxes import Boxes
 from detmap.catalog import Catalog
+from detmap.ranking.order_kernel import gather
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,17 @@ class Origin:
         return f"{file}, {self.unit} {row + 1 if self.row_number is None else self.row_number[row]}"
 
 
+class Shapes(Protocol):
+    """A column of masks, poses or rotated boxes. Only its own geometry looks inside."""
+
+    def __getitem__(self, rows: Indices) -> Self: ...
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Annotations:
     """What both sides have. `image` and `label` index `images` and `classes`."""
 
-    ROW_COLUMNS: ClassVar[tuple[str, ...]] = ("image", "label", "boxes")
+    ROW_COLUMNS: ClassVar[tuple[str, ...]] = ("image", "label", "boxes", "shapes")
 
     origin: Origin
     images: Catalog
@@ -42,6 +48,7 @@ class Annotations:
     image: Indices
     label: Indices
     boxes: Boxes
+    shapes: Shapes | None = None
     source_row: Indices | None = None  # each row's place as it was read, once rows have been left out
     split: str | None = None  # the image set that was read
     notices: tuple[str, ...] = ()
@@ -131,8 +138,5 @@ def _new_index(indices: Sequence[int], count: int) -> Indices:
 
 def _renumber(column: Indices, new_index: Indices) -> Indices:
     renumbered = np.empty_like(column)
-    # In ranges, because `take` first widens its indices to 64 bits; "clip" spares it a further copy.
-    parallel.map_parallel(
-        lambda rows: new_index.take(column[rows], out=renumbered[rows], mode="clip"), parallel.row_ranges(len(column))
-    )
+    gather(new_index, column, renumbered)
     return renumbered

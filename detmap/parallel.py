@@ -16,7 +16,7 @@ from detmap.errors import InputError, quote
 Item = TypeVar("Item")
 Done = TypeVar("Done")
 
-ROWS_PER_TASK = 1 << 16
+ROWS_PER_TASK = 1 << 15
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
@@ -38,14 +38,14 @@ def thread_count() -> int:
     return _limit.get() or cores or 1
 
 
-def row_ranges(rows: int, size: int = ROWS_PER_TASK) -> list[slice]:
+def row_ranges(rows: int) -> list[slice]:
     """Cut `rows` rows into ranges that are each worth one task."""
-    return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+    return [slice(start, min(start + ROWS_PER_TASK, rows)) for start in range(0, rows, ROWS_PER_TASK)]
 
 
-def group_ranges(starts: Indices | Counts, size: int = ROWS_PER_TASK // 2) -> list[slice]:
+def group_ranges(starts: Indices | Counts) -> list[slice]:
     """Cut groups of rows, the i-th starting at row `starts[i]`, into ranges of whole groups."""
-    cuts = np.searchsorted(starts, np.arange(size, starts[-1], size))
+    cuts = np.searchsorted(starts, np.arange(ROWS_PER_TASK, starts[-1], ROWS_PER_TASK))
     bounds = sorted({0, *cuts.tolist(), len(starts) - 1})
     return list(map(slice, bounds, bounds[1:]))
 
@@ -66,31 +66,35 @@ def run_in_order(
     """
     threads = min(thread_count(), most_threads)
     if threads > 1:
-        _Crew(work, items, keep).run(threads)
+        _Crew(work, items, keep, threads).run()
     else:
         for item in items:
             keep(work(item))
 
 
 class _Crew(Generic[Item, Done]):
-    def __init__(self, work: Callable[[Item], Done], items: Iterable[Item], keep: Callable[[Done], object]) -> None:
+    def __init__(
+        self, work: Callable[[Item], Done], items: Iterable[Item], keep: Callable[[Done], object], threads: int
+    ) -> None:
+        self._threads, self._most_waiting = threads, 3 * threads
         self._work, self._items, self._keep = work, iter(items), keep
         self._taking, self._keeping = threading.Lock(), threading.Lock()
         self._taken = self._kept = 0
         self._waiting: dict[int, Done] = {}
         self._errors: dict[int, BaseException] = {}
 
-    def run(self, threads: int) -> None:
+    def run(self) -> None:
         helpers: list[threading.Thread] = []
         try:
             with thread_limit(1):  # work that would itself spread out stays on its thread
-                for _ in range(threads - 1):
+                for _ in range(self._threads - 1):
                     helper = threading.Thread(target=copy_context().run, args=(self._serve,), daemon=True)
                     helper.start()
                     helpers.append(helper)
                 self._serve()
             for helper in helpers:
                 helper.join()
+            self._keep_finished(may_wait=True)
         except BaseException as interruption:
             self._errors[-1] = interruption  # stops the helpers after their current item
         if self._errors:
@@ -104,13 +108,22 @@ class _Crew(Generic[Item, Done]):
                     number = self._taken
                     self._taken += 1
                     item = next(self._items)
-                done = self._work(item)
-                with self._keeping:
-                    self._waiting[number] = done
-                    while (number := self._kept) in self._waiting:
-                        self._keep(self._waiting.pop(number))
-                        self._kept += 1
+                self._waiting[number] = self._work(item)
+                self._keep_finished(may_wait=len(self._waiting) > self._most_waiting)
         except StopIteration:
             return
         except Exception as error:
             self._errors[number] = error
+
+    def _keep_finished(self, may_wait: bool) -> None:
+        """While another thread is at it, as when it waits for fresh memory, this one had better go on working."""
+        if not self._keeping.acquire(blocking=may_wait):
+            return
+        try:
+            while self._kept in self._waiting:
+                self._keep(self._waiting.pop(self._kept))
+                self._kept += 1
+        except Exception as error:
+            self._errors[self._kept] = error
+        finally:
+            self._keeping.release()

@@ -7,16 +7,15 @@ import tomllib
 from collections.abc import Mapping
 from functools import cache
 from numbers import Integral, Real
-from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin
 
 from detmap.errors import InputError, quote
 from detmap.protocol import IouType, Protocol
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = os.path.dirname(__file__)
 # An installed package holds the presets; in a checkout they lie beside it.
-_PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+_PRESETS = next(filter(os.path.isdir, (f"{_PACKAGE}/configs", f"{os.path.dirname(_PACKAGE)}/configs")))
 
 ProtocolLike = Protocol | str | os.PathLike[str]
 
@@ -51,17 +50,18 @@ def _read_settings(protocol: str | os.PathLike[str]) -> dict[str, Any]:
         raise InputError(
             f"protocol {quote(os.fspath(protocol))} is neither a file nor a preset. The presets: {presets}."
         )
-    return _read_file(Path(protocol), name=os.fspath(protocol))
+    return _read_file(os.fspath(protocol), name=os.fspath(protocol))
 
 
 @cache
 def _read_preset(name: str) -> dict[str, Any]:
-    return _read_file(_PRESETS / f"{name}.toml", name)
+    return _read_file(f"{_PRESETS}/{name}.toml", name)
 
 
-def _read_file(path: Path, name: str) -> dict[str, Any]:
+def _read_file(path: str, name: str) -> dict[str, Any]:
     try:
-        settings = tomllib.loads(path.read_text("utf-8-sig"))
+        with open(path, encoding="utf-8-sig") as file:
+            settings = tomllib.loads(file.read())
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"cannot read the protocol {path} as TOML in UTF-8: {error}.") from None
     base = settings.pop("extends", None)

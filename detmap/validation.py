@@ -41,9 +41,9 @@ def refuse_rows(annotations: Annotations, is_bad: Flags, word: str, values: Floa
 
 def _validate_boxes(annotations: Annotations, flag: str, allow_negative_sizes: bool) -> None:
     boxes, word = annotations.boxes, annotations.origin.box_word
-    if all(parallel.map_parallel(lambda rows: _are_sound(boxes[rows]), parallel.row_ranges(len(annotations), 1 << 15))):
+    if all(parallel.map_parallel(lambda rows: _are_sound(boxes[rows]), parallel.row_ranges(len(annotations)))):
         return
-    is_wild = ~(np.abs(boxes.values) <= LARGEST_COORDINATE).all(axis=1)
+    is_wild = ~(np.abs(boxes.values).max(axis=1) <= LARGEST_COORDINATE)
     if is_wild.any():
         advice = f"A box needs four finite numbers, none beyond {LARGEST_COORDINATE:g}."
         refuse_rows(annotations, is_wild, word, boxes.values, advice)

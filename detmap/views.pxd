@@ -16,6 +16,7 @@ ctypedef int[:, :, ::1] IndexCubeOut
 
 ctypedef const int64_t[::1] Counts
 ctypedef int64_t[::1] CountsOut
+ctypedef int64_t[:, ::1] CountTableOut
 ctypedef const int64_t[:] StridedWords
 
 ctypedef const uint8_t[::1] Bytes

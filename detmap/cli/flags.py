@@ -9,7 +9,7 @@ from detmap.formats.read import DETECTION_FORMATS, GROUND_TRUTH_FORMATS
 from detmap.presets import preset_names
 from detmap.protocol import IouType
 
-_MEASURING = ("protocol", "iou_type", "iou", "max_dets", "classes", "class_agnostic", "threads")
+_MEASURING = ("protocol", "iou", "max_dets", "classes", "class_agnostic", "threads")
 _SWITCH: dict[str, Any] = {"action": "store_true", "default": None}  # None tells "not given" from "no"
 
 
@@ -36,6 +36,10 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     add("--box-format", choices=LAYOUTS, help="layout of the detections and of a plain-text ground truth")
     add("--gt-box-format", choices=LAYOUTS, help="layout of the ground truth")
     add("--normalized", **_SWITCH, help="the detections are fractions of the image")
+    add("--images", metavar="DIR", help="the pictures, for their sizes")
+    add("--image-sizes", metavar="FILE|WxH", help="a table of names, widths and heights, or one size for all")
+    add("--image-labels", metavar="FILE", help="Open Images' verified labels")
+    add("--hierarchy", metavar="FILE", help="Open Images' tree of classes")
     add("--names", metavar="FILE", help="class names by number, one per line, from 0")
     add("--class-offset", type=int, metavar="N", help="add N to the detections' class numbers")
     add("--class-map", metavar="FILE|coco80", help="translate the detections' classes")

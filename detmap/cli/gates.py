@@ -14,11 +14,10 @@ def add_gate_flag(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
         "--fail-under",
         type=_gate,
-        action="extend",
-        nargs="+",
+        action="append",
         default=[],
         metavar="METRIC=VALUE",
-        help="exit with 1 if the metric is below this fraction, or undefined",
+        help="exit with 1 if the metric is below this fraction, or undefined; may be repeated",
     )
 
 

@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command line and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class name must not crash a narrow terminal
-    progress.shown.set(sys.stderr.isatty())
+    before = progress.shown.set(sys.stderr.isatty())
     try:
         arguments = _parse(sys.argv[1:] if argv is None else argv)
         status: int = arguments.run(arguments)
@@ -42,6 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         _abandon_output()
         return _refuse(f"{error.filename or 'standard output'}: {error.strerror}.")
+    finally:
+        progress.shown.reset(before)
     return status
 
 

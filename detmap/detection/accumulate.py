@@ -10,7 +10,7 @@ from detmap import parallel
 from detmap.arrays import Floats, Indices
 from detmap.detection.matches import Matches
 from detmap.detection.tally_kernel import Tally
-from detmap.ranking.order_kernel import group_rows, sort_groups_by_score
+from detmap.ranking.order_kernel import gather, group_rows, sort_groups_by_score
 
 Detail = Literal["recall", "precision", "positions"]  # each includes those before it
 _NOTHING = np.empty(0, np.int32)
@@ -69,18 +69,21 @@ class Ranking:
 
 def rank_matches(matches: Matches) -> Ranking:
     """Order each class's detections by score, with ties as the protocol says."""
-    cap = matches.protocol.cap
-    within_cap = np.flatnonzero(matches.rank < cap).astype(np.int32) if matches.rank.max(initial=0) >= cap else None
-    rows, starts = group_rows(matches.label, len(matches.classes), within_cap)
+    rows, starts = group_rows(matches.label, len(matches.classes), _in_order_of_ties(matches))
     outcome, rank = np.empty((2, len(rows)), np.int32)
-    ties = (matches.image, matches.rank) if matches.protocol.equal_score == "image" else (_NOTHING, _NOTHING)
 
     def sort(classes: slice) -> None:
-        sort_groups_by_score(rows, starts[classes.start : classes.stop + 1], matches.score, *ties)
+        sort_groups_by_score(rows, starts[classes.start : classes.stop + 1], matches.score)
         ranked = slice(starts[classes.start], starts[classes.stop])
-        wide_rows = rows[ranked].astype(np.intp)
-        matches.outcome.take(wide_rows, out=outcome[ranked], mode="clip")
-        matches.rank.take(wide_rows, out=rank[ranked], mode="clip")
+        gather(matches.outcome, rows[ranked], outcome[ranked])
+        gather(matches.rank, rows[ranked], rank[ranked])
 
     parallel.map_parallel(sort, parallel.group_ranges(starts))
     return Ranking(matches, rows, starts, outcome, rank)
+
+
+def _in_order_of_ties(matches: Matches) -> Indices:
+    """The rows within the cap, in the order that equal scores keep."""
+    rows = matches.by_image if matches.protocol.equal_score == "image" else np.arange(len(matches.rank), dtype=np.int32)
+    cap = matches.protocol.cap
+    return rows.compress((matches.rank < cap).take(rows)) if matches.rank.max(initial=0) >= cap else rows

@@ -3,7 +3,7 @@
 
 import cython
 import numpy as np
-from cython.cimports.detmap.views import Floats, Indices, IndicesOut, IndexTableOut
+from cython.cimports.detmap.views import Floats, IndexTableOut, Indices, IndicesOut
 
 from detmap.geometry.pairs import Candidates
 
@@ -53,7 +53,8 @@ def find_candidates(
                 cells[object_label[objects[at]], STOP] = 0
             for at in range(detection_starts[image], detection_starts[image + 1]):
                 cells[detection_label[detections[at]], SEEN] = 0
-    return Candidates(*columns[:, :count], np.asarray(objects)[object_starts[0] : object_starts[images]])
+    row_of, first, stop = columns[:, :count]
+    return Candidates(row_of, first, stop, np.asarray(objects)[object_starts[0] : object_starts[images]])
 
 
 def classify_sizes(areas: Floats, edges: Floats, size_class: IndicesOut) -> None:

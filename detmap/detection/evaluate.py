@@ -14,7 +14,7 @@ from detmap.formats.options import Reading, check_reading
 from detmap.formats.read import DetectionsLike, GroundTruthLike, load_detections, load_ground_truth
 from detmap.parallel import thread_limit
 from detmap.presets import ProtocolLike, load_protocol
-from detmap.protocol import IouType, Protocol
+from detmap.protocol import Protocol
 
 
 def evaluate(
@@ -22,7 +22,6 @@ def evaluate(
     detections: DetectionsLike,
     *,
     protocol: ProtocolLike | None = None,
-    iou_type: IouType | None = None,
     iou: float | Sequence[float] | None = None,
     max_dets: int | None = None,
     classes: Sequence[Key] | None = None,
@@ -45,12 +44,14 @@ def evaluate(
     """
     check_reading(reading)
     changes: dict[str, Any] = {
-        "iou_type": iou_type,
+        "iou_type": reading.get("iou_type"),
         "iou_thresholds": [iou] if isinstance(iou, Real) else iou,
         "max_detections": max_dets,
         "class_agnostic": class_agnostic,
     }
     chosen = load_protocol(protocol or "coco", **changes)  # a mistake in it shows before the reading
+    if protocol is not None:
+        reading["iou_type"] = chosen.iou_type
     with thread_limit(threads):
         truth, found = read_aligned(ground_truth, detections, reading, classes)
         if protocol is None and truth.default_protocol != chosen.name:

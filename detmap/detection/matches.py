@@ -36,6 +36,7 @@ class Matches:
     image: Indices
     label: Indices
     score: Floats
+    by_image: Indices  # the rows image by image, each in the order it was matched
     rank: Indices  # by score within its image and class, from 0; at or past the cap it was never matched
     outcome: Indices
 
@@ -60,9 +61,8 @@ class Matches:
 
     def objects_per_class(self, area: int = 0, image_weights: Indices | None = None) -> Counts:
         """How many objects count, with each image taken `image_weights[image]` times."""
-        weights = self.object_counts[:, area]
-        if image_weights is not None:
-            weights = weights * image_weights[self.object_image]
+        counts = self.object_counts[:, area]
+        weights = counts if image_weights is None else counts * image_weights[self.object_image]
         return np.bincount(self.object_label, weights, len(self.classes)).astype(np.int64)
 
 

@@ -1,6 +1,7 @@
 """Match detections to objects, in blocks of whole images that threads share out."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,6 @@ from detmap.protocol import Protocol
 from detmap.ranking.order_kernel import group_rows, sort_groups_by_score
 
 ONE_CLASS = Catalog([0], ["all classes"])
-_KEEP_ORDER = np.empty(0, np.int32)
 
 
 def match(truth: GroundTruth, detections: Detections, protocol: Protocol, *, keep_partners: bool = False) -> Matches:
@@ -33,7 +33,7 @@ def match(truth: GroundTruth, detections: Detections, protocol: Protocol, *, kee
 def special_objects(truth: GroundTruth, protocol: Protocol) -> Flags:
     """The objects that the protocol ignores whatever their size."""
     marked = {"crowd": truth.is_crowd, "difficult": truth.is_difficult}
-    return np.logical_or.reduce([np.zeros(len(truth), bool), *(marked[kind] for kind in protocol.ignore)])
+    return reduce(np.logical_or, (marked[kind] for kind in protocol.ignore), np.zeros(len(truth), bool))
 
 
 class _Grouped(NamedTuple):
@@ -98,7 +98,7 @@ class _Matcher:
     def _match_block(self, images: slice) -> _Block:
         found, objects, protocol = self._found, self._objects, self._protocol
         fences = slice(images.start, images.stop + 1)
-        sort_groups_by_score(found.rows, found.starts[fences], self._detections.score, _KEEP_ORDER, _KEEP_ORDER)
+        sort_groups_by_score(found.rows, found.starts[fences], self._detections.score)
         candidates = find_candidates(
             *found._replace(starts=found.starts[fences]),
             *objects._replace(starts=objects.starts[fences]),
@@ -134,6 +134,7 @@ class _Matcher:
             image=self._detections.image,
             label=self._found.label,
             score=self._detections.score,
+            by_image=self._found.rows,
             rank=self._rank,
             outcome=self._outcome,
             hits=np.concatenate([np.zeros_like(shared), *(block.hits for block in blocks)]),

@@ -12,6 +12,7 @@ from cython.cimports.detmap.ranking.curve_kernel import Steps, area_under, posit
 from cython.cimports.detmap.views import (
     BitCube,
     BytesOut,
+    CountTableOut,
     FloatCubeOut,
     Floats,
     FloatsOut,
@@ -39,6 +40,7 @@ class Tally:
     cap: cython.int
 
     plain_is_false: IndicesOut  # per shared outcome, and 0 for all others
+    found: CountTableOut  # per event, its position and the plain false positives before it
     event_memory: BytesOut
     events: cython.pointer[Event]
     step_columns: FloatTableOut
@@ -83,18 +85,19 @@ class Tally:
         """
         self._allocate(int(np.subtract(stops, starts).max(initial=0)), recall_points)
         self.curve.epsilon = epsilon
+        count: cython.Py_ssize_t = 0
         column: cython.Py_ssize_t
         threshold: cython.int
         with cython.nogil:
             for column in range(positives.shape[0]):
                 self.curve.positives = positives[column]
-                count: cython.Py_ssize_t = self._find_events(starts[column], stops[column])
+                found: cython.Py_ssize_t = self._find_events(starts[column], stops[column])
                 if precision.shape[0]:
                     points: cython.p_const_double = cython.address(recall_points[0])
                     positives_needed(positives[column], points, recall_points.shape[0], cython.address(self.needed[0]))
                 for threshold in range(recall.shape[0]):
                     if threshold % BITS == 0:
-                        self._load_word(count, threshold // BITS)
+                        count = self._load_events(found, threshold // BITS)
                     recall[threshold, column] = self._walk(count, threshold % BITS) / positives[column]
                     if area.shape[0]:
                         room: cython.p_double = cython.address(self.step_columns[2, 0])
@@ -104,6 +107,7 @@ class Tally:
 
     def _allocate(self, largest_class: int, recall_points: Floats) -> None:
         most = min(largest_class, len(self.hits)) + 1
+        self.found = np.empty((most, 2), np.int64)
         self.event_memory = np.empty(most * cython.sizeof(Event), np.uint8)
         self.events = cython.cast(cython.pointer[Event], cython.address(self.event_memory[0]))
         self.step_columns, self.step_position = np.empty((3, most)), np.empty(most, np.int32)
@@ -116,54 +120,49 @@ class Tally:
     @cython.nogil
     @cython.exceptval(check=False)
     def _find_events(self, start: cython.int, stop: cython.int) -> cython.Py_ssize_t:
+        """Without branches: every detection is written down, and only an event is not overwritten."""
         shared: cython.int = self.shared_outcomes
         cap: cython.int = self.cap
-        is_weighted: cython.bint = self.weight.shape[0] > 0
-        event: cython.pointer[Event] = self.events
+        count: cython.Py_ssize_t = 0
         plain_false_positives: cython.longlong = 0
-        position: cython.int
+        position: cython.Py_ssize_t
         for position in range(start, stop):
-            outcome: cython.int = self.outcome[position]
-            weight: cython.int = (self.weight[position] if is_weighted else 1) * (self.rank[position] < cap)
-            plain_false_positives += weight * self.plain_is_false[min(outcome, shared)]
-            event.weight, event.plain_false_positives = weight, plain_false_positives
-            event.position, event.outcome = position, outcome
-            event += (outcome >= shared) & (weight != 0)
-        return self._drop_ignored(event - self.events)
+            weight: cython.int = self._weight(position) * (self.rank[position] < cap)
+            outcome: cython.int = min(self.outcome[position], shared)
+            plain_false_positives += weight * self.plain_is_false[outcome]
+            self.found[count, 0], self.found[count, 1] = position, plain_false_positives
+            count += (outcome == shared) & (weight != 0)
+        return count
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _weight(self, position: cython.Py_ssize_t) -> cython.int:
+        return self.weight[position] if self.weight.shape[0] else 1
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _drop_ignored(self, count: cython.Py_ssize_t) -> cython.Py_ssize_t:
-        """Most events of a narrow area range are ignored at every threshold."""
-        kept: cython.Py_ssize_t = 0
-        at: cython.Py_ssize_t
-        word: cython.int
-        for at in range(count):
-            always: cython.int = 0xFFFF
-            for word in range(self.ignored.shape[2]):
-                always &= self.ignored[self.events[at].outcome, self.area, word]
-            self.events[kept] = self.events[at]
-            kept += always != 0xFFFF
-        return kept
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _load_word(self, count: cython.Py_ssize_t, word: cython.int) -> cython.void:
+    def _load_events(self, count: cython.Py_ssize_t, word: cython.int) -> cython.Py_ssize_t:
+        """Look up one word of thresholds, and drop the events ignored at all, as most are in a narrow area range."""
+        event: cython.pointer[Event] = self.events
         at: cython.Py_ssize_t
         for at in range(count):
-            event: cython.pointer[Event] = self.events + at
-            event.hits = self.hits[event.outcome, self.area, word]
-            event.false_positives = ~(event.hits | self.ignored[event.outcome, self.area, word])
+            position: cython.int = self.found[at, 0]
+            hits: cython.int = self.hits[self.outcome[position], self.area, word]
+            ignored: cython.int = self.ignored[self.outcome[position], self.area, word]
+            event[0] = Event(self.found[at, 1], self._weight(position), position, hits, ~(hits | ignored))
+            event += ignored != 0xFFFF
+        return event - self.events
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _walk(self, count: cython.Py_ssize_t, bit: cython.int) -> cython.double:
         """Lay out the curve of one threshold, and return its true positives."""
-        true_positives: cython.double = 0
-        false_positives: cython.double = 0
+        true_positives: cython.longlong = 0
+        false_positives: cython.longlong = 0
         step: cython.Py_ssize_t = 0
         at: cython.Py_ssize_t
         for at in range(count):

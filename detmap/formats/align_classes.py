@@ -59,7 +59,7 @@ def _find(truth: GroundTruth, wanted: list[Key], own: Catalog) -> Indices:
     by_id = classes.find_ids(wanted)
     is_name = np.array([isinstance(key, str) and key not in classes.ids for key in wanted], bool)
     found = np.where((found == UNKNOWN) & ~(is_name & (classes.names is not None)), by_id, found)
-    for index in np.flatnonzero(found == AMBIGUOUS):
+    for index in np.flatnonzero(found == AMBIGUOUS).tolist():
         # Roboflow lists a parent class, without objects, that often has the name of a real one.
         namesakes = [place for place in np.unique(truth.label) if classes.title(place) == wanted[index]]
         if len(namesakes) > 1:

@@ -29,7 +29,7 @@ def read_detections(rows: Any, reading: Reading) -> Detections:
             "image_id, x, y, width, height, score, category_id."
         )
     # Copies, so that the result stays true if the caller reuses the array.
-    columns = [(_numbers, _BOX), (_coded, _IMAGE), (_coded, _CLASS), (_numbers, _SCORE)]
+    columns: list[Any] = [(_numbers, _BOX), (_coded, _IMAGE), (_coded, _CLASS), (_numbers, _SCORE)]
     boxes, image, label, score = parallel.map_parallel(lambda job: job[0](table[:, job[1]]), columns)
     return Detections(
         origin=origin,

@@ -60,6 +60,8 @@ def read_detections(document: Document, reading: Reading) -> Detections:
     rows = lists.get(BARE) or lists.get("annotations")
     if rows is None:
         raise InputError(f"{name} holds no COCO results: expected a list of records, or a list under annotations.")
+    if BARE not in lists and rows.count and np.isnan(rows.numbers["score"]).all():
+        raise InputError(f"{name} has no scores. Give the ground truth first and the detections second.")
     detections = Detections(
         **_row_columns(rows, _origin(name, "record" if BARE in lists else "annotation")),
         boxes=Boxes(rows.numbers["bbox"], reading.get("box_format") or "xywh"),
@@ -121,9 +123,10 @@ def _listed(records: Records, origin: Origin, name_key: str) -> tuple[Catalog, l
                 both = f"{quote(names[first[key]])} and {quote(names[record])}"
                 raise InputError(f"{origin.place(record)}: id {quote(key)} stands for both {both}. Give each its own.")
         kept = list(first.values())
-    if set(map(type, names)) != {str}:
-        has_names = any(name is not None for name in names)
-        names = has_names and [str(key if name is None else name) for key, name in zip(ids, names, strict=True)]
+    if all(name is None for name in names):
+        names = []
+    elif set(map(type, names)) != {str}:
+        names = [str(key if name is None else name) for key, name in zip(ids, names, strict=True)]
     return Catalog(ids, names or None).take(kept), kept
 
 

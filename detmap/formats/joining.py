@@ -50,16 +50,16 @@ def _check(
     if found.min(initial=0) >= 0:
         return rows
 
-    def first_of(strays: Indices) -> str:
-        entry = column[strays[0]]
-        return f"{rows.place(strays[0])}: {word} {quote(own.ids[entry] if own.names is None else own.names[entry])}"
+    def described(row: int) -> str:
+        entry = column[row]
+        return f"{rows.place(row)}: {word} {quote(own.ids[entry] if own.names is None else own.names[entry])}"
 
     if len(ambiguous := np.flatnonzero(found[column] == AMBIGUOUS)):
-        raise InputError(f"{first_of(ambiguous)} fits more than one entry of {listing}. Make the names distinct.")
+        raise InputError(f"{described(ambiguous[0])} fits more than one entry of {listing}. Make the names distinct.")
     if not len(unknown := np.flatnonzero(found[column] == UNKNOWN)):
         return rows
     if not reading.get("ignore_unknown"):
-        raise InputError(f"{first_of(unknown)} is not in {listing}{more_like_it(len(unknown))}.\n{advice}")
+        raise InputError(f"{described(unknown[0])} is not in {listing}{more_like_it(len(unknown))}.\n{advice}")
     return rows.noting(
         f"Left out {counted(len(unknown), 'row')} of {rows.origin.name} whose {word} is not in {listing}."
     )

@@ -7,11 +7,13 @@ from detmap.boxes import LAYOUTS, Layout
 from detmap.catalog import Key
 from detmap.errors import InputError, quote
 from detmap.formats.source import PathLike
+from detmap.protocol import IouType
 
 
 class Reading(TypedDict, total=False):
     """None means the same as leaving a keyword out. Any other value settles its question, even the default."""
 
+    iou_type: IouType | None  # the kind of shape to read beside the boxes
     gt_format: str | None
     dt_format: str | None
     box_format: Layout | None  # of the detections, and of a plain-text ground truth unless `gt_box_format` says
@@ -20,6 +22,10 @@ class Reading(TypedDict, total=False):
     encoding: str | None  # of text that declares none
     split: str | None  # a VOC image set
     image_list: PathLike | Iterable[Key] | None  # score only these images: ids or names, or a file with one per line
+    images: PathLike | None  # the folder of pictures
+    image_sizes: PathLike | tuple[int, int] | None  # a table of sizes, or one width and height for all
+    image_labels: PathLike | None  # the classes verified as present or absent in each image
+    hierarchy: PathLike | None  # Open Images' tree of classes
     names: PathLike | Sequence[str] | None  # class names by number, from 0
     class_offset: int | None  # added to the detections' class numbers
     class_map: PathLike | Mapping[Any, Key] | None  # the detections' classes to the ground truth's; or "coco80"

@@ -73,7 +73,7 @@ class Source:
     @contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
         try:
-            with open(self.path, "rb", buffering=io.DEFAULT_BUFFER_SIZE) as file:
+            with open(self.path, "rb") as file:
                 yield file
         except OSError as error:
             raise self._unreadable(error) from None
@@ -91,8 +91,11 @@ class Source:
             yield file
 
     def read_bytes(self) -> bytes:
-        with self.open() as file:
-            return self._read_whole(file)
+        try:  # unbuffered: setting a buffer up takes longer than reading a small file
+            with open(self.path, "rb", buffering=0) as file:
+                return self._read_whole(file)
+        except OSError as error:
+            raise self._unreadable(error) from None
 
     def read_text(self, encoding: str | None = None) -> str:
         """The text, with every line break as a line feed."""
@@ -117,13 +120,13 @@ class Source:
             raise InputError(f"{self} is not {encoding or 'UTF-8'} text. Name its encoding with --encoding.")
         return text
 
-    def _read_whole(self, file: io.BufferedReader) -> bytes:
-        data = file.read(1 << 16)
-        if len(data) == 1 << 16:
-            is_too_long = (self.size() or 0) > MOST_TEXT_BYTES
-            if is_too_long or len(data := data + file.read(MOST_TEXT_BYTES)) > MOST_TEXT_BYTES:
+    def _read_whole(self, file: io.BufferedIOBase | io.FileIO) -> bytes:
+        parts, size = [], 0
+        while part := file.read(1 << 16):
+            parts.append(part)
+            if (size := size + len(part)) > MOST_TEXT_BYTES:
                 raise InputError(f"{self} is larger than {MOST_TEXT_BYTES >> 20:,} MB, detmap's limit for such a file.")
-        return data
+        return b"".join(parts)
 
     def _unreadable(self, error: OSError) -> InputError:
         return InputError(f"cannot read {self}: {error.strerror or error}.")

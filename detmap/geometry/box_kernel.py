@@ -77,11 +77,11 @@ class BoxPairFinder:
                 return None
             if self.count + largest_cell > len(pairs.overlap):
                 size = 2 * self.count + largest_cell + len(candidates.detections)
-                pairs = Pairs(*[_enlarged(column, self.count, size) for column in pairs])
+                pairs = Pairs._make([_enlarged(column, self.count, size) for column in pairs])
                 self.pair_detection, self.pair_object, self.pair_overlap = pairs
             with cython.nogil:
                 done = self._find_some(done)
-        return Pairs(*[column[: self.count] for column in pairs])
+        return Pairs._make([column[: self.count] for column in pairs])
 
     def _allocate(self, objects: int, largest_cell: int) -> None:
         self.is_arranged = np.zeros(objects, np.uint8)
@@ -122,7 +122,9 @@ class BoxPairFinder:
             position: cython.int = first + self.order[place]
             extent: Extent = self._object_extent(position)
             reach = max(reach, extent.right)
-            self.targets[first + place] = Target(extent, reach, position, self.is_region[self.objects[position]])
+            target: cython.pointer[Target] = self.targets + first + place
+            target.extent, target.reach, target.position = extent, reach, position
+            target.is_region = self.is_region[self.objects[position]]
         self.is_arranged[first] = True
 
     @cython.cfunc

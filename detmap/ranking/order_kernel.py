@@ -11,8 +11,8 @@ from cython.cimports.libc.string import memcpy, memset
 
 from detmap import arrays
 
-FEW = cython.declare(cython.Py_ssize_t, 24)  # up to here, insertion is the fastest sort
-MOST_BUCKET_BITS = cython.declare(cython.int, 11)
+FEW = cython.declare(cython.const[cython.Py_ssize_t], 12)  # up to here, insertion is the fastest sort
+MOST_BUCKET_BITS = cython.declare(cython.const[cython.int], 11)
 
 
 def group_rows(
@@ -41,25 +41,24 @@ def group_rows(
     return rows, starts[: group_count + 1]
 
 
-def sort_groups_by_score(
-    rows: IndicesOut, starts: Indices, score: Floats, first_tie: Indices, second_tie: Indices
-) -> None:
-    """Order each group `rows[starts[i]:starts[i + 1]]` by falling score.
-
-    Equal scores go by `first_tie[row]` and then `second_tie[row]`, or keep their order if those are empty.
-    """
+def sort_groups_by_score(rows: IndicesOut, starts: Indices, score: Floats) -> None:
+    """Order each group `rows[starts[i]:starts[i + 1]]` by falling score."""
     memory: BytesOut = sorting_room(int(np.diff(starts).max(initial=0)))
     room: Entries = cython.cast(Entries, cython.address(memory[0]))
     group: cython.Py_ssize_t
     with cython.nogil:
         for group in range(starts.shape[0] - 1):
             count: cython.Py_ssize_t = starts[group + 1] - starts[group]
-            if count < 2:
-                continue
-            members: cython.p_int = cython.address(rows[starts[group]])
-            sort_rows(members, count, cython.address(score[0]), True, room)
-            if first_tie.shape[0]:
-                _break_ties(members, count, cython.address(first_tie[0]), cython.address(second_tie[0]), room)
+            if count > 1:
+                sort_rows(cython.address(rows[starts[group]]), count, cython.address(score[0]), True, room)
+
+
+def gather(column: Indices, rows: Indices, gathered: IndicesOut) -> None:
+    """`gathered[:] = column[rows]`, without NumPy's detour through 64-bit indices."""
+    at: cython.Py_ssize_t
+    with cython.nogil:
+        for at in range(rows.shape[0]):
+            gathered[at] = column[rows[at]]
 
 
 def sorting_room(count: int) -> arrays.Bytes:
@@ -77,7 +76,7 @@ def sort_rows(
     descending: cython.bint,
     room: Entries,
 ) -> cython.void:
-    """Order `rows` by `values[row]`. The sorted keys are left at the start of `room`."""
+    """Order `rows` by `values[row]`."""
     flip: uint64_t = -cython.cast(uint64_t, descending)
     in_order: cython.bint = True
     previous: uint64_t = 0
@@ -87,8 +86,13 @@ def sort_rows(
         room[at].key, room[at].row = key, rows[at]
         in_order &= key >= previous
         previous = key
-    if not in_order:
-        _sort_into(rows, room, room + count, count)
+    if in_order:
+        return
+    if count > FEW:
+        _spread(room, room + count, count)
+    _insertion_sort(room, count)
+    for at in range(count):
+        rows[at] = room[at].row
 
 
 @cython.cfunc
@@ -100,41 +104,6 @@ def _ascending_key(value: cython.double) -> uint64_t:
     value += 0.0  # -0.0 ties with 0.0
     bits: uint64_t = load_word(cython.address(value))
     return bits ^ (-(bits >> 63) | (cython.cast(uint64_t, 1) << 63))
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def _break_ties(
-    rows: cython.p_int,
-    count: cython.Py_ssize_t,
-    first_tie: cython.p_const_int,
-    second_tie: cython.p_const_int,
-    entries: Entries,
-) -> cython.void:
-    start: cython.Py_ssize_t = 0
-    at: cython.Py_ssize_t
-    while start < count:
-        stop: cython.Py_ssize_t = start + 1
-        while stop < count and entries[stop].key == entries[start].key:
-            stop += 1
-        if stop - start > 1:
-            for at in range(start, stop):
-                entries[at].key = cython.cast(uint64_t, first_tie[rows[at]]) << 32 | second_tie[rows[at]]
-            _sort_into(rows + start, entries + start, entries + count, stop - start)
-        start = stop
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def _sort_into(rows: cython.p_int, entries: Entries, spare: Entries, count: cython.Py_ssize_t) -> cython.void:
-    at: cython.Py_ssize_t
-    if count > FEW:
-        _spread(entries, spare, count)
-    _insertion_sort(entries, count)
-    for at in range(count):
-        rows[at] = entries[at].row
 
 
 @cython.cfunc

@@ -55,7 +55,8 @@ class _ArrayReader:
 
     def read(self) -> None:
         size = self._stream.size
-        windows = parallel.thread_count() if size is None else (size - self._stream.position) // WINDOW_BYTES
+        # A pipe may stall, and Ctrl-C frees only the calling thread, so no other may wait on one.
+        windows = 1 if size is None else (size - self._stream.position) // WINDOW_BYTES
         parallel.run_in_order(_Window.scan, self._windows(), self._keep, most_threads=windows)
         self._stream.put_back(self._unscanned)
 

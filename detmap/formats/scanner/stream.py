@@ -29,8 +29,7 @@ class JsonStream:
             filled += count
             if count < len(held):
                 self._held.appendleft(held[count:])
-        if filled < len(buffer):
-            count = self._file.readinto(buffer[filled:])
+        while filled < len(buffer) and (count := self._file.readinto1(buffer[filled:])):
             self._advance(count)
             filled += count
         self.position += filled

@@ -64,7 +64,6 @@ class Vocabulary:
     def words(self) -> list[bytes]:
         """The word of each code."""
         spelling: Text = cython.address(self.spelling[0])
-        code: cython.Py_ssize_t
         return [spelling[self.starts[code] : self.starts[code + 1]] for code in range(self.size)]
 
     @cython.cfunc

@@ -1,0 +1,33 @@
+import time
+
+import pytest
+
+from detmap import parallel
+
+
+def test_results_are_kept_in_order_whichever_finishes_first():
+    with parallel.thread_limit(4):
+        assert parallel.map_parallel(lambda item: time.sleep(-item % 3 / 1000) or item, range(60)) == list(range(60))
+
+
+def test_of_several_errors_the_first_items_is_raised():
+    def work(item):
+        time.sleep(0.02 if item == 0 else 0)
+        raise KeyError(item)
+
+    with parallel.thread_limit(4), pytest.raises(KeyError, match="0"):
+        parallel.map_parallel(work, range(9))
+
+
+def test_an_interruption_leaves_the_other_items_undone():
+    started = []
+
+    def work(item):
+        started.append(item)
+        time.sleep(0.001)
+        if parallel.threading.current_thread() is parallel.threading.main_thread():
+            raise KeyboardInterrupt
+
+    with parallel.thread_limit(2), pytest.raises(KeyboardInterrupt):
+        parallel.map_parallel(work, range(100_000))
+    assert len(started) < 10_000

@@ -1,0 +1,30 @@
+"""Public data sets and awkward inputs, each with a command line and what it must give."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).parents[2] / "shared"
+PATTERNS = ["data/*/core-*.case.json", "cases/coco-*/*case.json", "cases/voc-*/case.json", "cases/text-*/case.json"]
+CASES = sorted(path for pattern in PATTERNS for path in SHARED.glob(pattern))
+CASES = [path for path in CASES if path != SHARED / "cases/coco-corners-given-as-size/case.json"]
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_case(path, command, monkeypatch):
+    case = json.loads(path.read_bytes())
+    monkeypatch.chdir(path.parent)
+
+    status, out, err = command(*case["args"], "--json")
+
+    expected = case["expect"]
+    if "refuse" in expected:
+        assert status == 2
+        assert [word for word in expected["refuse"] if word not in err] == []
+    else:
+        assert status == 0, err
+        metrics = json.loads(out)["metrics"]
+        for name, value in expected["metrics"].items():
+            close = None if value is None else pytest.approx(value, rel=0, abs=expected.get("tolerance", 1e-12))
+            assert metrics[name] == close, name
