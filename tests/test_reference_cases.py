@@ -6,9 +6,7 @@ from pathlib import Path
 import pytest
 
 SHARED = Path(__file__).parents[2] / "shared"
-PATTERNS = ["data/*/core-*.case.json", "cases/coco-*/*case.json", "cases/voc-*/case.json", "cases/text-*/case.json"]
-CASES = sorted(path for pattern in PATTERNS for path in SHARED.glob(pattern))
-CASES = [path for path in CASES if path != SHARED / "cases/coco-corners-given-as-size/case.json"]
+CASES = sorted([*SHARED.glob("data/**/*case.json"), *SHARED.glob("cases/**/*case.json")])
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: f"{path.parent.name}/{path.name}")

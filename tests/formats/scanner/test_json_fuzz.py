@@ -16,6 +16,7 @@ from detmap.formats.scanner.json_document import BARE, read_json
 from detmap.formats.source import Source
 from detmap.parallel import thread_limit
 
+pytestmark = pytest.mark.fuzz
 EFFORT = int(os.environ.get("DETMAP_FUZZ", "1"))
 FIELDS = [Field("id"), Field("bbox", 4), Field("score", 1)]
 SCHEMA = {BARE: FIELDS, "rows": FIELDS}

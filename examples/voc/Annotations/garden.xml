@@ -1,0 +1,14 @@
+<annotation>
+  <filename>garden.jpg</filename>
+  <size><width>640</width><height>480</height></size>
+  <object>
+    <name>dog</name>
+    <difficult>0</difficult>
+    <bndbox><xmin>50</xmin><ymin>150</ymin><xmax>260</xmax><ymax>380</ymax></bndbox>
+  </object>
+  <object>
+    <name>cat</name>
+    <difficult>0</difficult>
+    <bndbox><xmin>380</xmin><ymin>240</ymin><xmax>450</xmax><ymax>300</ymax></bndbox>
+  </object>
+</annotation>

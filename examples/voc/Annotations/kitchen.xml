@@ -1,0 +1,19 @@
+<annotation>
+  <filename>kitchen.jpg</filename>
+  <size><width>640</width><height>480</height></size>
+  <object>
+    <name>cup</name>
+    <difficult>0</difficult>
+    <bndbox><xmin>40</xmin><ymin>60</ymin><xmax>70</xmax><ymax>90</ymax></bndbox>
+  </object>
+  <object>
+    <name>cup</name>
+    <difficult>0</difficult>
+    <bndbox><xmin>200</xmin><ymin>80</ymin><xmax>254</xmax><ymax>146</ymax></bndbox>
+  </object>
+  <object>
+    <name>cat</name>
+    <difficult>0</difficult>
+    <bndbox><xmin>300</xmin><ymin>200</ymin><xmax>520</xmax><ymax>400</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,14 @@
+<annotation>
+  <filename>street.jpg</filename>
+  <size><width>640</width><height>480</height></size>
+  <object>
+    <name>dog</name>
+    <difficult>0</difficult>
+    <bndbox><xmin>420</xmin><ymin>260</ymin><xmax>500</xmax><ymax>330</ymax></bndbox>
+  </object>
+  <object>
+    <name>dog</name>
+    <difficult>0</difficult>
+    <bndbox><xmin>120</xmin><ymin>300</ymin><xmax>146</xmax><ymax>324</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,89 @@
+"""What a race is, and how one is timed."""
+
+import contextlib
+import io
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+# Given a scene's folder, does what is not timed. What it returns is timed, and gives a figure to compare.
+Call = Callable[[Path], Callable[[], float]]
+
+
+class Command(NamedTuple):
+    """Arguments to Python, run in the scene's folder and timed whole. `figure` reads its standard output."""
+
+    words: Sequence[str]
+    figure: Callable[[str], float] = lambda output: float(output.split()[-1])
+
+
+def detmap_command(*words: str, metric: str = "AP") -> Command:
+    return Command(["-m", "detmap", *words, "--json"], lambda output: float(json.loads(output)["metrics"][metric]))
+
+
+class Scene(NamedTuple):
+    """Input files, which `write(folder, seed)` makes once."""
+
+    name: str
+    write: Callable[[Path, int], None]
+
+
+@dataclass(frozen=True)
+class Race:
+    """The first contestant is detmap; the others are its peers."""
+
+    name: str
+    scene: Scene
+    contestants: Mapping[str, Call | Command]
+    tolerance: float | None = 1e-12  # between detmap's figure and the first peer's; None where they measure otherwise
+
+
+class Lap(NamedTuple):
+    seconds: float
+    peak_mb: float
+    figure: float
+
+
+def run_race(race: Race, folder: Path, rounds: int, again: Sequence[str]) -> dict[str, Lap]:
+    """Each contestant's medians. Rounds are interleaved, so that noise hits everyone alike.
+
+    `again` are the arguments to Python that make a fresh process run `time_call` on the contestant named after them.
+    """
+    laps = [{name: _lap(name, each, folder, again) for name, each in race.contestants.items()} for _ in range(rounds)]
+    return {name: Lap(*map(statistics.median, zip(*(lap[name] for lap in laps), strict=True))) for name in laps[0]}
+
+
+def time_call(call: Call, folder: Path) -> None:
+    """Print the seconds that a call takes, and its figure."""
+    with contextlib.redirect_stdout(io.StringIO()):
+        work = call(folder)
+        started = time.perf_counter()
+        figure = work()
+        seconds = time.perf_counter() - started
+    print(seconds, float(figure))
+
+
+def _lap(name: str, contestant: Call | Command, folder: Path, again: Sequence[str]) -> Lap:
+    if isinstance(contestant, Command):
+        seconds, peak_mb, output = _run_python(name, contestant.words, folder)
+        return Lap(seconds, peak_mb, contestant.figure(output))
+    _, peak_mb, output = _run_python(name, [*again, name], None)
+    seconds, figure = map(float, output.split()[-2:])
+    return Lap(seconds, peak_mb, figure)
+
+
+def _run_python(name: str, words: Sequence[str], folder: Path | None) -> tuple[float, float, str]:
+    started = time.perf_counter()
+    with subprocess.Popen([sys.executable, *words], cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read() if process.stdout else ""
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{name} failed")
+    return time.perf_counter() - started, usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10)), output

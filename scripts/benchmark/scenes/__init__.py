@@ -1,0 +1,1 @@
+"""Synthetic data sets, with the proportions of public benchmarks."""
