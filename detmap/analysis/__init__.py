@@ -1,0 +1,1 @@
+"""Questions asked of a result: thresholds, kinds of error, folds, comparisons."""

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+import detmap
+from detmap.analysis.bootstrap import Bootstrap, interval
+from detmap.parallel import thread_limit
+from tests.scenes import box, ground_truth, random_scene
+
+
+def untied_scene(seed):
+    truth, found = random_scene(seed)
+    scores = np.random.default_rng(seed).permutation(len(found)) / len(found)
+    return truth, [{**record, "score": score} for record, score in zip(found, scores.tolist(), strict=True)]
+
+
+def written_out(truth, found, times):
+    """The data set that holds `times[id]` copies of each image."""
+
+    def copies(records, key):
+        return [{**record, key: 100 * record[key] + copy} for record in records for copy in range(times[record[key]])]
+
+    images = copies([{"id": image["id"]} for image in truth["images"]], "id")
+    resampled = {**truth, "images": images, "annotations": copies(truth["annotations"], "image_id")}
+    return resampled, copies(found, "image_id")
+
+
+@pytest.mark.parametrize(
+    ("protocol", "metric"),
+    [("coco", "AP"), ("coco", "AP50"), ("coco", "APm"), ("coco", "AR1"), ("voc07", "mAP"), ("voc12", "mAP")],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_resample_equals_scoring_the_resampled_data_set(seed, protocol, metric):
+    truth, found = untied_scene(seed)
+    result = detmap.evaluate(truth, found, protocol=protocol)
+    images = result.matches.images
+    among = np.arange(len(images)) >= 3 * seed
+    bootstrap = Bootstrap(3, seed)
+
+    resampled = bootstrap.resample(result.ranking, result.protocol.summary_rows()[metric], among)
+
+    for number in range(3):
+        times = dict(zip(images.ids, bootstrap.weights(number, among).tolist(), strict=True))
+        outright = detmap.evaluate(*written_out(truth, found, times), protocol=protocol)
+        assert resampled.overall[number] == pytest.approx(outright.metrics[metric], abs=1e-14)
+        if key := {"AP": "AP", "mAP": "AP", "AP50": "AP50"}.get(metric):
+            expected = np.array([row[key] for row in outright.per_class], float)
+            np.testing.assert_allclose(resampled.per_class[number], expected, atol=1e-14)
+
+
+def test_draws_are_even_and_stay_among_the_chosen_images():
+    among = np.arange(40) % 2 == 0
+
+    weights = np.array(Bootstrap(2000).run(lambda weights: weights, among))
+
+    assert (weights.sum(axis=1) == 20).all()
+    assert not weights[:, ~among].any()
+    assert weights[:, among].mean(axis=0) == pytest.approx(1, abs=0.1)
+    assert (weights[:, among] == 0).mean() == pytest.approx((19 / 20) ** 20, abs=0.01)
+
+
+def test_draws_depend_on_the_seed_and_not_on_the_threads():
+    def draws(seed, threads):
+        with thread_limit(threads):
+            return Bootstrap(20, seed).run(np.ndarray.tolist, np.ones(30, bool))
+
+    assert draws(1, threads=1) == draws(1, threads=3) != draws(2, threads=1)
+
+
+def test_a_resample_without_objects_is_left_out_of_the_interval():
+    result = detmap.evaluate(ground_truth(box(0, 0, 9, 9), images=(1, 2)), [box(0, 0, 9, 9, score=1)])
+
+    overall = Bootstrap(40).resample(result.ranking, result.protocol.summary[0]).overall
+
+    assert 0 < np.isnan(overall).sum() < 40
+    assert interval(overall) == pytest.approx((1, 1))
+    assert interval(np.array([np.nan])) == (None, None)
+    assert interval(np.arange(1001.0)) == pytest.approx((25, 975))
+
+
+@pytest.mark.parametrize("settings", [(0, 0), (2.5, 0), (10**9, 0), (10, -1)])
+def test_impossible_settings_are_refused(settings):
+    with pytest.raises(detmap.InputError, match="give a whole number"):
+        Bootstrap(*settings)
