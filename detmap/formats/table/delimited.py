@@ -1,0 +1,201 @@
+"""A text file of separated values as a table, read in windows of whole rows on several threads."""
+
+import csv
+import io
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from detmap import parallel, progress
+from detmap.arrays import Floats, Indices
+from detmap.catalog import plain_name
+from detmap.dataset import Origin
+from detmap.errors import InputError, quote
+from detmap.formats.keys import coded, is_number
+from detmap.formats.scanner.fields import Coded
+from detmap.formats.source import Source
+from detmap.formats.table import arrow
+from detmap.formats.table.base import Cells, Table
+from detmap.formats.table.cells import Words, as_numbers, is_decimal_comma, tidy
+from detmap.formats.table.dialect import find_dialect
+
+WINDOW_BYTES = 1 << 21
+LONGEST_ROW_BYTES = 1 << 28
+
+
+class _Window(NamedTuple):
+    text: bytes
+    first_line: int
+    lines: int
+
+
+class _Piece(NamedTuple):
+    numbers: list[Floats]
+    text: list[Coded]
+    line: Indices
+    size: int
+
+
+class _GrowingColumns:
+    """Memory reserved ahead costs nothing until it is written to, and joining pieces at the end would double it."""
+
+    def __init__(self, types: Sequence[type]) -> None:
+        self._arrays: list[NDArray[Any]] = [np.empty(0, each) for each in types]
+        self._rows = 0
+
+    def append(self, pieces: Sequence[NDArray[Any]], expected_rows: int) -> None:
+        start, self._rows = self._rows, self._rows + len(pieces[0])
+        for place, (array, piece) in enumerate(zip(self._arrays, pieces, strict=True)):
+            if self._rows > len(array):
+                self._arrays[place] = np.empty(max(self._rows, 2 * start, expected_rows * 9 // 8), array.dtype)
+                self._arrays[place][:start] = array[:start]
+            self._arrays[place][start : self._rows] = piece
+
+    def finish(self) -> list[NDArray[Any]]:
+        return [array[: self._rows] for array in self._arrays]
+
+
+class DelimitedTable(Table):
+    def __init__(self, source: Source, encoding: str | None, expected: Sequence[str], has_header: bool) -> None:
+        self._source, self._encoding = source, encoding
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW_BYTES))
+        self._start, self._first_line = 0, 1
+        with closing(self._windows()) as windows:
+            head = "".join(source.decode(window.text, None) for _, window in zip(range(2), windows, strict=False))
+        self._separator, rows = find_dialect(head, expected)
+        if not rows:
+            raise InputError(f"{source} is empty. A table needs a header and rows.")
+        self._sample, self._has_header = [row.cells for row in rows[has_header:]], has_header
+        if has_header:
+            self._start, self._first_line = len(head[: rows[0].end].encode()), rows[0].last_line + 1
+        numbered = [str(place + 1) for place in range(len(rows[0].cells))]
+        super().__init__(str(source), rows[0].cells if has_header else numbered)
+
+    def _read(self, text: Sequence[int], numbers: Sequence[int]) -> Cells:
+        sample = (cells[place].strip() for cells in self._sample for place in numbers if place < len(cells))
+        marks = ",." if any(map(is_decimal_comma, sample)) else ".," if self._separator == ";" else "."
+        words = [Words() for _ in text]
+        columns = _GrowingColumns([np.int32] * (1 + len(text)) + [np.float64] * len(numbers))
+        size = self._source.size() or 0
+
+        def parse(window: _Window) -> _Piece:
+            regular = (self._parse_regular(window, text, numbers, mark) for mark in marks)
+            return next(filter(None, regular), None) or self._parse_by_row(window, text, numbers, "," in marks)
+
+        def keep(piece: _Piece) -> None:
+            codes = [each.recode(*column) for each, column in zip(words, piece.text, strict=True)]
+            columns.append([piece.line, *codes, *piece.numbers], len(piece.line) * size // piece.size)
+            advance(piece.size)
+
+        with progress.task(f"reading {self._source.name}", size, "B") as advance, closing(self._windows()) as windows:
+            parallel.run_in_order(parse, windows, keep, size // WINDOW_BYTES)
+        line, *arrays = columns.finish()
+        coded_text = [Coded(codes, each.tolist()) for codes, each in zip(arrays, words, strict=False)]
+        return Cells(arrays[len(text) :], coded_text, len(line), Origin(self.name, "line", row_number=line))
+
+    def _windows(self) -> Generator[_Window, None, None]:
+        line, rest = self._first_line, b""
+        with self._source.open_utf8(self._encoding) as file:
+            file.read(self._start)
+            while True:
+                more = file.read(max(WINDOW_BYTES, len(rest)))
+                text = rest + more
+                end = _end_of_rows(text, self._source) if more else len(text)
+                text, rest = text[:end], text[end:]
+                if text:
+                    lines = _count(text, "\n") + (not text.endswith(b"\n"))
+                    yield _Window(text, line, lines)
+                    line += lines
+                if not more:
+                    return
+
+    def _parse_regular(self, window: _Window, text: Sequence[int], numbers: Sequence[int], mark: str) -> _Piece | None:
+        """The window's columns if each of its lines is a plain, full row."""
+        types = {str(place): arrow.TEXT for place in text} | {str(place): pa.float64() for place in numbers}
+        if len(types) < len(text) + len(numbers) or not types or b"\0" in window.text:
+            return None
+        names = list(map(str, range(len(self.header))))
+        try:
+            table = pyarrow.csv.read_csv(
+                arrow.own_copy(window.text),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(window.text) + 1, column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    column_types=types, include_columns=list(types), null_values=[""], decimal_point=mark
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if table.num_rows != window.lines:
+            return None
+        arrays = [column.chunk(0) for column in table.combine_chunks().columns]
+        words = list(map(arrow.coded_of, arrays[: len(text)]))
+        floats = [arrow.values_of(array, np.float64, np.nan) for array in arrays[len(text) :]]
+        doubts = [array.null_count > 0 for array in arrays[len(text) :]]
+        doubts += [
+            not {"", self.header[at]}.isdisjoint(map(str.strip, each.values))
+            for at, each in zip(text, words, strict=True)
+        ]
+        if all(doubts) or (b'"' in window.text and b' "' in window.text):
+            return None  # perhaps an empty row, the header again, or a quote that Arrow takes for text
+        line = np.arange(window.first_line, window.first_line + window.lines, dtype=np.int32)
+        return _Piece(floats, words, line, len(window.text))
+
+    def _parse_by_row(self, window: _Window, text: Sequence[int], numbers: Sequence[int], commas: bool) -> _Piece:
+        """The window's columns whatever its rows are like, or a refusal that names the line."""
+        lines, rows = [], []
+        for line, cells in self._rows(window):
+            lines.append(line)
+            rows.append(cells)
+        origin = Origin(self.name, "line", row_number=np.array(lines, np.int32))
+        columns = {place: tidy(*coded([cells[place] for cells in rows])) for place in {*text, *numbers}}
+        floats = [as_numbers(columns[place], origin, self.header[place], commas) for place in numbers]
+        return _Piece(floats, [columns[place] for place in text], np.array(lines, np.int32), len(window.text))
+
+    def _rows(self, window: _Window) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line and cells, but for empty rows and repeats of the header."""
+        stream = io.StringIO(self._source.decode(window.text, None), newline="")
+        reader = csv.reader(stream, delimiter=self._separator, skipinitialspace=True, strict=True)
+        width, line = len(self.header), window.first_line
+        try:
+            for cells in reader:
+                if len(cells) > width and any(map(str.strip, cells[width:])):
+                    raise InputError(
+                        f"{self.name}, line {line}: {len(cells)} cells under a header of {width}: {quote(cells)}.\n"
+                        f"Name every column, and put quotes around a cell that holds {quote(self._separator)}."
+                    )
+                cells += [""] * (width - len(cells))
+                if "".join(cells).strip() and not self._is_header(cells):
+                    yield line, cells
+                line = window.first_line + reader.line_num
+        except csv.Error:
+            raise InputError(f"{self.name}, line {line}: a quoted cell must end with its closing quote.") from None
+
+    def _is_header(self, cells: list[str]) -> bool:
+        """Files that were joined end to end repeat it."""
+        if not self._has_header or cells[-1].strip() not in ("", self.header[-1]) or len(cells) < 2:
+            return False
+        return list(map(plain_name, cells[: len(self.header)])) == self.header and not all(map(is_number, self.header))
+
+
+def _end_of_rows(text: bytes, source: Source) -> int:
+    """Where the last line ends that ends outside quotes, or 0."""
+    end = text.rfind(b"\n") + 1
+    is_quoted = b'"' in text and _count(memoryview(text)[:end], '"') % 2
+    while is_quoted and end:
+        last, end = end, text.rfind(b"\n", 0, text.rfind(b'"', 0, end)) + 1
+        is_quoted ^= text.count(b'"', end, last) % 2
+    if not end and len(text) > LONGEST_ROW_BYTES:
+        raise InputError(
+            f"{source} has an unclosed quote, or a row past detmap's limit of {LONGEST_ROW_BYTES >> 20} MB."
+        )
+    return end
+
+
+def _count(text: bytes | memoryview, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))

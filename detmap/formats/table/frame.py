@@ -1,0 +1,67 @@
+"""A data frame or a dict of columns as a table, without importing the library that made it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detmap.arrays import Floats
+from detmap.dataset import Origin
+from detmap.errors import InputError, quote
+from detmap.formats.keys import coded
+from detmap.formats.scanner.fields import Coded
+from detmap.formats.table.base import Cells, Table
+from detmap.formats.table.cells import as_numbers, tidy
+from detmap.tensors import as_array
+
+
+def is_frame(source: object) -> bool:
+    return isinstance(source, Mapping) or hasattr(source, "columns")
+
+
+def is_missing(value: object) -> bool:
+    """None, NaN, or one of pandas' own markers."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+class FrameTable(Table):
+    def __init__(self, frame: Any, name: str) -> None:
+        if any(title is not None and title not in frame for title in getattr(getattr(frame, "index", 0), "names", ())):
+            frame = frame.reset_index()  # a named index is a column
+        self._frame = frame
+        self._keys = list(frame if isinstance(frame, Mapping) else getattr(frame, "column_names", frame.columns))
+        super().__init__(name, list(map(str, self._keys)))
+
+    def _read(self, text: Sequence[int], numbers: Sequence[int]) -> Cells:
+        origin = Origin(self.name, "row")
+        arrays = {place: self._array(place) for place in (*text, *numbers)}
+        if len(lengths := set(map(len, arrays.values()))) > 1:
+            raise InputError(f"the columns of {self.name} differ in length: {min(lengths):,} and {max(lengths):,}.")
+        floats = [_numbers(arrays[place], origin, self.header[place]) for place in numbers]
+        return Cells(floats, [_text(arrays[place]) for place in text], max(lengths, default=0), origin)
+
+    def _array(self, place: int) -> NDArray[Any]:
+        name = f"column {quote(self.header[place])} of {self.name}"
+        array = as_array(self._frame[self._keys[place]], name)
+        if array.ndim != 1:
+            raise InputError(f"{name} has the shape {array.shape}, but must hold one value per row.")
+        return array
+
+
+def _numbers(array: NDArray[Any], origin: Origin, name: str) -> Floats:
+    return array.astype(np.float64) if array.dtype.kind in "biuf" else as_numbers(_text(array), origin, name)
+
+
+def _text(array: NDArray[Any]) -> Coded:
+    """Each value as a CSV file would spell it."""
+    if array.dtype.kind in "biuf":
+        distinct, codes = np.unique(array, return_inverse=True)
+        return tidy(codes, map(_spelling, distinct.tolist()))
+    return tidy(*coded([value if type(value) is str else _spelling(value) for value in array.tolist()]))
+
+
+def _spelling(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return "" if np.ndim(value) == 0 and is_missing(value) else str(value)  # type: ignore[arg-type]

@@ -1,0 +1,68 @@
+"""A Parquet file as a table."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from detmap.arrays import Floats
+from detmap.dataset import Origin
+from detmap.errors import InputError, quote
+from detmap.formats.scanner.fields import Coded
+from detmap.formats.source import Source
+from detmap.formats.table.arrow import coded_of, values_of
+from detmap.formats.table.base import Cells, Table
+from detmap.formats.table.cells import as_numbers, tidy
+
+MOST_CELLS = 1 << 29  # a few bytes of Parquet can stand for any number of rows
+
+
+class ParquetTable(Table):
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        with self._open() as file:
+            self._keys = file.schema_arrow.names
+        super().__init__(str(source), ["" if key.startswith("__index_level_") else key for key in self._keys])
+
+    def _read(self, text: Sequence[int], numbers: Sequence[int]) -> Cells:
+        origin = Origin(self.name, "row")
+        with self._open() as file:
+            rows = file.metadata.num_rows
+            if rows * (len(text) + len(numbers)) > MOST_CELLS:
+                raise InputError(
+                    f"{self.name} has {rows:,} rows. detmap reads at most {MOST_CELLS:,} cells of Parquet."
+                )
+            floats = [_numbers(self._column(file, place), origin, self.header[place]) for place in numbers]
+            return Cells(floats, [_text(self._column(file, place)) for place in text], rows, origin)
+
+    def _column(self, file: Any, place: int) -> Any:
+        column = file.read([self._keys[place]], use_threads=False).column(0)
+        if pa.types.is_nested(column.type):
+            raise InputError(f"{self.name}: {quote(self.header[place])} holds lists or records, not one value per row.")
+        return column
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        with self._source.open() as file:
+            try:
+                yield pyarrow.parquet.ParquetFile(file, pre_buffer=False)
+            except (pa.ArrowException, OSError, UnicodeError) as error:
+                raise InputError(f"{self._source} cannot be read as Parquet: {error}") from None
+
+
+def _numbers(column: Any, origin: Origin, name: str) -> Floats:
+    if not any(is_kind(column.type) for is_kind in (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean)):
+        return as_numbers(_text(column), origin, name)
+    return np.concatenate(
+        [[], *(values_of(part, np.float64, np.nan) for part in column.cast(pa.float64(), False).chunks)]
+    )
+
+
+def _text(column: Any) -> Coded:
+    codes, words = coded_of(column.cast(pa.large_string()).combine_chunks().dictionary_encode())
+    return tidy(
+        codes, ("" if word == "nan" else word for word in words) if pa.types.is_floating(column.type) else words
+    )

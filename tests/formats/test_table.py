@@ -1,0 +1,145 @@
+import csv
+import io
+import os
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from detmap import InputError
+from detmap.formats.table import delimited, open_table
+
+CLEAN = "id,label,score\n01,NA,0.5\n1,次品,0.25\n#2,NA,-1e-3\n"
+ROWS = [("01", "NA", 0.5), ("1", "次品", 0.25), ("#2", "NA", -0.001)]
+
+
+def rows_of(source, **options):
+    columns = open_table(source, **options).read(["id", "label"], ["score"])
+    cells = columns.coded["id"].tolist(), columns.coded["label"].tolist(), columns.numbers["score"].tolist()
+    return list(zip(*cells, strict=True))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="table.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.strip(),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\n\n,,\n  \n"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " | "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t").replace(".", ","),
+        CLEAN.replace("0.5", '"0,5"').replace("0.25", '"0,25"'),
+        CLEAN.replace(",NA", ', "NA"'),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("0.5\n", "0.5\nid,label,score\n"),
+        CLEAN.replace("id,label,score", " ID , Label ,SCORE"),
+        "Results, May\n\n" + CLEAN,
+        "Results,,\n,,\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+    ],
+)
+def test_a_table_as_people_save_it_gives_the_clean_rows(saved, content):
+    assert rows_of(saved(content)) == ROWS
+
+
+def test_expected_names_find_the_header_below_a_title_as_wide_as_the_table(saved):
+    assert rows_of(saved("Results, run 3, May\n" + CLEAN), expected=["score"]) == ROWS
+
+
+def test_an_undeclared_encoding_must_be_named(saved):
+    path = saved(CLEAN.encode("gbk"))
+    assert rows_of(path, encoding="gbk") == ROWS
+    with pytest.raises(InputError, match="--encoding"):
+        rows_of(path)
+
+
+def test_frames_and_parquet_give_the_same_rows(tmp_path):
+    frame = pd.DataFrame(ROWS, columns=["id", "label", "score"])
+    frame.astype({"label": "category"}).to_parquet(tmp_path / "table.parquet", row_group_size=2)
+    for source in (frame, frame.set_index("id"), frame.to_dict("list"), tmp_path / "table.parquet"):
+        assert rows_of(source) == ROWS
+
+
+@pytest.mark.parametrize("missing", [{"label": ["a", None]}, {"label": [1, np.nan]}, {"score": [1, None]}])
+def test_a_missing_value_in_a_frame_or_parquet_names_its_row(tmp_path, missing):
+    frame = pd.DataFrame({"id": [1, 2], "label": ["a", "b"], "score": [0.1, 0.2]} | missing)
+    frame.to_parquet(tmp_path / "table.parquet")
+    for source in (frame, frame.convert_dtypes(), tmp_path / "table.parquet"):
+        with pytest.raises(InputError, match=r"row 2: .* is empty"):
+            rows_of(source)
+
+
+def test_a_pipe_is_read_once():
+    reading, writing = os.pipe()
+    os.write(writing, CLEAN.encode())
+    os.close(writing)
+    assert rows_of(f"/dev/fd/{reading}") == ROWS
+    os.close(reading)
+
+
+def test_a_path_is_no_pattern(saved):
+    saved(CLEAN.replace("0.5", "9"), "a1.csv")
+    assert rows_of(saved(CLEAN, "a[1].csv")) == ROWS
+
+
+def test_without_a_header_columns_are_numbered(saved):
+    columns = open_table(saved("a.jpg,640\nb.jpg,\n"), has_header=False).read(["1"], ["2"], may_be_empty=["2"])
+    assert pickle.loads(pickle.dumps(columns)).coded["1"].tolist() == ["a.jpg", "b.jpg"]
+    np.testing.assert_array_equal(columns.numbers["2"], [640, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("id,score\n1,2\n", "no column 'label'. Its columns: 'id', 'score'"),
+        ("id,label,score,score\n1,a,2,3\n", "2 columns called 'score'"),
+        ("Title\n\n" + CLEAN + "\n4,,0.1\n", "line 8: 'label' is empty"),
+        (CLEAN + "4,a,nan\n", "line 5: 'score' is empty or NaN"),
+        (CLEAN + "4,a,inf\n", "line 5: 'score' is inf"),
+        (CLEAN + "4,a\n", "line 5: 'score' is empty"),
+        (CLEAN + "4,a,high\n", "line 5: 'score' is 'high'"),
+        (CLEAN + "4,a,0,5\n", "line 5: 4 cells under a header of 3"),
+        (CLEAN + '4,a,"0,5"\n', "line 5: .*\n.*one decimal mark"),
+        (CLEAN + '4,"a,0.5\n5,b,0.1\n', "line 5: a quoted cell"),
+        ('id,label,score\n1,a,"1,250"\n2,b,900\n', "decimals or thousands"),
+        (b"PK\x03\x04...", "workbook"),
+        (b"PAR1...", "cannot be read as Parquet"),
+    ],
+)
+def test_a_refusal_names_the_line_and_the_cause(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        rows_of(saved(content))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rows_and_their_lines_survive_any_cut_into_windows(saved, monkeypatch, seed):
+    monkeypatch.setattr(delimited, "WINDOW_BYTES", 200)
+    random = np.random.default_rng(seed)
+    words = random.choice(["a", "b,c", 'say "x"', "two\nlines", "次品"], 300, p=[0.8, 0.08, 0.04, 0.04, 0.04])
+    rows = [(str(row), str(word), random.normal()) for row, word in enumerate(words)]
+    text, lines = io.StringIO(), []
+    writer = csv.writer(text, quoting=seed % 2)
+    writer.writerow(["id", "label", "score"])
+    for row in rows:
+        text.write("\r\n" * (random.random() < 0.03))
+        lines.append(text.getvalue().count("\n") + 1)
+        writer.writerow(row)
+    path = saved(text.getvalue())
+    assert rows_of(path) == rows
+    assert open_table(path).read(["id"]).origin.row_number.tolist() == lines
