@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Protocol, Self, TypeVar
+from typing import ClassVar, Literal, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -125,6 +125,7 @@ class Detections(Annotations):
     ROW_COLUMNS = (*Annotations.ROW_COLUMNS, "score")
 
     score: Floats
+    score_column: Literal["first", "last"] | None = None  # beside the box, where only its place tells the score
 
 
 Rows = TypeVar("Rows", bound=Annotations)
