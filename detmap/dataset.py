@@ -122,9 +122,10 @@ class GroundTruth(Annotations):
 class Detections(Annotations):
     """A model's output, in the order it was written. Its images and classes are its own until aligned."""
 
-    ROW_COLUMNS = (*Annotations.ROW_COLUMNS, "score")
+    ROW_COLUMNS = (*Annotations.ROW_COLUMNS, "score", "area")
 
     score: Floats
+    area: Floats | None = None  # as a program states it, never read from a file; NaN or None stands for the shape's own
     score_column: Literal["first", "last"] | None = None  # beside the box, where only its place tells the score
 
 

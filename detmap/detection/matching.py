@@ -93,7 +93,10 @@ class _Matcher:
         return _Grouped(*group_rows(side.image, len(side.images), among), label)
 
     def _classify_sizes(self, rows: slice) -> None:
-        classify_sizes(self._geometry.detection_areas(rows), self._edges, self._outcome[rows])
+        areas, stated = self._geometry.detection_areas(rows), self._detections.area
+        if stated is not None:
+            areas = np.where(np.isnan(stated[rows]), areas, stated[rows])
+        classify_sizes(areas, self._edges, self._outcome[rows])
 
     def _match_block(self, images: slice) -> _Block:
         found, objects, protocol = self._found, self._objects, self._protocol
