@@ -36,8 +36,9 @@ def load_protocol(protocol: ProtocolLike, **changes: Any) -> Protocol:
     variant = settings.get(iou_type, {}) if isinstance(iou_type, str) else {}
     settings = {setting: value for setting, value in settings.items() if setting not in get_args(IouType)}
     settings |= {**variant, **changes}
-    if isinstance(settings.get("max_detections"), float) and settings["max_detections"] == math.inf:
-        settings["max_detections"] = None  # TOML has no null
+    for cap in ("max_detections", "max_per_class"):
+        if isinstance(settings.get(cap), float) and settings[cap] == math.inf:
+            settings[cap] = None  # TOML has no null
     built: Protocol = _build(Protocol, settings, f"protocol {settings['name']}")
     return built
 

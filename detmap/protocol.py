@@ -23,10 +23,11 @@ class SummaryRow:
     """One figure of a result. By default, AP over all thresholds, in the first area range, at the protocol's cap."""
 
     name: str  # `{cap}` stands for the cap
-    measure: Literal["precision", "recall"] = "precision"
+    measure: Literal["precision", "recall", "precision-at-best-f1", "recall-at-best-f1"] = "precision"
     iou: float | None = None
     area: str | None = None
     cap: int | None = None
+    frequency: Literal["r", "c", "f"] | None = None  # only the classes that LVIS calls rare, common or frequent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +37,7 @@ class Protocol:
     name: str
     iou_type: IouType = "bbox"
     sigmas: tuple[float, ...] | None = None
-    box_arithmetic: Literal["sizes", "corners"] = "sizes"
+    box_arithmetic: Literal["sizes", "corners", "float32"] = "sizes"
     extra_pixel: bool = False
     iou_thresholds: tuple[float, ...] = (0.5,)
     threshold_test: Literal[">=", ">"] = ">="
@@ -47,9 +48,16 @@ class Protocol:
     ignore: tuple[Literal["crowd", "difficult"], ...] = ("crowd",)
     ignored_overlap: Literal["iou", "ioa"] = "ioa"
     ignored_is_reusable: bool = True
+    crowd: Literal["object", "group", "dropped"] = "object"
+    drop_repeats: bool = False
+    drop_empty: tuple[Literal["objects", "detections"], ...] = ()
+    verified_only: bool = False
+    excuse_not_exhaustive: bool = False
     max_detections: int | None = None
+    cap_per: Literal["image-and-class", "image"] = "image-and-class"
+    max_per_class: int | None = None
     areas: Mapping[str, tuple[float, float]] = field(default_factory=lambda: {"all": (-math.inf, math.inf)})
-    integration: Literal["grid-mean", "grid-sum", "all-point"] = "all-point"
+    integration: Literal["grid-mean", "grid-sum", "all-point", "trapezoid", "trapezoid-to-one"] = "all-point"
     recall_points: int | tuple[float, ...] = 101
     precision_epsilon: float = 0.0
     summary: tuple[SummaryRow, ...] = (SummaryRow("mAP"),)
@@ -61,6 +69,8 @@ class Protocol:
         )
         self._require(is_sound, "iou_thresholds", f"up to {MOST_THRESHOLDS:,} different fractions, such as 0.5")
         self._require(0 < self.cap <= NO_CAP, "max_detections", "a whole number from 1 up")
+        is_sound = self.max_per_class is None or 0 < self.max_per_class <= NO_CAP
+        self._require(is_sound, "max_per_class", "a whole number from 1 up")
         is_sound = 0 < len(self.areas) <= MOST_AREAS and all(low <= high for low, high in self.areas.values())
         self._require(is_sound, "areas", f"up to {MOST_AREAS} ranges, each [lowest, highest]")
         self._require(
@@ -93,8 +103,22 @@ class Protocol:
         """`max_detections` as a number, even where there is no cap."""
         return NO_CAP if self.max_detections is None else self.max_detections
 
+    @property
+    def crowd_role(self) -> str:
+        """`crowd` says what a crowd is only where `ignore` does not name it."""
+        return "ignored" if "crowd" in self.ignore else self.crowd
+
+    @property
+    def leaves_detections_out(self) -> bool:
+        return self.verified_only or "detections" in self.drop_empty
+
     def passing_overlaps(self) -> Floats:
         """The least overlap that passes each threshold."""
+        if self.box_arithmetic == "float32":  # halfway to the next float32, where rounding decides
+            rounded = np.array(self.iou_thresholds, np.float32)
+            beside = np.nextafter(rounded, np.float32(2 if self.threshold_test == ">" else -1))
+            halfway: Floats = (rounded.astype(np.float64) + beside) / 2
+            return halfway
         # A box against itself can fall just short of 1, which pycocotools allows for.
         thresholds = np.minimum(self.iou_thresholds, 1 - 1e-10)
         return np.nextafter(thresholds, 2) if self.threshold_test == ">" else thresholds

@@ -30,7 +30,10 @@ class Assignment(NamedTuple):
 @cython.final
 @cython.cclass
 class Assigner:
-    """Serves one block. `counts[object, area]` says whether an object counts in an area range."""
+    """Serves one block. `counts[object, area]` says whether an object counts in an area range.
+
+    A group is for detections that found nothing else: the first takes it, and it absorbs the others.
+    """
 
     pair_detection: Indices
     pair_object: Indices
@@ -38,6 +41,8 @@ class Assigner:
     counts: ByteTable
     is_reusable: Bytes
     prefers_last: cython.bint
+    is_group: Bytes
+    has_groups: cython.bint
 
     thresholds: Floats
     passes: IndicesOut  # per pair, the thresholds of the word at hand that it reaches
@@ -48,9 +53,12 @@ class Assigner:
     slot: cython.Py_ssize_t  # the detection at hand, among those with pairs
     word: cython.int
 
-    def __init__(self, pairs: Pairs, counts: ByteTable, is_reusable: Bytes, prefers_last: bool) -> None:
+    def __init__(
+        self, pairs: Pairs, counts: ByteTable, is_reusable: Bytes, prefers_last: bool, is_group: Bytes = b""
+    ) -> None:
         self.pair_detection, self.pair_object, self.overlap = pairs
         self.counts, self.is_reusable, self.prefers_last = counts, is_reusable, prefers_last
+        self.is_group, self.has_groups = is_group, np.any(is_group)
 
     def assign(self, thresholds: Floats, takes_free: cython.bint, keeps_pairs: bool) -> Assignment:
         """With `takes_free`, a detection whose best object is taken may settle for another."""
@@ -74,20 +82,36 @@ class Assigner:
                         self._take_free(starts[slot], starts[slot + 1])
                     else:
                         self._take_best(starts[slot], starts[slot + 1])
+                    if self.has_groups:
+                        self._join_group(starts[slot], starts[slot + 1])
         return Assignment(detection[np.asarray(starts)[:slots]], hits, absorbed, pair)
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _compare_with_thresholds(self) -> cython.void:
-        first: cython.int = self.word * BITS
-        pair: cython.Py_ssize_t
-        bit: cython.int
+        pair: cython.int
         for pair in range(self.overlap.shape[0]):
-            passes: cython.int = 0
-            for bit in range(min(BITS, self.thresholds.shape[0] - first)):
-                passes |= (self.overlap[pair] >= self.thresholds[first + bit]) << bit
-            self.passes[pair] = passes
+            self.passes[pair] = 0 if self._is_group(pair) else self._thresholds_reached(pair)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _thresholds_reached(self, pair: cython.int) -> cython.int:
+        first: cython.int = self.word * BITS
+        reached: cython.int = 0
+        bit: cython.int
+        for bit in range(min(BITS, self.thresholds.shape[0] - first)):
+            reached |= (self.overlap[pair] >= self.thresholds[first + bit]) << bit
+        return reached
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _is_group(self, pair: cython.int) -> cython.bint:
+        return self.has_groups and self.is_group[self.pair_object[pair]] != 0
 
     @cython.cfunc
     @cython.inline
@@ -118,14 +142,39 @@ class Assigner:
     @cython.nogil
     @cython.exceptval(check=False)
     def _take_best(self, first: cython.int, stop: cython.int) -> cython.void:
-        best: cython.int = first
-        pair: cython.int
-        for pair in range(first + 1, stop):
-            if self._overlaps_more(pair, best):
-                best = pair
+        best: cython.int = self._best(first, stop, False)
+        area: cython.int
+        if best != NONE:
+            for area in range(self.counts.shape[1]):
+                self._take(best, area, self._available(best, area))
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _join_group(self, first: cython.int, stop: cython.int) -> cython.void:
+        best: cython.int = self._best(first, stop, True)
+        if best == NONE:
+            return
         area: cython.int
         for area in range(self.counts.shape[1]):
-            self._take(best, area, self._available(best, area))
+            settled: cython.int = self.hits[self.slot, area, self.word] | self.absorbed[self.slot, area, self.word]
+            inside: cython.int = self._thresholds_reached(best) & ~settled
+            late: cython.int = inside & self.taken[self.pair_object[best], area, self.word]
+            self._take(best, area, inside)
+            self.hits[self.slot, area, self.word] &= ~late
+            self.absorbed[self.slot, area, self.word] |= late
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _best(self, first: cython.int, stop: cython.int, among_groups: cython.bint) -> cython.int:
+        best: cython.int = NONE
+        pair: cython.int
+        for pair in range(first, stop):
+            if self._is_group(pair) == among_groups and (best == NONE or self._overlaps_more(pair, best)):
+                best = pair
+        return best
 
     @cython.cfunc
     @cython.inline

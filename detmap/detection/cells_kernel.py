@@ -22,8 +22,9 @@ def find_candidates(
     class_count: int,
     cap: cython.int,
     rank: IndicesOut,
+    ranks_whole_image: cython.bint = False,
 ) -> Candidates:
-    """Write each detection's rank in its cell, and list those within the cap whose cell has objects.
+    """Write each detection's rank in its cell or image, and list those within the cap whose cell has objects.
 
     The `starts` cut `detections` and `objects` into this block's images. Within an image, detections
     are in order of score and objects in order of class.
@@ -45,9 +46,10 @@ def find_candidates(
             for at in range(detection_starts[image], detection_starts[image + 1]):
                 row: cython.int = detections[at]
                 label = detection_label[row]
-                rank[row] = cells[label, SEEN]
+                place: cython.int = at - detection_starts[image] if ranks_whole_image else cells[label, SEEN]
+                rank[row] = place
                 found[0, count], found[1, count], found[2, count] = row, cells[label, FIRST], cells[label, STOP]
-                count += (cells[label, STOP] != 0) & (cells[label, SEEN] < cap)
+                count += (cells[label, STOP] != 0) & (place < cap)
                 cells[label, SEEN] += 1
             for at in range(object_starts[image], object_starts[image + 1]):
                 cells[object_label[objects[at]], STOP] = 0
@@ -55,6 +57,35 @@ def find_candidates(
                 cells[detection_label[detections[at]], SEEN] = 0
     row_of, first, stop = columns[:, :count]
     return Candidates(row_of, first, stop, np.asarray(objects)[object_starts[0] : object_starts[images]])
+
+
+def raise_outcomes(
+    detections: Indices,
+    detection_starts: Indices,
+    detection_label: Indices,
+    mark_starts: Indices,
+    mark_label: Indices,
+    mark_bits: Indices,
+    class_count: int,
+    verdicts: Indices,
+    outcome: IndicesOut,
+) -> None:
+    """Raise each detection's outcome to `verdicts[bits]`, where `bits` unites the marks of its cell.
+
+    The `starts` cut `detections` and the marks into this block's images.
+    """
+    bits: IndicesOut = np.zeros(class_count, np.int32)  # of the image at hand
+    image: cython.Py_ssize_t
+    at: cython.int
+    with cython.nogil:
+        for image in range(detection_starts.shape[0] - 1):
+            for at in range(mark_starts[image], mark_starts[image + 1]):
+                bits[mark_label[at]] |= mark_bits[at]
+            for at in range(detection_starts[image], detection_starts[image + 1]):
+                row: cython.int = detections[at]
+                outcome[row] = max(outcome[row], verdicts[bits[detection_label[row]]])
+            for at in range(mark_starts[image], mark_starts[image + 1]):
+                bits[mark_label[at]] = 0
 
 
 def classify_sizes(areas: Floats, edges: Floats, size_class: IndicesOut) -> None:

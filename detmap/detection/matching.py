@@ -1,7 +1,6 @@
 """Match detections to objects, in blocks of whole images that threads share out."""
 
 from collections.abc import Callable
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +11,11 @@ from detmap.catalog import Catalog
 from detmap.dataset import Annotations, Detections, GroundTruth
 from detmap.detection.assign_kernel import WORD_BITS, Assigner
 from detmap.detection.cells_kernel import classify_sizes, find_candidates
+from detmap.detection.federated import Federation
 from detmap.detection.matches import Matches, Partners
+from detmap.detection.roles import dropped_objects, group_objects, object_areas, special_objects
 from detmap.geometry.choose import choose_geometry
-from detmap.geometry.pairs import Geometry
+from detmap.geometry.pairs import Candidates
 from detmap.protocol import Protocol
 from detmap.ranking.order_kernel import group_rows, sort_groups_by_score
 
@@ -23,17 +24,9 @@ ONE_CLASS = Catalog([0], ["all classes"])
 
 def match(truth: GroundTruth, detections: Detections, protocol: Protocol, *, keep_partners: bool = False) -> Matches:
     """Match two aligned sides. With `keep_partners`, also record which object each detection took."""
-    is_special = special_objects(truth, protocol)
-    geometry = choose_geometry(truth, detections, is_special & (protocol.ignored_overlap == "ioa"), protocol)
-    matcher = _Matcher(truth, detections, protocol, geometry, is_special, keep_partners)
+    matcher = _Matcher(truth, detections, protocol, keep_partners)
     with progress.task("matching", len(truth.images), " images") as advance:
         return matcher.run(advance)
-
-
-def special_objects(truth: GroundTruth, protocol: Protocol) -> Flags:
-    """The objects that the protocol ignores whatever their size."""
-    marked = {"crowd": truth.is_crowd, "difficult": truth.is_difficult}
-    return reduce(np.logical_or, (marked[kind] for kind in protocol.ignore), np.zeros(len(truth), bool))
 
 
 class _Grouped(NamedTuple):
@@ -53,23 +46,25 @@ class _Block(NamedTuple):
 
 
 class _Matcher:
-    def __init__(
-        self,
-        truth: GroundTruth,
-        detections: Detections,
-        protocol: Protocol,
-        geometry: Geometry,
-        is_special: Flags,
-        keep_partners: bool,
-    ) -> None:
-        self._truth, self._detections, self._protocol, self._geometry = truth, detections, protocol, geometry
+    def __init__(self, truth: GroundTruth, detections: Detections, protocol: Protocol, keep_partners: bool) -> None:
+        self._truth, self._detections, self._protocol = truth, detections, protocol
         self._keep_partners = keep_partners
         self._classes = ONE_CLASS if protocol.class_agnostic else truth.classes
         self._thresholds = protocol.passing_overlaps()
         self._edges, self._shared_ignored = _size_classes(protocol)
         self._rank, self._outcome = np.empty((2, len(detections)), np.int32)
-        self._counts = _inside(truth.areas(), protocol) & ~is_special[:, None]
+        self._left_out = len(self._shared_ignored) - 1
+
+        is_special, self._is_group = special_objects(truth, protocol), group_objects(truth, protocol)
+        is_region = self._is_group | is_special & (protocol.ignored_overlap == "ioa")
+        self._geometry = choose_geometry(truth, detections, is_region, protocol)
         self._is_reusable = is_special & protocol.ignored_is_reusable
+        self._is_kept = ~np.any([np.zeros(len(truth), bool), *dropped_objects(truth, protocol).values()], axis=0)
+        self._counts = _inside(object_areas(truth, protocol), protocol) & (self._is_kept & ~is_special)[:, None]
+        self._federation = None
+        if protocol.verified_only or (protocol.excuse_not_exhaustive and truth.image_labels):
+            kept = np.flatnonzero(self._is_kept).astype(np.int32)
+            self._federation = Federation(truth, kept, protocol, self._left_out - 1, self._left_out)
 
     def run(self, advance: Callable[[int], None]) -> Matches:
         # Without classes, pycocotools still lines detections up class by class, which decides between equal scores.
@@ -89,6 +84,8 @@ class _Matcher:
 
     def _group(self, side: Annotations, by_class: bool) -> _Grouped:
         among = group_rows(side.label, len(side.classes))[0] if by_class and len(side.classes) > 1 else None
+        if side is self._truth and not self._is_kept.all():
+            among = np.flatnonzero(self._is_kept).astype(np.int32) if among is None else among[self._is_kept[among]]
         label = np.zeros(len(side), np.int32) if self._protocol.class_agnostic else side.label
         return _Grouped(*group_rows(side.image, len(side.images), among), label)
 
@@ -97,8 +94,10 @@ class _Matcher:
         if stated is not None:
             areas = np.where(np.isnan(stated[rows]), areas, stated[rows])
         classify_sizes(areas, self._edges, self._outcome[rows])
+        if "detections" in self._protocol.drop_empty:
+            self._outcome[rows][areas <= 0] = self._left_out
 
-    def _match_block(self, images: slice) -> _Block:
+    def _find_candidates(self, images: slice) -> Candidates:
         found, objects, protocol = self._found, self._objects, self._protocol
         fences = slice(images.start, images.stop + 1)
         sort_groups_by_score(found.rows, found.starts[fences], self._detections.score)
@@ -108,11 +107,22 @@ class _Matcher:
             len(self._classes),
             protocol.cap,
             self._rank,
+            protocol.cap_per == "image",
         )
+        if self._federation:
+            self._federation.judge(fences, found.rows, found.starts, self._detections.label, self._outcome)
+        if not protocol.leaves_detections_out:
+            return candidates
+        is_judged = self._outcome.take(candidates.detections) != self._left_out
+        return Candidates._make([*(column[is_judged] for column in candidates[:3]), candidates.objects])
+
+    def _match_block(self, images: slice) -> _Block:
+        candidates, protocol = self._find_candidates(images), self._protocol
         pairs = self._geometry.pairs(candidates, float(self._thresholds.min()))
         counts = self._counts.take(candidates.objects, axis=0).view(np.uint8)
         is_reusable = self._is_reusable.take(candidates.objects).view(np.uint8)
-        assigner = Assigner(pairs, counts, is_reusable, protocol.equal_overlap == "last")
+        is_group = self._is_group.take(candidates.objects).view(np.uint8)
+        assigner = Assigner(pairs, counts, is_reusable, protocol.equal_overlap == "last", is_group)
         matched, hits, absorbed, pair = assigner.assign(
             self._thresholds, protocol.matching == "free", self._keep_partners
         )
@@ -126,7 +136,7 @@ class _Matcher:
         return _Block(images.stop - images.start, matched, hits, ignored, partners)
 
     def _join(self, blocks: list[_Block]) -> Matches:
-        shared = self._shared_ignored
+        shared, labels = self._shared_ignored, self._truth.image_labels
         first = len(shared)
         for block in blocks:
             self._outcome[block.detections] = np.arange(first, first := first + len(block.detections), dtype=np.int32)
@@ -148,6 +158,7 @@ class _Matcher:
             object_label=self._objects.label,
             object_counts=self._counts,
             has_sizes=not self._truth.boxes.is_normalized,
+            class_frequency=labels.frequency if labels and not self._protocol.class_agnostic else {},
         )
 
     def _join_partners(self, blocks: list[_Block]) -> Partners:
@@ -164,9 +175,12 @@ def _inside(areas: Floats, protocol: Protocol) -> Flags:
 
 
 def _size_classes(protocol: Protocol) -> tuple[Floats, Bits]:
-    """The ends of the area ranges, and for each class of `classify_sizes` the ranges that it lies outside of."""
+    """The ends of the area ranges, and for each class of `classify_sizes` the ranges that it lies outside of.
+
+    Two more classes lie outside of all: detections that are excused unless they match, and those left out.
+    """
     edges = np.array(sorted({end for ends in protocol.areas.values() for end in ends if np.isfinite(end)}), np.float64)
-    examples = np.append(np.column_stack([np.nextafter(edges, -np.inf), edges]), np.finfo(np.float64).max)
+    examples = np.append(np.c_[np.nextafter(edges, -np.inf), edges], [np.finfo(np.float64).max, np.nan, np.nan])
     words = -(-len(protocol.iou_thresholds) // WORD_BITS)
     ignored = np.where(_inside(examples, protocol), 0, 0xFFFF).astype(np.uint16)
     return edges, np.repeat(ignored[:, :, None], words, axis=2)

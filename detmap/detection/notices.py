@@ -7,8 +7,11 @@ import numpy as np
 from detmap.dataset import Detections, GroundTruth
 from detmap.detection.accumulate import Ranking
 from detmap.detection.matches import Matches
+from detmap.detection.roles import dropped_objects
 from detmap.errors import counted, some
 from detmap.protocol import Protocol
+
+_DROPPED = {"crowd": ("crowd", ""), "empty": ("object", " without area"), "repeat": ("repeated label", "")}
 
 
 def input_notices(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Iterator[str]:
@@ -17,22 +20,44 @@ def input_notices(truth: GroundTruth, detections: Detections, protocol: Protocol
     yield from detections.notices
     if not len(detections):
         yield "There are no detections, so every object is missed."
+    yield from _flag_notices(truth, protocol)
+    for reason, is_dropped in dropped_objects(truth, protocol).items():
+        if count := int(np.count_nonzero(is_dropped)):
+            noun, which = _DROPPED[reason]
+            first = truth.place(int(is_dropped.argmax()))
+            yield f"Protocol {protocol.name} drops {counted(count, noun)}{which}. The first: {first}."
+    if protocol.iou_type != "bbox" and protocol.box_arithmetic == "float32":
+        yield "Ultralytics has its own overlap for shapes other than upright boxes, so its figures will differ."
+
+
+def _flag_notices(truth: GroundTruth, protocol: Protocol) -> Iterator[str]:
     crowds, difficult = np.count_nonzero(truth.is_crowd), np.count_nonzero(truth.is_difficult & ~truth.is_crowd)
     if difficult and "difficult" not in protocol.ignore:
         yield f"Under {protocol.name} a difficult box is an ordinary object; the ground truth has {difficult:,}."
-    if crowds and ("crowd" not in protocol.ignore or "difficult" in protocol.ignore):
+    if crowds and (protocol.crowd_role == "object" or {"crowd", "difficult"} <= set(protocol.ignore)):
         role = "a difficult box" if "crowd" in protocol.ignore else "an ordinary object"
         yield f"Under {protocol.name} a crowd is {role}; the ground truth has {crowds:,}."
+    if truth.image_labels and not protocol.verified_only:
+        yield f"Protocol {protocol.name} does not use the image labels: a class without boxes counts as absent."
 
 
 def cap_notices(ranking: Ranking) -> Iterator[str]:
+    """The detections that the protocol does not judge."""
     matches, protocol = ranking.matches, ranking.matches.protocol
     if dropped := np.count_nonzero(matches.rank >= protocol.cap):
-        cell = "image" if protocol.class_agnostic else "image and class"
+        cell = "image" if protocol.class_agnostic else protocol.cap_per.replace("-", " ")
         yield (
             f"The cap of {protocol.cap:,} per {cell} dropped {counted(int(dropped), 'detection')}. "
             f"--max-dets {matches.rank.max() + 1} would keep them all."
         )
+    if ranking.uncut and (most := protocol.max_per_class):
+        dropped = np.maximum(np.diff(ranking.uncut.class_starts) - most, 0).sum()
+        if dropped:
+            yield f"The cap of {most:,} per class dropped {counted(int(dropped), 'detection')}."
+    if protocol.leaves_detections_out and (dropped := np.count_nonzero(matches.outcome == matches.left_out)):
+        reasons = ["of a class not verified in their image"] * protocol.verified_only
+        reasons += ["without area"] * ("detections" in protocol.drop_empty)
+        yield f"Protocol {protocol.name} leaves out detections {' or '.join(reasons)}: here {dropped:,}."
 
 
 def undefined_notices(matches: Matches, reasons: Mapping[str, str]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from detmap import layout
 from detmap.detection.matches import Matches
+from detmap.detection.summary import FREQUENCIES
 from detmap.errors import counted
 from detmap.protocol import Protocol, SummaryRow
 
@@ -36,11 +37,16 @@ def _summary(protocol: Protocol, metrics: Mapping[str, float | None]) -> str:
 
 def _conditions(row: SummaryRow, protocol: Protocol) -> str:
     thresholds = protocol.iou_thresholds if row.iou is None else (row.iou,)
+    thresholds = thresholds[:1] if row.measure.endswith("best-f1") else thresholds
     is_range = len(thresholds) > 3 and len({round(high - low, 9) for low, high in pairwise(thresholds)}) == 1
     shown = f"{thresholds[0]:g} to {thresholds[-1]:g}" if is_range else ", ".join(f"{t:g}" for t in thresholds)
     conditions = [f"{'OKS' if protocol.iou_type == 'keypoints' else 'IoU'} {shown}"]
     if row.area:
         conditions.append(f"{row.area} objects")
+    if row.frequency:
+        conditions.append(f"{FREQUENCIES[row.frequency]} classes")
+    if row.measure.endswith("best-f1"):
+        conditions.append("at the score of the best mean F1")
     if row.cap:
         conditions.append(f"top {row.cap}")
     return ", ".join(conditions)

@@ -41,6 +41,8 @@ class Tally:
 
     plain_is_false: IndicesOut  # per shared outcome, and 0 for all others
     found: CountTableOut  # per event, its position and the plain false positives before it
+    plain_false_positives: cython.longlong  # of the whole class at hand
+    false_positives: cython.longlong  # of the whole curve at hand
     event_memory: BytesOut
     events: cython.pointer[Event]
     step_columns: FloatTableOut
@@ -74,14 +76,15 @@ class Tally:
         recall_points: Floats,
         epsilon: float,
         recall: FloatTableOut,
+        final_precision: FloatTableOut,
         area: FloatTableOut,
         precision: FloatCubeOut,
         position: IndexCubeOut,
     ) -> None:
-        """Fill one column per class of `recall`, and of each other output that has rows. Rows are thresholds.
+        """Fill one column per class of `recall` and `final_precision`, and of each other output that has rows.
 
-        `area` gets the area under the envelope, `precision` the envelope at each recall point, and `position`
-        the hit that reaches that point, or -1.
+        Rows are thresholds. `area` gets the area under the envelope, `precision` the envelope at each recall point,
+        and `position` the hit that reaches that point, or -1.
         """
         self._allocate(int(np.subtract(stops, starts).max(initial=0)), recall_points)
         self.curve.epsilon = epsilon
@@ -98,7 +101,9 @@ class Tally:
                 for threshold in range(recall.shape[0]):
                     if threshold % BITS == 0:
                         count = self._load_events(found, threshold // BITS)
-                    recall[threshold, column] = self._walk(count, threshold % BITS) / positives[column]
+                    hits: cython.double = self._walk(count, threshold % BITS)
+                    recall[threshold, column] = hits / positives[column]
+                    final_precision[threshold, column] = hits / max(hits + self.false_positives, 1.0)
                     if area.shape[0]:
                         room: cython.p_double = cython.address(self.step_columns[2, 0])
                         area[threshold, column] = area_under(cython.address(self.curve), True, room)
@@ -132,6 +137,7 @@ class Tally:
             plain_false_positives += weight * self.plain_is_false[outcome]
             self.found[count, 0], self.found[count, 1] = position, plain_false_positives
             count += (outcome == shared) & (weight != 0)
+        self.plain_false_positives = plain_false_positives
         return count
 
     @cython.cfunc
@@ -174,7 +180,7 @@ class Tally:
             self.curve.false_positives[step] = false_positives + event.plain_false_positives
             self.step_position[step] = event.position
             step += is_hit
-        self.curve.count = step
+        self.curve.count, self.false_positives = step, false_positives + self.plain_false_positives
         self.step_position[step] = -1
         return true_positives
 

@@ -10,6 +10,7 @@ from detmap.geometry.pairs import Candidates, Pairs
 from detmap.protocol import Protocol
 
 MOST_PAIRS = 1 << 27
+UNION_EPSILON = 1e-7  # square pixels that float32 arithmetic adds to a union, as Ultralytics does
 
 
 class BoxGeometry:
@@ -32,6 +33,8 @@ class BoxGeometry:
             self._is_region.view(np.uint8),
             self._protocol.box_arithmetic == "sizes",
             self._protocol.extra_pixel,
+            self._protocol.box_arithmetic == "float32",
+            0 if self._objects.is_normalized else UNION_EPSILON,
         )
         pairs = finder.find(candidates, lowest, MOST_PAIRS)
         if pairs is None:

@@ -30,6 +30,8 @@ class BoxPairFinder:
     is_region: Bytes
     from_sizes: cython.bint
     extra: cython.double
+    in_float32: cython.bint
+    union_epsilon: cython.float  # only in float32
 
     detections: Indices
     first: Indices
@@ -58,10 +60,13 @@ class BoxPairFinder:
         is_region: Bytes,
         from_sizes: bool,
         extra_pixel: bool,
+        in_float32: bool,
+        union_epsilon: float,
     ) -> None:
         self.object_boxes, self.object_layout = object_boxes, object_layout
         self.detection_boxes, self.detection_layout = detection_boxes, detection_layout
         self.is_region, self.from_sizes, self.extra = is_region, from_sizes, extra_pixel
+        self.in_float32, self.union_epsilon = in_float32, union_epsilon
 
     def find(self, candidates: Candidates, lowest: float, most_pairs: int) -> Pairs | None:
         """The pairs, or None if there are more than `most_pairs`."""
@@ -139,7 +144,7 @@ class BoxPairFinder:
             target = _first_within_reach(target, count, box.left, self.extra)
         pair: cython.Py_ssize_t = self.count
         while target < end and not (is_swept and (box.right - target.extent.left) + self.extra <= 0):
-            overlap: cython.double = _overlap(box, target, self.extra)
+            overlap: cython.double = self._overlap(box, target)
             self.pair_detection[pair], self.pair_object[pair] = detection, target.position
             self.pair_overlap[pair] = overlap
             pair += overlap >= self.lowest
@@ -168,26 +173,40 @@ class BoxPairFinder:
             x: cython.int = layout == Layout.YXYX
             extent = Extent(box[x], box[1 - x], box[2 + x], box[3 - x], 0)
             width, height = extent.right - extent.left, extent.bottom - extent.top
-        if self.from_sizes:
+        if self.in_float32:
+            extent = Extent(_single(extent.left), _single(extent.top), _single(extent.right), _single(extent.bottom), 0)
+            width, height = _single(extent.right - extent.left), _single(extent.bottom - extent.top)
+        elif self.from_sizes:
             extent.right, extent.bottom = extent.left + width, extent.top + height
         else:
             width, height = extent.right - extent.left, extent.bottom - extent.top
         extent.area = (width + self.extra) * (height + self.extra)
         return extent
 
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _overlap(self, box: Extent, target: cython.pointer[Target]) -> cython.double:
+        other: Extent = target.extent
+        width: cython.double = (min(box.right, other.right) - max(box.left, other.left)) + self.extra
+        height: cython.double = (min(box.bottom, other.bottom) - max(box.top, other.top)) + self.extra
+        if min(width, height) <= 0:
+            return 0
+        if self.in_float32:
+            part: cython.float = _single(width) * _single(height)
+            whole: cython.float = _single(box.area)
+            return part / ((whole if target.is_region else (whole + _single(other.area)) - part) + self.union_epsilon)
+        shared: cython.double = width * height
+        return shared / (box.area if target.is_region else (box.area + other.area) - shared)
+
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _overlap(box: Extent, target: cython.pointer[Target], extra: cython.double) -> cython.double:
-    other: Extent = target.extent
-    width: cython.double = (min(box.right, other.right) - max(box.left, other.left)) + extra
-    height: cython.double = (min(box.bottom, other.bottom) - max(box.top, other.top)) + extra
-    if min(width, height) <= 0:
-        return 0
-    shared: cython.double = width * height
-    return shared / (box.area if target.is_region else (box.area + other.area) - shared)
+def _single(value: cython.double) -> cython.float:
+    return cython.cast(cython.float, value)
 
 
 @cython.cfunc

@@ -1,0 +1,61 @@
+"""The overlap of rotated boxes: exact, as polygons."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from detmap.arrays import Flags, Floats
+from detmap.dataset import Annotations, Detections, GroundTruth
+from detmap.errors import InputError
+from detmap.geometry.box import BoxGeometry
+from detmap.geometry.pairs import Candidates, Pairs
+from detmap.geometry.rotated_kernel import rotated_overlaps
+from detmap.protocol import Protocol
+from detmap.rotated_boxes import RotatedBoxes
+
+
+class RotatedGeometry:
+    """`is_region` marks the objects whose overlap is the share of the detection that lies inside them."""
+
+    def __init__(self, truth: GroundTruth, detections: Detections, is_region: Flags, protocol: Protocol) -> None:
+        self._objects, self._detections = in_box_units(truth, truth), in_box_units(detections, truth)
+        self._is_region = is_region.view(np.uint8)
+        continuous = replace(protocol, box_arithmetic="corners", extra_pixel=False)
+        self._extents = BoxGeometry(truth.boxes, detections.boxes, is_region, continuous)
+
+    def pairs(self, candidates: Candidates, lowest: float) -> Pairs:
+        near = self._extents.pairs(candidates, min(lowest, 1e-300))  # those whose upright boxes meet
+        objects = candidates.objects.take(near.object)
+        rotated_overlaps(
+            self._detections.corners,
+            near.detection,
+            self._objects.corners,
+            objects,
+            self._is_region,
+            lowest,
+            near.overlap,
+        )
+        is_enough = near.overlap >= lowest
+        return Pairs._make(column[is_enough] for column in near)
+
+    def detection_areas(self, rows: slice) -> Floats:
+        return self._detections[rows].areas()
+
+
+def rotated_boxes(side: Annotations) -> RotatedBoxes:
+    if isinstance(side.shapes, RotatedBoxes):
+        return side.shapes
+    if len(side):
+        raise InputError(
+            f"{side.origin.name} was not read as rotated boxes. Give DOTA files, or YOLO OBB rows or JSON records "
+            "with poly or rbox and --iou-type obb. To score upright boxes, pass --iou-type bbox."
+        )
+    return RotatedBoxes(np.empty((0, 8)))
+
+
+def in_box_units(side: Annotations, truth: GroundTruth) -> RotatedBoxes:
+    """A side's rotated boxes, in pixels if aligning has put its upright ones in pixels."""
+    boxes = rotated_boxes(side)
+    if boxes.is_normalized and not side.boxes.is_normalized and truth.image_sizes is not None:
+        return boxes.in_pixels(truth.image_sizes[side.image])
+    return boxes

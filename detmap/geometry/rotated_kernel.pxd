@@ -1,0 +1,5 @@
+cdef struct Point:
+    double x
+    double y
+
+ctypedef Point* Points
