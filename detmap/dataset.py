@@ -9,6 +9,7 @@ import numpy as np
 from detmap.arrays import Flags, Floats, Indices
 from detmap.boxes import Boxes
 from detmap.catalog import Catalog
+from detmap.image_labels import ImageLabels
 from detmap.ranking.order_kernel import gather
 
 
@@ -104,6 +105,7 @@ class GroundTruth(Annotations):
     is_crowd: Flags
     is_difficult: Flags
     image_sizes: Floats | None = None  # width and height per image; NaN where unknown
+    image_labels: ImageLabels | None = None  # of a federated data set
     default_protocol: str = "coco"
 
     def select_images(self, indices: Sequence[int]) -> Self:

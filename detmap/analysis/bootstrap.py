@@ -13,8 +13,8 @@ import numpy as np
 
 from detmap import parallel, progress
 from detmap.arrays import Flags, Floats, Indices
-from detmap.detection.accumulate import Detail, Ranking
-from detmap.detection.summary import mean_of
+from detmap.detection.accumulate import Ranking
+from detmap.detection.summary import terms_of
 from detmap.errors import InputError, quote
 from detmap.protocol import SummaryRow
 
@@ -66,17 +66,12 @@ class Bootstrap:
 
     def resample(self, ranking: Ranking, row: SummaryRow, among: Flags | None = None) -> Resampled:
         """A figure that `summarize` can give for this ranking, over the images in `among`: by default all."""
-        protocol, classes = ranking.matches.protocol, len(ranking.matches.classes)
-        detail: Detail = "precision" if row.measure == "precision" else "recall"
 
         def measure(weights: Indices) -> tuple[float | None, Floats]:
-            curves = ranking.curves(protocol.area_index(row.area), row.cap or protocol.cap, detail, weights)
-            values = curves.precision if detail == "precision" else curves.recall
-            if row.iou is not None:
-                values = values[protocol.iou_thresholds.index(row.iou), None]
-            per_class = np.full(classes, np.nan)
-            per_class[curves.classes] = values.mean(axis=tuple(range(values.ndim - 1)))
-            return mean_of(curves, row, protocol), per_class
+            terms = terms_of(ranking, row, weights)
+            per_class = np.full(len(ranking.matches.classes), np.nan)
+            per_class[terms.classes] = terms.per_class()
+            return terms.mean(), per_class
 
         among = np.ones(len(ranking.matches.images), bool) if among is None else among
         overall, per_class = zip(*self.run(measure, among), strict=True)

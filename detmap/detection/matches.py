@@ -1,12 +1,13 @@
 """`Matches`: all that is left to know of the boxes once they have been matched."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from detmap.arrays import Bits, Counts, Flags, Floats, Indices
-from detmap.catalog import Catalog
+from detmap.catalog import Catalog, Key
 from detmap.detection.assign_kernel import WORD_BITS
 from detmap.protocol import Protocol
 
@@ -37,7 +38,7 @@ class Matches:
     label: Indices
     score: Floats
     by_image: Indices  # the rows image by image, each in the order it was matched
-    rank: Indices  # by score within its image and class, from 0; at or past the cap it was never matched
+    rank: Indices  # by score among those that share its cap, from 0; at or past the cap it was never matched
     outcome: Indices
 
     hits: Bits
@@ -50,6 +51,12 @@ class Matches:
     object_counts: Flags  # by object and area range
 
     has_sizes: bool = True  # not for fractions of an unknown image, whose area ranges mean nothing
+    class_frequency: Mapping[Key, str] = field(default_factory=dict)  # LVIS's r, c or f, by class id
+
+    @property
+    def left_out(self) -> int:
+        """The outcome of the detections that the protocol does not judge at all: the last of the shared ones."""
+        return self.shared_outcomes - 1
 
     def is_hit(self, threshold: int, area: int = 0, rows: Indices | slice = _ALL) -> Flags:
         """Per detection, whether it is a true positive at the threshold and area range with these indices."""
@@ -59,6 +66,10 @@ class Matches:
         """Per detection, whether it is neither right nor wrong there, as are all those past the cap."""
         return _bit(self.ignored, self.outcome[rows], threshold, area) | (self.rank[rows] >= self.protocol.cap)
 
+    def verdicts(self, threshold: int, area: int = 0) -> tuple[Flags, Flags]:
+        """Per outcome, whether it is a true positive there, and whether it is ignored."""
+        return _bit(self.hits, _ALL, threshold, area), _bit(self.ignored, _ALL, threshold, area)
+
     def objects_per_class(self, area: int = 0, image_weights: Indices | None = None) -> Counts:
         """How many objects count, with each image taken `image_weights[image]` times."""
         counts = self.object_counts[:, area]
@@ -66,5 +77,5 @@ class Matches:
         return np.bincount(self.object_label, weights, len(self.classes)).astype(np.int64)
 
 
-def _bit(table: Bits, outcome: Indices, threshold: int, area: int) -> Flags:
+def _bit(table: Bits, outcome: Indices | slice, threshold: int, area: int) -> Flags:
     return (table[:, area, threshold // WORD_BITS][outcome] >> threshold % WORD_BITS & 1).astype(bool)

@@ -70,7 +70,7 @@ def test_verify_agrees(command, tmp_path, flags):
 
 
 def test_verify_catches_a_difference(command, files, monkeypatch):
-    monkeypatch.setattr("detmap.detection.summary.mean_of", lambda *_: 0.25)
+    monkeypatch.setattr("detmap.detection.summary.Terms.mean", lambda *_: 0.25)
     status, _, err = command("eval", *files, "--verify")
     assert status == 1
     assert "AR100 is 0.25, but pycocotools" in err
