@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from detmap.arrays import Bytes
+from detmap.arrays import Bytes, Floats, Indices
 from detmap.formats.scanner.fields import Coded, Field, Records
 from detmap.formats.scanner.vocabulary_kernel import Vocabulary
+from detmap.ragged import Ragged
 
 
 class GrowingColumns:
@@ -18,6 +19,7 @@ class GrowingColumns:
         self.rows = 0
         self._fields = fields
         self._vocabularies = {field.key: Vocabulary() for field in fields if not field.width}
+        self._heaps = {field.key: _Heap() for field in fields if field.width < 0}
         self._capacity = 0
         self._arrays = [self._empty(field) for field in fields]
 
@@ -31,22 +33,50 @@ class GrowingColumns:
                 larger[:start] = self._arrays[place][:start]
                 self._arrays[place] = larger
         for field, array, column in zip(self._fields, self._arrays, columns, strict=True):
-            if field.width:
+            if field.width > 0:
                 array[start : self.rows] = column
+            elif field.width < 0:
+                array[start : self.rows] = self._heaps[field.key].append(*column, rows_to_come)
             else:
                 self._vocabularies[field.key].add_spans(text, column, array[start : self.rows])
 
     def finish(self, as_json: bool) -> Records:
         """The columns, with each coded word read as JSON or else as UTF-8 text."""
-        numbers, coded = {}, {}
+        numbers, coded, lists = {}, {}, {}
         for field, array in zip(self._fields, self._arrays, strict=True):
-            if field.width:
+            if field.width > 0:
                 numbers[field.key] = array[: self.rows]
+            elif field.width < 0:
+                start, length = array[: self.rows].T
+                lists[field.key] = Ragged(self._heaps[field.key].values(), start.copy(), length.astype(np.int32))
             else:
                 words = self._vocabularies[field.key].words()
                 values = json.loads(b"[%b]" % b",".join(words)) if as_json else list(map(bytes.decode, words))
                 coded[field.key] = Coded(array[: self.rows], values)
-        return Records(self.rows, numbers, coded)
+        return Records(self.rows, numbers, coded, lists)
 
     def _empty(self, field: Field) -> Any:
+        if field.width < 0:
+            return np.empty((self._capacity, 2), np.int64)
         return np.empty((self._capacity, field.width)) if field.width else np.empty(self._capacity, np.int32)
+
+
+class _Heap:
+    """The numbers of a field that varies in length."""
+
+    def __init__(self) -> None:
+        self._numbers, self._used = np.empty(0), 0
+
+    def append(self, spans: Indices, numbers: Floats, rows_to_come: int) -> Any:
+        """Copy the numbers that `spans` cover, and return the spans of the copy."""
+        count = int((spans[:, 0] + spans[:, 1]).max(initial=0, where=spans[:, 1] > 0))
+        start, self._used = self._used, self._used + count
+        if self._used > len(self._numbers):
+            larger = np.empty(max(self._used + count * rows_to_come // len(spans) * 5 // 4, 2 * len(self._numbers)))
+            larger[:start] = self._numbers[:start]
+            self._numbers = larger
+        self._numbers[start : self._used] = numbers[:count]
+        return spans + np.array([start, 0])
+
+    def values(self) -> Floats:
+        return self._numbers[: self._used]

@@ -7,19 +7,25 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.cpython.exc import PyErr_CheckSignals
-from cython.cimports.detmap.views import FloatTableOut, IndicesOut
+from cython.cimports.detmap.shapes.packing import BODY, COUNTS, FORM, HEIGHT, LENGTH, POLYGONS, STRING, WIDTH
+from cython.cimports.detmap.views import CountsOut, FloatsOut, FloatTableOut, IndicesOut
 from cython.cimports.libc.math import NAN, isnan
+from cython.cimports.libc.string import memcpy
 
 from detmap.errors import InputError, quote
-from detmap.formats.scanner.fields import ABSENT, Coded, Field, Records
+from detmap.formats.scanner.fields import ABSENT, MASK, Coded, Field, Records
+from detmap.ragged import Ragged
+from detmap.tensors import as_array
 
 BATCH = cython.declare(cython.const[cython.Py_ssize_t], 256)  # records that stay in the cache from field to field
+_MISFITS = (TypeError, ValueError, OverflowError, AttributeError, RuntimeError, KeyError)
 
 
 def read_dicts(records: Sequence[Any], fields: Sequence[Field], where: str) -> Records:
     """Read `fields` from each record. Numbers may be NumPy's or a tensor library's, or quoted."""
-    readers = [_FieldReader(field, len(records), where) for field in fields]
-    reader: _FieldReader
+    fields = [field for field in fields if not field.unless or _first_lacks(records, field.unless, where)]
+    readers = [_reader_of(field)(field, len(records)) for field in fields]
+    reader: _Reader
     for start in range(0, len(records), BATCH):
         PyErr_CheckSignals()
         batch = [
@@ -27,9 +33,21 @@ def read_dicts(records: Sequence[Any], fields: Sequence[Field], where: str) -> R
             for row, record in enumerate(records[start : start + BATCH], start)
         ]
         for reader in readers:
-            reader.read(batch, start)
-    numbers = {reader.field.key: reader.column() for reader in readers if reader.width}
-    return Records(len(records), numbers, {reader.field.key: reader.column() for reader in readers if not reader.width})
+            reader.read(batch, start, where)
+    columns: dict[type, Any] = {np.ndarray: {}, Coded: {}, Ragged: {}}
+    for field, column in zip(fields, [each.column() for each in readers], strict=True):
+        columns[type(column)][field.key] = column
+    return Records(len(records), *columns.values())
+
+
+def _first_lacks(records: Sequence[Any], field: Field, where: str) -> bool:
+    return bool(np.isnan(read_dicts(records[:1], [field], where).numbers[field.key][:, 0]).any())
+
+
+def _reader_of(field: Field) -> Any:
+    if field.width < 0:
+        return _MaskReader if field.width == MASK else _ListReader
+    return _NumberReader if field.width else _CodeReader
 
 
 def _as_dict(record: object, where: str, row: int) -> dict[str, Any]:
@@ -38,72 +56,203 @@ def _as_dict(record: object, where: str, row: int) -> dict[str, Any]:
     return dict(record)
 
 
+@cython.cclass
+class _Reader:
+    """Reads one field. `store` raises one of the usual errors for a value that does not fit."""
+
+    field: Any
+
+    def read(self, batch: list[Any], row: cython.Py_ssize_t, where: str) -> None:
+        key = self.field.key
+        record: dict[Any, Any]
+        try:
+            for record in batch:
+                value = record.get(key)
+                self.store(value, row)
+                row += 1
+        except _MISFITS:
+            shown = f"{key} is {quote(value)}, but must be {self.field.expected}"
+            raise InputError(f"{where}, record {row + 1}: {shown}.") from None
+
+    @cython.cfunc
+    def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:
+        raise NotImplementedError
+
+
 @cython.final
 @cython.cclass
-class _FieldReader:
-    field: Any
-    where: str
-    width: cython.Py_ssize_t
-    numbers: FloatTableOut
+class _CodeReader(_Reader):
     codes: IndicesOut
     values: list[Any]
     known: dict[Any, Any]
 
-    def __init__(self, field: Field, rows: int, where: str) -> None:
-        self.field, self.where, self.width = field, where, field.width
-        self.numbers, self.codes = np.empty((rows, field.width)), np.empty(0 if field.width else rows, np.int32)
-        self.values, self.known = [], {None: ABSENT}
+    def __init__(self, field: Field, rows: int) -> None:
+        self.field, self.codes, self.values, self.known = field, np.empty(rows, np.int32), [], {None: ABSENT}
 
     def column(self) -> Any:
-        return np.asarray(self.numbers) if self.width else Coded(np.asarray(self.codes), self.values)
-
-    def read(self, batch: list[Any], row: cython.Py_ssize_t) -> None:
-        key = self.field.key
-        record: dict[Any, Any]
-        for record in batch:
-            value = record.get(key)
-            if not self.width:
-                self.codes[row] = self._code(value)
-            elif value is None:
-                self.numbers[row, 0] = NAN
-            elif not self._store_numbers(value, row):
-                shown = f"{key} is {quote(value)}, but must be {self.field.expected}"
-                raise InputError(f"{self.where}, record {row + 1}: {shown}.")
-            row += 1
+        return Coded(np.asarray(self.codes), self.values)
 
     @cython.cfunc
-    def _code(self, value: Any) -> cython.int:
-        if not (type(value) is int or type(value) is str or value is None or isinstance(value, np.integer)):
-            # Kept apart: True and a rounded float32 both equal a whole number, and a list has no hash.
-            self.values.append(value)
-            return len(self.values) - 1
-        code = self.known.get(value)
+    def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:
+        # Others are kept apart: True and a rounded float32 both equal a whole number, and a list has no hash.
+        is_plain: cython.bint = (
+            type(value) is int or type(value) is str or value is None or isinstance(value, np.integer)
+        )
+        code = self.known.get(value) if is_plain else None
         if code is None:
-            code = self.known[value] = len(self.values)
+            code = len(self.values)
             self.values.append(value)
-        return code
+            if is_plain:
+                self.known[value] = code
+        self.codes[row] = code
+        return 0
+
+
+@cython.final
+@cython.cclass
+class _NumberReader(_Reader):
+    numbers: FloatTableOut
+
+    def __init__(self, field: Field, rows: int) -> None:
+        self.field, self.numbers = field, np.empty((rows, field.width))
+
+    def column(self) -> Any:
+        return np.asarray(self.numbers)
 
     @cython.cfunc
-    def _store_numbers(self, value: Any, row: cython.Py_ssize_t) -> cython.bint:
+    def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:
+        self.numbers[row, 0] = NAN
+        if value is None:
+            return 0
+        if self.numbers.shape[1] == 1:
+            self.numbers[row, 0] = _number(value)
+            return 0
+        items: list[Any] = _as_list(value)
+        if items and len(items) != self.numbers.shape[1]:
+            raise ValueError
         place: cython.Py_ssize_t
-        try:
-            if self.width == 1:
-                return self._store(value, row, 0)
-            items: list[Any] = value if type(value) is list else list(value) if type(value) is tuple else value.tolist()
-            if not items:
-                self.numbers[row, 0] = NAN
-                return True
-            if len(items) != self.width:
-                return False
-            for place in range(self.width):
-                if not self._store(items[place], row, place):
-                    return False
-        except (TypeError, ValueError, OverflowError, AttributeError, RuntimeError):
-            return False
+        for place in range(len(items)):
+            self.numbers[row, place] = _number(items[place])
+        return 0
+
+
+@cython.cclass
+class _ListReader(_Reader):
+    start: CountsOut
+    length: IndicesOut
+    heap: FloatsOut
+    used: cython.Py_ssize_t
+    row: cython.Py_ssize_t
+
+    def __init__(self, field: Field, rows: int) -> None:
+        self.field, self.start, self.length = field, np.empty(rows, np.int64), np.empty(rows, np.int32)
+        self.heap = np.empty(1 << 10)
+
+    def column(self) -> Any:
+        return Ragged(np.asarray(self.heap)[: self.used], np.asarray(self.start), np.asarray(self.length))
+
+    @cython.cfunc
+    def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:
+        self.row, self.start[row] = row, self.used
+        is_present: cython.bint = value is not None and self.append(value)
+        self.length[row] = self.used - self.start[row] if is_present else -1
+        return 0
+
+    @cython.cfunc
+    def append(self, value: Any) -> cython.bint:
+        """False if the value stands for nothing."""
+        self.append_numbers(value)
         return True
 
     @cython.cfunc
-    @cython.inline
-    def _store(self, value: Any, row: cython.Py_ssize_t, place: cython.Py_ssize_t) -> cython.bint:
-        self.numbers[row, place] = float(value)
-        return not (isnan(self.numbers[row, place]) or type(value) is bool)
+    def append_numbers(self, value: Any) -> cython.Py_ssize_t:
+        """Returns how many there were."""
+        at: cython.Py_ssize_t
+        if isinstance(value, list | tuple):
+            items: list[Any] = _as_list(value)
+            at = self.reserve(len(items))
+            place: cython.Py_ssize_t
+            for place in range(self.used - at):
+                self.heap[at + place] = _number(items[place])
+            return self.used - at
+        array = as_array(value, self.field.key)
+        if array.dtype.kind not in "fiu" or not array.ndim or np.isnan(array).any():
+            raise TypeError
+        at = self.reserve(array.size)
+        np.asarray(self.heap)[at : self.used] = array.ravel()
+        return self.used - at
+
+    @cython.cfunc
+    def reserve(self, count: cython.Py_ssize_t) -> cython.Py_ssize_t:
+        """Make room for `count` more numbers, and return where they go."""
+        at: cython.Py_ssize_t = self.used
+        self.used += count
+        if self.used >= self.heap.shape[0]:
+            growth = min(max(1.25 * self.start.shape[0] / (self.row + 1), 2), 64)  # judging by the rows so far
+            larger = np.empty(int(self.used * growth))
+            larger[:at] = np.asarray(self.heap)[:at]
+            self.heap = larger
+        return at
+
+
+@cython.final
+@cython.cclass
+class _MaskReader(_ListReader):
+    @cython.cfunc
+    def append(self, value: Any) -> cython.bint:
+        is_runs: cython.bint = type(value) is dict or isinstance(value, Mapping)
+        if not (is_runs or len(value)):
+            return False
+        mask: cython.Py_ssize_t = self.reserve(BODY)
+        if is_runs:
+            self._append_runs(value, mask)
+        else:
+            self._append_polygons(value, mask)
+        return True
+
+    @cython.cfunc
+    def _append_polygons(self, polygons: Any, mask: cython.Py_ssize_t) -> cython.int:
+        is_nested = type(polygons[0]) is list or np.ndim(polygons[0]) > 0
+        for polygon in polygons if is_nested else [polygons]:
+            at: cython.Py_ssize_t = self.reserve(1)
+            count: cython.Py_ssize_t = self.append_numbers(polygon)
+            self.heap[at] = count
+        return self._describe(mask, POLYGONS, NAN, NAN, self.used - mask - BODY)
+
+    @cython.cfunc
+    def _append_runs(self, runs: Any, mask: cython.Py_ssize_t) -> cython.int:
+        (height, width), counts = runs["size"], runs["counts"]
+        if not isinstance(counts, str | bytes):
+            return self._describe(mask, COUNTS, _number(height), _number(width), self.append_numbers(counts))
+        text: bytes = counts.encode() if isinstance(counts, str) else bytes(counts)
+        at: cython.Py_ssize_t = self.reserve((len(text) + 7) >> 3)
+        memcpy(cython.address(self.heap[at]), cython.cast(cython.p_const_char, text), len(text))
+        return self._describe(mask, STRING, _number(height), _number(width), len(text))
+
+    @cython.cfunc
+    def _describe(
+        self,
+        mask: cython.Py_ssize_t,
+        form: cython.int,
+        height: cython.double,
+        width: cython.double,
+        length: cython.Py_ssize_t,
+    ) -> cython.int:
+        self.heap[mask + FORM], self.heap[mask + LENGTH] = form, length
+        self.heap[mask + HEIGHT], self.heap[mask + WIDTH] = height, width
+        return 0
+
+
+@cython.cfunc
+@cython.inline
+def _as_list(value: Any) -> list[Any]:
+    return value if type(value) is list else list(value) if isinstance(value, list | tuple) else value.tolist()
+
+
+@cython.cfunc
+@cython.inline
+def _number(value: Any) -> cython.double:
+    number: cython.double = float(value)
+    if isnan(number) or type(value) is bool:
+        raise ValueError
+    return number

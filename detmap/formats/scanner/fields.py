@@ -4,19 +4,31 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from detmap.arrays import Floats, Indices
+from detmap.ragged import Ragged
 
 ABSENT = -1
+LIST, MASK = -1, -2  # the widths of fields that vary in length
+
+_EXPECTED = {
+    1: "a finite number",
+    LIST: "a flat list of finite numbers",
+    MASK: 'a list of polygons [[x, y, x, y, ...]], or runs {"size": [height, width], "counts": ...}',
+}
 
 
 class Field(NamedTuple):
-    """A key to read from each record: `width` numbers, or with width 0 any value, such as an id or a name."""
+    """A key to read from each record.
+
+    It holds `width` numbers, a LIST of any length, a MASK, or with width 0 any value, such as an id or a name.
+    """
 
     key: str
     width: int = 0
+    unless: "Field | None" = None  # the key is not read at all if the first record has these numbers
 
     @property
     def expected(self) -> str:
-        return "a finite number" if self.width == 1 else f"a list of {self.width} finite numbers"
+        return _EXPECTED.get(self.width, f"a list of {self.width} finite numbers")
 
 
 class Coded(NamedTuple):
@@ -37,6 +49,7 @@ class Records:
     count: int
     numbers: dict[str, Floats]
     coded: dict[str, Coded]
+    lists: dict[str, Ragged]  # of LIST and MASK fields
 
 
 class Scan(NamedTuple):

@@ -23,13 +23,25 @@ _FIRST_KEY = re.compile(rb'\{\s*"[^"]*"|\{')
 
 def read_array(stream: JsonStream, fields: Sequence[Field], where: str) -> Records:
     """Read from just after an array's opening bracket to just after its closing one."""
-    reader = _ArrayReader(stream, fields, where)
-    if not stream.skip(b"]"):
+    is_empty = stream.skip(b"]")
+    conditions = {field.unless for field in fields}
+    lacking = {field for field in conditions if field and not is_empty and _first_lacks(stream, field, where)}
+    reader = _ArrayReader(stream, [field for field in fields if field.unless in (None, *lacking)], where)
+    if not is_empty:
         reader.read()
     try:
         return reader.columns.finish(as_json=True)
     except ValueError:  # the one valid value that Python will not read
         raise InputError(f"{where}: a whole number has thousands of digits.") from None
+
+
+def _first_lacks(stream: JsonStream, field: Field, where: str) -> bool:
+    """Whether the next record has no numbers under this key. It stays in the stream."""
+    if stream.peek(1) != b"{":
+        return False
+    stream.put_back(record := stream.take_value(f"{where}, record 1"))
+    scan = RecordScanner([field]).scan(record + b"]" + bytes(PADDING), len(record) + 1)
+    return bool(np.isnan(scan.columns[0][:, 0]).any())
 
 
 class _Window:

@@ -9,6 +9,7 @@ cdef struct Habit:
 cdef struct Column:
     Text key
     Py_ssize_t key_length
-    int width        # numbers per row, or 0 for a column of spans
+    int width        # as a field's
     double* numbers
-    int* spans       # start and length per row
+    int* spans       # start and length per row: in the text for width 0, and in `numbers` below that
+    Py_ssize_t used  # of `numbers`, where rows vary in length

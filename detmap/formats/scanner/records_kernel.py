@@ -7,7 +7,8 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.detmap.formats.scanner.number_kernel import read_number
+from cython.cimports.detmap.formats.scanner.lists_kernel import read_list, read_mask
+from cython.cimports.detmap.formats.scanner.number_kernel import read_number_or_quoted
 from cython.cimports.detmap.formats.scanner.records_kernel import Column, Habit
 from cython.cimports.detmap.formats.scanner.syntax_kernel import (
     Fault,
@@ -19,15 +20,16 @@ from cython.cimports.detmap.formats.scanner.syntax_kernel import (
     skip_value,
 )
 from cython.cimports.detmap.intrinsics import load_word
-from cython.cimports.detmap.views import Bytes, FloatTableOut, IndexTableOut, Text
+from cython.cimports.detmap.views import Bytes, FloatsOut, FloatTableOut, IndexTableOut, Text
 from cython.cimports.libc.math import NAN
 from cython.cimports.libc.string import memchr, memcmp
 
-from detmap.formats.scanner.fields import Field, Scan
+from detmap.formats.scanner.fields import MASK, Field, Scan
 
 MOST_FIELDS = cython.declare(cython.const[cython.int], 32)
 UNWANTED = cython.declare(cython.const[cython.int], -1)
 RECORD_DEPTH = cython.declare(cython.const[cython.int], 3)
+MASK_WIDTH = cython.declare(cython.int, MASK)
 
 
 @cython.final
@@ -35,13 +37,15 @@ RECORD_DEPTH = cython.declare(cython.const[cython.int], 3)
 class RecordScanner:
     """Scans into columns of its own, which the next scan overwrites.
 
-    A field of numbers gets NaN where it is absent or null. Any other field gets the start and length
+    A field of numbers gets NaN where it is absent or null. A list or a mask gets its start and length
+    in a heap of numbers, with length -1 where it is absent. Any other field gets the start and length
     of its JSON text, with length 0 where it is absent.
     """
 
     keys: list[bytes]
     widths: list[int]
     arrays: list[Any]
+    heaps: dict[int, Any]  # by field
     capacity: cython.Py_ssize_t
     columns: Column[32]
     column_count: cython.int
@@ -55,6 +59,7 @@ class RecordScanner:
         assert len(fields) <= MOST_FIELDS
         self.keys, self.widths = [field.key.encode() for field in fields], [field.width for field in fields]
         self.column_count = len(fields)
+        self.heaps = {place: np.empty(0) for place, field in enumerate(fields) if field.width < 0}
         self._allocate(1 << 13)
 
     def scan(self, text: Bytes, length: cython.Py_ssize_t) -> Scan:
@@ -62,12 +67,15 @@ class RecordScanner:
         self.start = cython.address(text[0])
         is_closed: cython.bint = False
         while True:
+            self._clear_heaps(length)
             with cython.nogil:
                 end: Text = self._records(self.start + length, cython.address(is_closed))
             if self.row < self.capacity:
                 break
             self._allocate(4 * self.capacity)
         columns = [array[: self.row] for array in self.arrays]
+        for field, heap in self.heaps.items():
+            columns[field] = columns[field], heap
         fault_at = self.trouble.at - self.start
         return Scan(columns, self.row, end - self.start, is_closed, self.trouble.fault, fault_at, self.field)
 
@@ -78,13 +86,20 @@ class RecordScanner:
         for field, (key, width) in enumerate(zip(self.keys, self.widths, strict=True)):
             column: cython.pointer[Column] = cython.address(self.columns[field])
             column.key, column.key_length, column.width = key, len(key), width
-            self.arrays.append(np.empty((capacity, width)) if width else np.empty((capacity, 2), np.int32))
-            if width:
+            self.arrays.append(np.empty((capacity, width)) if width > 0 else np.empty((capacity, 2), np.int32))
+            if width > 0:
                 numbers = self.arrays[field]
                 column.numbers = cython.address(numbers[0, 0])
             else:
                 spans = self.arrays[field]
                 column.spans = cython.address(spans[0, 0])
+
+    def _clear_heaps(self, length: int) -> None:
+        numbers: FloatsOut
+        room = length + 8  # even a mask under an empty key is longer in bytes than in numbers
+        for field, heap in self.heaps.items():
+            numbers = self.heaps[field] = heap if len(heap) >= room else np.empty(room + room // 8)
+            self.columns[field].numbers, self.columns[field].used = cython.address(numbers[0]), 0
 
     @cython.cfunc
     @cython.nogil
@@ -140,10 +155,10 @@ class RecordScanner:
         field: cython.int
         for field in range(self.column_count):
             column: cython.pointer[Column] = cython.address(self.columns[field])
-            if column.width:
+            if column.width > 0:
                 column.numbers[self.row * column.width] = NAN
             else:
-                column.spans[2 * self.row + 1] = 0
+                column.spans[2 * self.row + 1] = -1 if column.width else 0
 
     @cython.cfunc
     @cython.nogil
@@ -187,18 +202,36 @@ class RecordScanner:
             end = skip_value(at, RECORD_DEPTH, cython.address(self.trouble))
             column.spans[2 * self.row], column.spans[2 * self.row + 1] = at - self.start, end - at if end else 0
             return end
+        if column.width < 0:
+            return self._ragged_value(at, field)
         numbers: cython.p_double = column.numbers + self.row * column.width
-        end = _number(at, numbers) if column.width == 1 else _number_list(at, column.width, numbers)
-        return end if end else self._absent_numbers(at, field, numbers)
+        end = read_number_or_quoted(at, numbers) if column.width == 1 else _number_list(at, column.width, numbers)
+        if end:
+            return end
+        numbers[0] = NAN
+        return self._absent_value(at, field)
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _absent_numbers(self, at: Text, field: cython.int, numbers: cython.p_double) -> Text:
+    def _ragged_value(self, at: Text, field: cython.int) -> Text:
+        column: cython.pointer[Column] = cython.address(self.columns[field])
+        out: cython.p_double = column.numbers + column.used
+        length: cython.Py_ssize_t = 0
+        end: Text = (read_mask if column.width == MASK_WIDTH else read_list)(at, out, cython.address(length))
+        column.spans[2 * self.row], column.spans[2 * self.row + 1] = column.used, length if end else -1
+        if not end:
+            return self._absent_value(at, field)
+        column.used += length
+        return end
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _absent_value(self, at: Text, field: cython.int) -> Text:
         """Accept null or an empty list in place of numbers, and report anything else."""
         end: Text = skip_value(at, RECORD_DEPTH, cython.address(self.trouble))
         if not end or at[0] == ord("n") or (at[0] == ord("[") and skip_space(at + 1)[0] == ord("]")):
-            numbers[0] = NAN
             return end
         self.field = field
         return fail(cython.address(self.trouble), Fault.NOT_A_NUMBER, at)
@@ -223,23 +256,12 @@ def _repeats(at: Text, habit: cython.pointer[Habit]) -> cython.bint:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _number(at: Text, value: cython.p_double) -> Text:
-    if at[0] != ord('"'):
-        return read_number(at, True, value)
-    at = read_number(at + 1, False, value)
-    return at + 1 if at and at[0] == ord('"') else cython.NULL
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
 def _number_list(at: Text, width: cython.int, values: cython.p_double) -> Text:
     place: cython.int
     for place in range(width):
         if at[0] != (ord(",") if place else ord("[")):
             return cython.NULL
-        at = _number(skip_space(at + 1), values + place)
+        at = read_number_or_quoted(skip_space(at + 1), values + place)
         if not at:
             return at
         at = skip_space(at)

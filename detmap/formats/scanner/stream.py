@@ -58,7 +58,7 @@ class JsonStream:
         if not self.skip(symbol):
             raise self.error_here()
 
-    def take_value(self) -> bytearray:
+    def take_value(self, where: str | None = None) -> bytearray:
         """The text of the next value, which must be valid."""
         self.peek()
         size = _GLANCE
@@ -66,11 +66,11 @@ class JsonStream:
             start, text = self.position, self.take(size)
             fault, end = measure_value(text + bytes(PADDING))
             if len(text) == size and may_be_cut(end, size):
-                self.check_size(size, self.name)
+                self.check_size(size, where or self.name)
                 self.put_back(text)
                 size *= 4
             elif fault:
-                raise syntax_error(self.name, fault, start + end, text[end:])
+                raise syntax_error(where or self.name, fault, start + end, text[end:])
             else:
                 self.put_back(text[end:])
                 return text[:end]
