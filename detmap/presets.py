@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import cache
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 from detmap.errors import InputError, quote
 from detmap.protocol import IouType, Protocol
@@ -16,6 +16,8 @@ from detmap.protocol import IouType, Protocol
 _PACKAGE = os.path.dirname(__file__)
 # An installed package holds the presets; in a checkout they lie beside it.
 _PRESETS = next(filter(os.path.isdir, (f"{_PACKAGE}/configs", f"{os.path.dirname(_PACKAGE)}/configs")))
+
+_UNIONS = (UnionType, Union)  # `|` makes the second of a Literal
 
 ProtocolLike = Protocol | str | os.PathLike[str]
 
@@ -94,7 +96,7 @@ def _build(kind: Any, settings: Mapping[str, Any], where: str) -> Any:
 def _convert(value: Any, annotation: Any, where: str) -> Any:
     """`value` as the annotated type; TypeError if it is of another kind."""
     origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is UnionType:
+    if origin in _UNIONS:
         try:
             return _convert(value, arguments[0], where)
         except TypeError:
@@ -124,7 +126,7 @@ def _describe(annotation: Any) -> str:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Literal:
         return " or ".join(f'"{choice}"' for choice in arguments)
-    if origin is UnionType:
+    if origin in _UNIONS:
         return " or ".join(_describe(argument) for argument in arguments if argument is not NoneType)
     if origin in (tuple, Mapping):
         return f"a {'list' if origin is tuple else 'table'}, each entry {_describe(arguments[origin is Mapping])}"
