@@ -20,6 +20,7 @@ AMBIGUOUS = -2
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,100}")
 _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,4}\Z")
+_PLAIN_FILE = re.compile(r"(?:.*[/\\])?([^./\\]+)(?:\.[A-Za-z][A-Za-z0-9]{1,4})?")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Catalog:
     ids: Sequence[Key]
     names: Sequence[str] | None = None
     is_open: bool = False  # no list was declared, so these are merely the ones that occur
+    counts_from_zero: bool = False  # of classes: the ids are places in a list, as YOLO's are
+    pictures: Sequence[str] | None = None  # of images: each one's file or "", where its name is only a stem
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -39,7 +42,8 @@ class Catalog:
 
     def take(self, indices: Sequence[int]) -> Self:
         names = self.names and [self.names[index] for index in indices]
-        return replace(self, ids=[self.ids[index] for index in indices], names=names)
+        pictures = self.pictures and [self.pictures[index] for index in indices]
+        return replace(self, ids=[self.ids[index] for index in indices], names=names, pictures=pictures)
 
     def order_by_id(self) -> list[int]:
         """Indices by rising id, numbers before text: the references' order."""
@@ -59,6 +63,8 @@ class Catalog:
     def find_files(self, names: Sequence[str]) -> Indices:
         """Find pictures by name, where either side may lack folders or the extension."""
         found = _look_up(self._by_name, names)
+        if UNKNOWN in found:
+            found = np.where(found == UNKNOWN, _look_up(self._by_sure_stem, names), found)
         for query in np.flatnonzero(found == UNKNOWN).tolist():
             wanted = _FileName.of(names[query])
             fitting = {
@@ -69,6 +75,21 @@ class Catalog:
             }
             found[query] = AMBIGUOUS if len(fitting) > 1 else min(fitting, default=UNKNOWN)
         return found
+
+    def find_stems(self, keys: Sequence[Key]) -> Indices:
+        """Find pictures by the ids that Ultralytics makes of their names: `street` or, for `000017.jpg`, 17."""
+        found = self.find_files(list(map(str, keys)))
+        if UNKNOWN in found:
+            numbers = _index([as_number(stem_of(name)) for name in self.names or ()])
+            found = np.where(found == UNKNOWN, _look_up(numbers, keys), found)
+        return found
+
+    @cached_property
+    def _by_sure_stem(self) -> dict[Any, int]:
+        """A short cut through `find_files`, for stems without a dot, which can be read in only one way."""
+        matches = map(_PLAIN_FILE.fullmatch, map(plain_name, self.names or ()))
+        stems = [match and match[1] for match in matches]
+        return {} if None in stems else _index(stems)
 
     @cached_property
     def _by_id(self) -> dict[Any, int]:
@@ -99,6 +120,11 @@ def as_number(key: Key) -> Key:
 def plain_name(name: str) -> str:
     """A name without the white space around it, and with accents composed as most systems write them."""
     return unicodedata.normalize("NFC", name.strip())
+
+
+def stem_of(name: str) -> str:
+    """A picture's name without folders and extension."""
+    return _FileName.of(name).stem
 
 
 class _FileName(NamedTuple):

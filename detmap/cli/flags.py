@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from detmap.boxes import LAYOUTS
 from detmap.formats.options import Reading
-from detmap.formats.read import DETECTION_FORMATS, GROUND_TRUTH_FORMATS
+from detmap.formats.recognise import DETECTION_FORMATS, GROUND_TRUTH_FORMATS
 from detmap.presets import preset_names
 from detmap.protocol import IouType
 
@@ -28,19 +28,21 @@ def add_measuring_flags(parser: argparse.ArgumentParser) -> None:
 def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("which images").add_argument
     add("--image-list", metavar="FILE", help="score only these images: one id or name per line")
-    add("--split", metavar="NAME", help="an image set of a VOC tree")
+    add("--split", metavar="NAME", help="an image set of a VOC tree, or a split of a YOLO data set")
 
     add = parser.add_argument_group("how to read the files").add_argument
-    add("--gt-format", choices=GROUND_TRUTH_FORMATS, help="default: recognised from the path")
-    add("--dt-format", choices=DETECTION_FORMATS, help="default: recognised from the path")
+    add("--gt-format", choices=GROUND_TRUTH_FORMATS, help="default: recognised from the path and content")
+    add("--dt-format", choices=DETECTION_FORMATS, help="default: recognised from the path and content")
     add("--box-format", choices=LAYOUTS, help="layout of the detections and of a plain-text ground truth")
     add("--gt-box-format", choices=LAYOUTS, help="layout of the ground truth")
-    add("--normalized", **_SWITCH, help="the detections are fractions of the image")
+    add("--normalized", action=argparse.BooleanOptionalAction, help="the detections are fractions of the image")
+    add("--gt-normalized", action=argparse.BooleanOptionalAction, help="the same for the ground truth")
+    add("--score-column", choices=("first", "last"), help="text rows have the score before the box, or after it")
     add("--images", metavar="DIR", help="the pictures, for their sizes")
     add("--image-sizes", metavar="FILE|WxH", help="a table of names, widths and heights, or one size for all")
     add("--image-labels", metavar="FILE", help="Open Images' verified labels")
     add("--hierarchy", metavar="FILE", help="Open Images' tree of classes")
-    add("--names", metavar="FILE", help="class names by number, one per line, from 0")
+    add("--names", metavar="FILE", help="class names by number: one per line from 0, or a data.yaml")
     add("--class-offset", type=int, metavar="N", help="add N to the detections' class numbers")
     add("--class-map", metavar="FILE|coco80", help="translate the detections' classes")
     add("--ignore-unknown", **_SWITCH, help="leave out rows whose image or class the ground truth lacks")

@@ -93,7 +93,8 @@ def _in_the_same_units(truth: GroundTruth, detections: Detections) -> tuple[Grou
         return in_pixels(truth), in_pixels(detections)
     if truth.boxes.is_normalized and detections.boxes.is_normalized:
         return truth, detections
+    flag = "" if detections.boxes.is_normalized else ", or --normalized if the detections are fractions too"
     raise InputError(
         f"only one side's boxes are fractions of the image, and {truth.origin.name} does not give the size of "
-        f"{quote(truth.images.title(unsized[0]))}. Pass --image-sizes or --images."
+        f"{quote(truth.images.title(unsized[0]))}. Pass --image-sizes or --images{flag}."
     )

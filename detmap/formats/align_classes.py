@@ -16,6 +16,11 @@ from detmap.formats.options import Reading
 
 def align_classes(truth: GroundTruth, detections: Detections, reading: Reading) -> tuple[GroundTruth, Detections]:
     """Both sides with one catalog of classes."""
+    if _counts_from_one(truth, detections, reading):
+        reading = {**reading, "class_offset": -1}
+        detections = detections.noting(
+            f"{detections.origin.name} numbers its classes from 1 and YOLO labels from 0, so 1 was taken off each."
+        )
     wanted = _translated(detections.classes, truth.classes, reading)
     found = _find(truth, wanted, detections.classes)
     if all(reading.get(keyword) is None for keyword in ("names", "class_offset", "class_map")):
@@ -27,9 +32,20 @@ def align_classes(truth: GroundTruth, detections: Detections, reading: Reading) 
     return truth, refer_to_classes(detections, truth.classes, found, truth.origin.name, reading)
 
 
+def _counts_from_one(truth: GroundTruth, detections: Detections, reading: Reading) -> bool:
+    """Ultralytics' JSON numbers classes from 0 or from 1, by version. Whether only the latter fits YOLO's list."""
+    own, listed = detections.classes, truth.classes
+    is_json_on_yolo = detections.origin.class_word == "category_id" and listed.counts_from_zero and not listed.is_open
+    is_settled = own.names is not None or any(reading.get(key) is not None for key in ("class_offset", "class_map"))
+    if not is_json_on_yolo or is_settled or not len(own):
+        return False
+    count = len(read_names(reading) or listed)
+    return count in own.ids and all(isinstance(key, int) and 1 <= key <= count for key in own.ids)
+
+
 def _translated(own: Catalog, classes: Catalog, reading: Reading) -> list[Key]:
     """The name or number by which to seek each class: after the offset, then the map, then the names."""
-    offset, class_map, names = reading.get("class_offset"), read_class_map(reading), read_names(reading) or []
+    offset, class_map, names = reading.get("class_offset"), read_class_map(reading, classes), read_names(reading) or []
     goes_by_name = classes.names is not None and offset is None
 
     def translate(index: int) -> Key:

@@ -9,10 +9,8 @@ from detmap.boxes import Boxes
 from detmap.catalog import Catalog
 from detmap.dataset import Detections, Origin
 from detmap.errors import InputError
-from detmap.formats.keys import keys_of
+from detmap.formats.keys import coded_numbers, keys_of
 from detmap.formats.options import Reading
-from detmap.formats.scanner.fields import Coded
-from detmap.formats.scanner.vocabulary_kernel import Vocabulary
 from detmap.tensors import as_array
 
 _IMAGE, _BOX, _SCORE, _CLASS = 0, slice(1, 5), 5, 6
@@ -29,7 +27,7 @@ def read_detections(rows: Any, reading: Reading) -> Detections:
             "image_id, x, y, width, height, score, category_id."
         )
     # Copies, so that the result stays true if the caller reuses the array.
-    columns: list[Any] = [(_numbers, _BOX), (_coded, _IMAGE), (_coded, _CLASS), (_numbers, _SCORE)]
+    columns: list[Any] = [(_numbers, _BOX), (coded_numbers, _IMAGE), (coded_numbers, _CLASS), (_numbers, _SCORE)]
     boxes, image, label, score = parallel.map_parallel(lambda job: job[0](table[:, job[1]]), columns)
     return Detections(
         origin=origin,
@@ -44,14 +42,3 @@ def read_detections(rows: Any, reading: Reading) -> Detections:
 
 def _numbers(columns: Any) -> Any:
     return np.array(columns, np.float64, order="C")
-
-
-def _coded(column: Any) -> Any:
-    wide = np.require(column, np.float64 if column.dtype.kind == "f" else np.int64, "A")
-    vocabulary, codes = Vocabulary(), np.empty(len(column), np.int32)
-    vocabulary.add_numbers(wide.view(np.int64), codes)
-    distinct = np.frombuffer(b"".join(vocabulary.words()), wide.dtype).astype(column.dtype)
-    # Doubtful values keep their NumPy type, by which `keys_of` judges them.
-    exact = 2 ** (np.finfo(column.dtype).nmant + 1) if column.dtype.kind == "f" else np.inf
-    is_plain = bool(((np.abs(distinct) < exact) & (np.rint(distinct) == distinct)).all())
-    return Coded(codes, list(map(int, distinct.tolist())) if is_plain else list(distinct))

@@ -12,13 +12,17 @@ from detmap.formats.options import Reading
 def refer_to_images(rows: Rows, images: Catalog, found: Indices, listing: str, reading: Reading) -> Rows:
     """`found` gives the place in `images` of each of the rows' own images. `listing` names `images` in messages."""
     advice = "Check that both are of the same split, or pass --ignore-unknown to leave these out."
+    if images.is_open and not images.pictures:
+        advice += "\nIf these are background pictures without label files, pass --images, so that they count."
     checked = _check(rows, rows.image, rows.images, rows.origin.image_word, found, listing, advice, reading)
     return checked.with_images(images, found)
 
 
-def refer_to_classes(rows: Rows, classes: Catalog, found: Indices, listing: str, reading: Reading) -> Rows:
+def refer_to_classes(
+    rows: Rows, classes: Catalog, found: Indices, listing: str, reading: Reading, advice: str | None = None
+) -> Rows:
     """As `refer_to_images`, for classes."""
-    advice = (
+    advice = advice or (
         f"The classes there are {some(f'{key}: {classes.title(index)}' for index, key in enumerate(classes.ids))}. "
         "Translate with --names, --class-offset or --class-map, or pass --ignore-unknown to leave these out."
     )
@@ -36,7 +40,9 @@ def find_images(images: Catalog, wanted: Catalog) -> Indices:
         return _better(by_name, images.find_ids(wanted.ids)) if is_only_a_word and UNKNOWN in by_name else by_name
     by_id = images.find_ids(wanted.ids)
     if UNKNOWN in by_id and str in map(type, wanted.ids):
-        return _better(by_id, images.find_files(list(map(str, wanted.ids))))
+        return _better(by_id, images.find_stems(wanted.ids))
+    if UNKNOWN in by_id and UNKNOWN not in (by_stem := images.find_stems(wanted.ids)):
+        return by_stem
     return by_id
 
 

@@ -11,6 +11,7 @@ from detmap.catalog import Catalog, Key, plain_name
 from detmap.dataset import Origin
 from detmap.errors import InputError, more_like_it, quote
 from detmap.formats.scanner.fields import ABSENT, Coded
+from detmap.formats.scanner.vocabulary_kernel import Vocabulary
 
 _NUMBER = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,2})?", re.IGNORECASE)
 _FLAGS = {"1": True, "1.0": True, "true": True, "yes": True}
@@ -57,7 +58,7 @@ def flags_of(column: Coded, origin: Origin, word: str) -> Flags:
 
 def classes_of(column: Coded, origin: Origin) -> tuple[Catalog, Indices]:
     """The classes of a format that writes a name or a number on each row, and each row's index among them."""
-    keys = [class_key(word) for word in column.values]
+    keys = [class_key(str(word)) for word in column.values]
     if None in keys:
         refuse_value(column, keys.index(None), origin, "class", "A class is a name or a whole number.")
     index: dict[Any, int] = {}
@@ -90,6 +91,18 @@ def coded(values: Sequence[Any]) -> Coded:
     """A list of hashable values as a coded column."""
     index = {value: code for code, value in enumerate(dict.fromkeys(values))}
     return Coded(np.fromiter(map(index.__getitem__, values), np.int32, len(values)), list(index))
+
+
+def coded_numbers(column: Any) -> Coded:
+    """A NumPy column of numbers as a coded column."""
+    wide = np.require(column, np.float64 if column.dtype.kind == "f" else np.int64, "A")
+    vocabulary, codes = Vocabulary(), np.empty(len(column), np.int32)
+    vocabulary.add_numbers(wide.view(np.int64), codes)
+    distinct = np.frombuffer(b"".join(vocabulary.words()), wide.dtype).astype(column.dtype)
+    # Doubtful values keep their NumPy type, by which `keys_of` judges them.
+    exact = 2 ** (np.finfo(column.dtype).nmant + 1) if column.dtype.kind == "f" else np.inf
+    is_plain = bool(((np.abs(distinct) < exact) & (np.rint(distinct) == distinct)).all())
+    return Coded(codes, list(map(int, distinct.tolist())) if is_plain else list(distinct))
 
 
 def refuse_value(column: Coded, code: int, origin: Origin, word: str, advice: str) -> NoReturn:

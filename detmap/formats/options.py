@@ -1,7 +1,7 @@
 """The keywords that say how to read files. Each mirrors the flag of the same name."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from detmap.boxes import LAYOUTS, Layout
 from detmap.catalog import Key
@@ -19,8 +19,10 @@ class Reading(TypedDict, total=False):
     box_format: Layout | None  # of the detections, and of a plain-text ground truth unless `gt_box_format` says
     gt_box_format: Layout | None
     normalized: bool | None  # the detections are fractions of the image
+    gt_normalized: bool | None  # the same for the ground truth; by default, told by the size of its numbers
+    score_column: Literal["first", "last"] | None  # of text rows: the score stands before the box, or after it
     encoding: str | None  # of text that declares none
-    split: str | None  # a VOC image set
+    split: str | None  # a VOC image set, or a split of a YOLO data set
     image_list: PathLike | Iterable[Key] | None  # score only these images: ids or names, or a file with one per line
     images: PathLike | None  # the folder of pictures
     image_sizes: PathLike | tuple[int, int] | None  # a table of sizes, or one width and height for all
@@ -38,5 +40,7 @@ def check_reading(reading: Reading) -> None:
     for layout in (reading.get("box_format"), reading.get("gt_box_format")):
         if layout not in (None, *LAYOUTS):
             raise InputError(f"the box format is {quote(layout)}, but must be one of {', '.join(LAYOUTS)}.")
+    if reading.get("score_column") not in (None, "first", "last"):
+        raise InputError(f"score_column is {quote(reading['score_column'])}, but must be first or last.")
     if not hasattr(reading.get("class_offset") or 0, "__index__"):
         raise InputError(f"class_offset is {quote(reading['class_offset'])}, but must be a whole number.")

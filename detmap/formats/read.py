@@ -1,25 +1,21 @@
 """Recognise a format, read it, and check the columns."""
 
-import importlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from detmap.dataset import Detections, GroundTruth
-from detmap.errors import InputError, quote, some
+from detmap.dataset import Detections, GroundTruth, Rows
+from detmap.errors import InputError
 from detmap.formats import array, coco
-from detmap.formats.class_names import read_names, with_names
+from detmap.formats.class_names import with_names
 from detmap.formats.options import Reading, check_reading
-from detmap.formats.source import PathLike, Source
+from detmap.formats.recognise import DETECTIONS, GROUND_TRUTH, recognise
+from detmap.formats.source import PathLike, Source, as_source
 from detmap.parallel import thread_limit
 from detmap.validation import validate_detections, validate_ground_truth
 
-# Each format's module is imported only when it is needed.
-GROUND_TRUTH_FORMATS = {"coco": "coco", "voc": "voc", "text": "text"}
-DETECTION_FORMATS = {"coco": "coco", "voc": "voc_results", "text": "text"}
-
-GroundTruthLike = GroundTruth | PathLike | Source | Mapping[str, Any]
+GroundTruthLike = GroundTruth | PathLike | Source | Mapping[str, Any] | Any
 DetectionsLike = Detections | PathLike | Source | Mapping[str, Any] | Sequence[Any] | Any
 
 
@@ -28,8 +24,9 @@ def read_ground_truth(
 ) -> GroundTruth:
     """Read a ground truth once, to score against it many times.
 
-    `source` is a file, a folder or a COCO dict. Of the keywords of `evaluate`, these matter here:
-    `gt_format`, `gt_box_format`, `split`, `names`, `encoding` and `ignore_unknown`.
+    `source` is a file, a folder, a COCO dict or a data frame.
+    Of the keywords of `evaluate`, these matter here: `gt_format`,
+    `gt_box_format`, `gt_normalized`, `split`, `names`, `images`, `image_sizes`, `encoding` and `ignore_unknown`.
     """
     check_reading(reading)
     with thread_limit(threads):
@@ -39,18 +36,21 @@ def read_ground_truth(
 def load_ground_truth(source: GroundTruthLike, reading: Reading, results_split: str | None = None) -> GroundTruth:
     """`results_split` is the image set that the detections' files are named after."""
     if isinstance(source, GroundTruth):
-        return with_names(source, read_names(reading), reading)
+        truth = _with_sizes(with_names(source, reading), reading)
+        return truth if len(truth.images) == len(source.images) else truth.select_images(truth.images.order_by_id())
     if isinstance(source, Mapping):
         truth = coco.read_ground_truth(source, reading)
     elif isinstance(source, str | os.PathLike | Source):
-        source = source if isinstance(source, Source) else Source(source)
-        name = reading.get("gt_format") or _recognise_ground_truth(source)
+        name, source = recognise(as_source(source), GROUND_TRUTH, reading)
         hints = {"results_split": results_split} if name == "voc" else {}
-        truth = _module(GROUND_TRUTH_FORMATS, name, "--gt-format").read_ground_truth(source, reading, **hints)
+        truth = GROUND_TRUTH.formats[name].load().read_ground_truth(source, reading, **hints)
+    elif _is_frame(source):
+        truth = GROUND_TRUTH.formats["table"].load().read_ground_truth(source, reading)
     else:
-        raise InputError(f"the ground truth is a {type(source).__name__}, but must be a path or a COCO dict.")
+        kind = type(source).__name__
+        raise InputError(f"the ground truth is a {kind}, but must be a path, a COCO dict or a data frame.")
     validate_ground_truth(truth)
-    truth = with_names(truth, read_names(reading), reading)
+    truth = _with_sizes(with_names(_in_units(truth, reading.get("gt_normalized")), reading), reading)
     return truth.select_images(truth.images.order_by_id()).select_classes(truth.classes.order_by_id())
 
 
@@ -58,54 +58,42 @@ def load_detections(source: DetectionsLike, reading: Reading) -> Detections:
     if isinstance(source, Detections):
         return source
     if isinstance(source, str | os.PathLike | Source):
-        source = source if isinstance(source, Source) else Source(source)
-        name = reading.get("dt_format") or _recognise_detections(source)
-        detections: Detections = _module(DETECTION_FORMATS, name, "--dt-format").read_detections(source, reading)
+        name, source = recognise(as_source(source), DETECTIONS, reading)
+        detections: Detections = DETECTIONS.formats[name].load().read_detections(source, reading)
     elif isinstance(source, Mapping) or (
         isinstance(source, list | tuple) and source and isinstance(source[0], Mapping)
     ):
         detections = coco.read_detections(source, reading)
+    elif _is_frame(source):
+        detections = DETECTIONS.formats["table"].load().read_detections(source, reading)
     else:
         detections = array.read_detections(source, reading)
-    validate_detections(detections)
-    if (normalized := reading.get("normalized")) is not None:
-        detections = replace(detections, boxes=replace(detections.boxes, is_normalized=normalized))
-    return detections
+    _validate_naming_cures(detections)
+    return _in_units(detections, reading.get("normalized"))
 
 
-def _module(formats: dict[str, str], name: str, flag: str) -> Any:
-    if name not in formats:
-        raise InputError(f"{flag} is {quote(name)}, but must be one of {', '.join(formats)}.")
-    return importlib.import_module(f"detmap.formats.{formats[name]}")
+def _is_frame(source: Any) -> bool:
+    """A data frame whose columns have no names is an array."""
+    return any(isinstance(name, str) for name in getattr(source, "column_names", getattr(source, "columns", ())))
 
 
-def _recognise_ground_truth(source: Source) -> str:
-    if not source.is_folder():
-        return {".xml": "voc", ".txt": "text"}.get(source.suffix, "coco")
-    from detmap.formats.voc_tree import find_tree
-
-    suffixes = {child.suffix for child in source.children()}
-    if ".xml" in suffixes or find_tree(source):
-        return "voc"
-    if ".txt" in suffixes:
-        return "text"
-    raise _unrecognised(source, "VOC XML files, a VOCdevkit tree, or one text file per image")
+def _in_units(rows: Rows, is_normalized: bool | None) -> Rows:
+    return rows if is_normalized is None else replace(rows, boxes=replace(rows.boxes, is_normalized=is_normalized))
 
 
-def _recognise_detections(source: Source) -> str:
-    if not source.is_folder() and source.suffix != ".txt":
-        if source.suffix == ".xml":
-            raise InputError(f"{source} has no scores. Give the ground truth first and the detections second.")
-        return "coco"
-    from detmap.formats.voc_results import is_result_file, result_folder
+def _with_sizes(truth: GroundTruth, reading: Reading) -> GroundTruth:
+    is_told = reading.get("images") is not None or reading.get("image_sizes") is not None
+    if not is_told and not (truth.images.pictures and truth.image_sizes is None):
+        return truth
+    from detmap.formats.image_sizes import with_sizes
 
-    if any(map(is_result_file, result_folder(source).files(".txt"))):
-        return "voc"
-    if source.files(".txt") or not source.children():
-        return "text"
-    raise _unrecognised(source, "VOC devkit result files, or one text file per image")
+    return with_sizes(truth, reading)
 
 
-def _unrecognised(folder: Source, expected: str) -> InputError:
-    found = some(child.name for child in folder.children()) or "nothing"
-    return InputError(f"{folder} holds {found}. Expected {expected}; for COCO JSON, give the file itself.")
+def _validate_naming_cures(detections: Detections) -> None:
+    try:
+        validate_detections(detections)
+    except InputError as error:
+        from detmap.formats.cures import cures
+
+        raise InputError(f"{error}{cures(detections)}") from None

@@ -1,13 +1,14 @@
 """One text file per image, named after it. Objects are `class box [difficult]`, detections `class score box`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from detmap.boxes import Boxes
-from detmap.catalog import Catalog
 from detmap.dataset import Detections, GroundTruth
-from detmap.errors import InputError
+from detmap.formats.image_files import images_named_by, sample_rows, text_files
 from detmap.formats.keys import classes_of, is_number, refuse_value
 from detmap.formats.options import Reading
 from detmap.formats.scanner.fields import ABSENT
@@ -22,46 +23,54 @@ _BOX_WORDS = {
 }
 
 
+def fits_ground_truth(source: Source, reading: Reading) -> bool:
+    return bool(sample_rows(source, reading))
+
+
+fits_detections = fits_ground_truth
+
+
 def read_ground_truth(folder: Source, reading: Reading) -> GroundTruth:
     layout = reading.get("gt_box_format") or reading.get("box_format") or "xyxy"
-    files = folder.files(".txt")
+    found = text_files(folder, reading)
+    files = [file for _, file in found]
     lines = read_rows(folder, files, 4, f"class {_BOX_WORDS[layout]}", reading, marker="difficult")
     classes, label = classes_of(lines.name, lines.origin)
+    boxes = Boxes(lines.numbers, layout)
     return GroundTruth(
         origin=lines.origin,
-        images=images_named_by(files),
+        images=images_named_by(found),
         classes=classes,
         image=lines.file,
         label=label,
-        boxes=Boxes(lines.numbers, layout),
+        boxes=replace(boxes, is_normalized=boxes.are_fractions()),
         is_crowd=np.zeros(len(label), bool),
         is_difficult=lines.marker.codes != ABSENT,
     )
 
 
 def read_detections(folder: Source, reading: Reading) -> Detections:
-    layout = reading.get("box_format") or "xyxy"
-    files = folder.files(".txt")
-    lines = read_rows(folder, files, 5, f"class score {_BOX_WORDS[layout]}", reading)
+    found = text_files(folder, reading)
+    lines, scored_boxes = read_scored_rows(folder, [file for _, file in found], "class", reading)
     classes, label = classes_of(lines.name, lines.origin)
-    return Detections(
-        origin=lines.origin,
-        images=images_named_by(files),
-        classes=classes,
-        image=lines.file,
-        label=label,
-        boxes=Boxes(np.ascontiguousarray(lines.numbers[:, 1:]), layout),
-        score=lines.numbers[:, 0].copy(),
-    )
+    return Detections(images=images_named_by(found), classes=classes, image=lines.file, label=label, **scored_boxes)
 
 
-def images_named_by(files: Sequence[Source]) -> Catalog:
-    """One image per file, whose stem is both its id and its name."""
-    by_stem: dict[str, Source] = {}
-    for file in files:
-        if by_stem.setdefault(file.stem, file) is not file:
-            raise InputError(f"{by_stem[file.stem]} and {file} are both for one image. Remove one of them.")
-    return Catalog(list(by_stem), list(by_stem))
+def read_scored_rows(
+    folder: Source, files: Sequence[Source], first_word: str, reading: Reading
+) -> tuple[Lines, dict[str, Any]]:
+    """Read lines of a name, a score and a box. Returns them, and the fields of `Detections` that they settle."""
+    layout, score_column = reading.get("box_format") or "xyxy", reading.get("score_column") or "first"
+    is_first = score_column == "first"
+    expected = f"{first_word} score {_BOX_WORDS[layout]}" if is_first else f"{first_word} {_BOX_WORDS[layout]} score"
+    lines = read_rows(folder, files, 5, expected, reading)
+    box, score = (slice(1, 5), 0) if is_first else (slice(0, 4), 4)
+    return lines, {
+        "origin": lines.origin,
+        "boxes": Boxes(np.ascontiguousarray(lines.numbers[:, box]), layout),
+        "score": lines.numbers[:, score].copy(),
+        "score_column": score_column,
+    }
 
 
 def read_rows(

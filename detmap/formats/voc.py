@@ -1,6 +1,7 @@
 """Pascal VOC XML: one file per image, whose own name is the image's, whatever its `filename` says."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,14 +9,19 @@ from detmap import progress
 from detmap.boxes import Boxes
 from detmap.dataset import GroundTruth, Origin
 from detmap.errors import InputError, quote
+from detmap.formats.image_files import images_named_by, picture_beside
 from detmap.formats.keys import classes_of, coded, flags_of, size_of
 from detmap.formats.options import Reading
 from detmap.formats.source import Source
-from detmap.formats.text import images_named_by
-from detmap.formats.voc_tree import choose_annotations
-from detmap.formats.xml import Element, XmlReader, children_by_tag, text_of
+from detmap.formats.voc_tree import choose_annotations, find_tree
+from detmap.formats.xml import Element, XmlReader, children_by_tag, root_tag, text_of
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+
+def fits_ground_truth(source: Source, reading: Reading) -> bool:
+    files = source.files(".xml") or ((tree := find_tree(source)) and (tree.folder("Annotations") or tree).files(".xml"))
+    return any(root_tag(file, reading.get("encoding")) == "annotation" for file in (files or [])[:10])
 
 
 def read_ground_truth(source: Source, reading: Reading, results_split: str | None = None) -> GroundTruth:
@@ -28,7 +34,7 @@ def read_ground_truth(source: Source, reading: Reading, results_split: str | Non
     classes, label = classes_of(coded(objects.names), origin)
     return GroundTruth(
         origin=origin,
-        images=images_named_by(chosen.files),
+        images=replace(images_named_by([("", file) for file in chosen.files]), pictures=objects.pictures),
         classes=classes,
         image=image,
         label=label,
@@ -47,6 +53,7 @@ class _Objects:
     def __init__(self, files: Sequence[Source], encoding: str | None, title: str) -> None:
         self.counts: list[int] = []
         self.sizes: list[float] = []
+        self.pictures: list[str] = []
         self.names: list[str] = []
         self.difficult: list[str] = []
         self.corners: list[float] = []
@@ -59,7 +66,7 @@ class _Objects:
     def _add_file(self, root: Element, file: Source) -> None:
         if root.tag.lower() != "annotation":
             raise InputError(f"{file} is no VOC annotation: its root is {quote(root.tag)}, not 'annotation'.")
-        count, size = 0, {}
+        count, size, picture = 0, {}, ""
         for child in root:  # only direct children: an object's parts have boxes of their own
             tag = str(child.tag).lower()
             if tag == "object":
@@ -67,9 +74,12 @@ class _Objects:
                 self._add_object(children_by_tag(child), file, count)
             elif tag == "size":
                 size = children_by_tag(child)
+            elif tag == "filename":
+                picture = picture_beside(file, child.text)
             elif tag in ("objects", "outputs"):
                 raise InputError(f"{file} keeps its objects under <{tag}>, which is not VOC. Export it as Pascal VOC.")
         self.counts.append(count)
+        self.pictures.append(picture)
         self.sizes += size_of(text_of(size.get("width"))), size_of(text_of(size.get("height")))
 
     def _add_object(self, parts: dict[str, Element], file: Source, number: int) -> None:

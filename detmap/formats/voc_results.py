@@ -3,16 +3,13 @@
 import re
 from typing import NamedTuple
 
-import numpy as np
-
-from detmap.boxes import Boxes
 from detmap.catalog import Catalog
 from detmap.dataset import Detections
 from detmap.errors import InputError, quote, some
 from detmap.formats.keys import classes_of, coded
 from detmap.formats.options import Reading
 from detmap.formats.source import Source
-from detmap.formats.text import read_rows
+from detmap.formats.text import read_scored_rows
 
 _FILE_NAME = re.compile(r"(?:.*?_)??det_(?P<rest>[^_]+_.+)", re.IGNORECASE)
 
@@ -26,7 +23,7 @@ class _ResultFile(NamedTuple):
 def result_folder(source: Source) -> Source:
     """Step down the devkit's `results/VOC2007/Main`, from wherever along it `source` is."""
     source = source.folder("results") or source
-    years = [child for child in source.children() if child.folder("Main")] if source.is_folder() else []
+    years = [child for child in source.folders() if child.folder("Main")]
     if len(years) > 1:
         raise InputError(f"{source} has results for {some(year.name for year in years)}. Give one of those folders.")
     return (years[0] if years else source).folder("Main") or source
@@ -39,22 +36,23 @@ def is_result_file(file: Source) -> bool:
     )
 
 
+def fits_detections(source: Source, reading: Reading) -> bool:
+    return any(map(is_result_file, result_folder(source).files(".txt")))
+
+
 def read_detections(source: Source, reading: Reading) -> Detections:
     folder = result_folder(source)
     files = _files_of_one_run(folder, reading.get("split"))
-    expected = "image score left top right bottom"
-    lines = read_rows(folder, [file.source for file in files], 5, expected, reading)
+    lines, scored_boxes = read_scored_rows(folder, [file.source for file in files], "image", reading)
     by_file = coded([file.class_name for file in files])
     classes, label = classes_of(by_file._replace(codes=by_file.codes[lines.file]), lines.origin)
     return Detections(
-        origin=lines.origin,
         images=Catalog(lines.name.values, lines.name.values),
         classes=classes,
         image=lines.name.codes,
         label=label,
-        boxes=Boxes(np.ascontiguousarray(lines.numbers[:, 1:]), reading.get("box_format") or "xyxy"),
-        score=lines.numbers[:, 0].copy(),
         split=files[0].split if files else None,
+        **scored_boxes,
     )
 
 

@@ -21,7 +21,7 @@ def find_tree(source: Source) -> Source | None:
     if not source.is_folder() or source.folder("Annotations"):
         return source if source.is_folder() else None
     devkit = source.folder("VOCdevkit") or source
-    years = [child for child in devkit.children() if not child.suffix and child.folder("Annotations")]
+    years = [child for child in devkit.folders() if child.folder("Annotations")]
     if len(years) > 1:
         raise InputError(f"{devkit} holds {some(year.name for year in years)}. Give one of those folders.")
     return years[0] if years else None

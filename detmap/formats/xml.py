@@ -10,6 +10,8 @@ from detmap.formats.source import Source
 Element = etree._Element
 
 _DECLARES_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding")
+_ROOT_TAG = re.compile(r"<([A-Za-z][\w.-]*)")
+_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 
 
 class XmlReader:
@@ -40,6 +42,12 @@ def _parser(encoding: str | None) -> etree.XMLParser:
         remove_pis=True,
         collect_ids=False,
     )
+
+
+def root_tag(file: Source, encoding: str | None) -> str:
+    """The first tag in lower case, without parsing the file."""
+    match = _ROOT_TAG.search(_COMMENT.sub("", file.head(encoding)))
+    return match[1].lower() if match else ""
 
 
 def children_by_tag(element: Element) -> dict[str, Element]:

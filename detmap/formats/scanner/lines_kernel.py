@@ -1,12 +1,12 @@
 # mypy: allow-untyped-decorators, no-warn-return-any
-"""Scan lines of the form `name number number ... [marker]`, where the name may hold spaces.
+"""Scan lines of the form `name number number ... [marker]`, where the name may hold spaces, or of numbers alone.
 
 Words are parted by blanks, commas or semicolons. The text ends in a line break and eight more bytes.
 """
 
 import cython
 from cython.cimports.detmap.formats.scanner.number_kernel import read_number
-from cython.cimports.detmap.views import Bytes, FloatTableOut, IndexTableOut, IndicesOut, Text
+from cython.cimports.detmap.views import Bytes, FloatsOut, FloatTableOut, IndexTableOut, IndicesOut, Text
 
 MOST_WORDS = cython.declare(cython.const[cython.int], 64)
 
@@ -49,6 +49,53 @@ def scan_lines(
                 row += 1
             line, index = following, index + 1
     return row, index if line < start + length else None
+
+
+def scan_numbers(
+    text: Bytes, length: cython.Py_ssize_t, values: FloatsOut, counts: IndicesOut, lines: IndicesOut
+) -> tuple[int, int | None]:
+    """Fill `values` with all numbers and, per line that has any, their count and the line's index.
+
+    Returns as `scan_lines` does.
+    """
+    start: Text = cython.address(text[0])
+    at: Text = start
+    value: cython.Py_ssize_t = 0
+    row: cython.Py_ssize_t = 0
+    index: cython.int = 0
+    count: cython.int = 0
+    with cython.nogil:
+        while at < start + length:
+            at = _read_numbers(at, cython.address(values[value]), cython.address(count))
+            if not at:
+                break
+            if count:
+                counts[row], lines[row] = count, index
+                row, value = row + 1, value + count
+            index += 1
+    return row, None if at else index
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _read_numbers(at: Text, values: cython.p_double, count: cython.p_int) -> Text:
+    """Read one line, and return the start of the next, or NULL. Commas must part all its numbers or none."""
+    commas: cython.int = 0
+    count[0] = 0
+    while True:
+        follows_comma: cython.bint = False
+        while _ends_word(at[0]):
+            if at[0] == ord("\n"):
+                return at + 1 if commas in (0, count[0] - 1) else cython.NULL
+            follows_comma |= at[0] == ord(",")
+            at += 1
+        at = read_number(at, False, values + count[0])
+        if not at or not _ends_word(at[0]):
+            return cython.NULL
+        commas += follows_comma
+        count[0] += 1
 
 
 @cython.cfunc

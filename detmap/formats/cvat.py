@@ -1,0 +1,168 @@
+"""CVAT's XML, version 1.1: the shapes of each `image`, or of each `track` through a video. A shape gives its box."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from detmap.boxes import Boxes
+from detmap.catalog import Catalog, plain_name
+from detmap.dataset import GroundTruth, Origin
+from detmap.errors import InputError, counted, quote, some
+from detmap.formats.joining import refer_to_classes
+from detmap.formats.keys import coded, flags_of, size_of
+from detmap.formats.options import Reading
+from detmap.formats.source import Source
+from detmap.formats.xml import Element, XmlReader, root_tag
+
+MOST_FRAMES = 1_000_000
+_WITH_AREA = ("box", "polygon", "ellipse", "mask")
+_FLAG_NAMES = {"difficult": "difficult", "iscrowd": "crowd", "is_crowd": "crowd", "crowd": "crowd"}
+
+
+def fits_ground_truth(source: Source, reading: Reading) -> bool:
+    return root_tag(source, reading.get("encoding")) == "annotations"
+
+
+def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
+    root = XmlReader(reading.get("encoding")).read(source)
+    if root.tag != "annotations":
+        raise InputError(f"{source} is no CVAT export: its root is {quote(root.tag)}, not 'annotations'.")
+    shapes = _Shapes(source)
+    names, sizes = _read_video(root, shapes) if root.find("track") is not None else _read_images(root, shapes)
+    if len(set(names)) < len(names):
+        raise InputError(f"{source} has two images called {quote(Counter(names).most_common(1)[0][0])}. Rename one.")
+    origin = Origin(str(source), "line", row_number=np.array(shapes.lines, np.int32), class_word="label")
+    label, words = coded(shapes.labels)
+    listed = [plain_name(each.text or "") for each in root.iterfind("meta/*/labels/label/name")]
+    classes = list(dict.fromkeys(listed or map(plain_name, words)))
+    truth = GroundTruth(
+        origin=origin,
+        images=Catalog(names, names),
+        classes=Catalog(words, words),
+        image=np.array(shapes.images, np.int32),
+        label=label,
+        boxes=Boxes(np.array(shapes.corners).reshape(-1, 4), reading.get("gt_box_format") or "xyxy"),
+        is_crowd=shapes.flags("crowd", origin),
+        is_difficult=shapes.flags("difficult", origin),
+        image_sizes=np.array(sizes).reshape(-1, 2),
+        notices=shapes.notices(),
+    )
+    catalog = Catalog(classes, classes, is_open=not listed)
+    advice = "Add it to the labels under <meta>, or pass --ignore-unknown to leave these out."
+    return refer_to_classes(truth, catalog, catalog.find_names(words), "its list of labels", reading, advice)
+
+
+class _Shapes:
+    """The shapes that have an area, as flat lists."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.images: list[int] = []
+        self.labels: list[str] = []
+        self.lines: list[Any] = []
+        self.corners: list[float] = []
+        self._flags: dict[str, dict[int, str]] = {"crowd": {}, "difficult": {}}
+        self._left_out: Counter[str] = Counter()
+        self._rotated = 0
+
+    def add(self, shape: Element, image: int, label: str | None) -> None:
+        tag, get = shape.tag, shape.get
+        if tag not in _WITH_AREA:
+            self._left_out[str(tag)] += 1
+            return
+        try:
+            corners = _corners(tag, get)
+            if (rotation := get("rotation")) and float(rotation):
+                corners = _turned(corners, float(rotation), is_ellipse=tag == "ellipse")
+                self._rotated += 1
+        except (TypeError, ValueError):
+            found = quote(dict(shape.items()))
+            raise InputError(f"{self.place(shape)}: the {tag}'s numbers are missing or unreadable: {found}.") from None
+        if not label:
+            raise InputError(f"{self.place(shape)}: the {tag} has no label.")
+        for attribute in shape:
+            if flag := _FLAG_NAMES.get(attribute.get("name", "").lower()):
+                self._flags[flag][len(self.labels)] = attribute.text or ""
+        self.corners += corners
+        self.images.append(image)
+        self.labels.append(label)
+        self.lines.append(shape.sourceline)
+
+    def place(self, element: Element) -> str:
+        return f"{self.source}, line {element.sourceline}"
+
+    def flags(self, name: str, origin: Origin) -> Any:
+        given = self._flags[name]
+        if not given:
+            return np.zeros(len(self.labels), bool)
+        return flags_of(coded([given.get(row, "") for row in range(len(self.labels))]), origin, name)
+
+    def notices(self) -> tuple[str, ...]:
+        notices = []
+        if kinds := [kind for kind in self._left_out if kind != "tag"]:
+            count = counted(sum(self._left_out[kind] for kind in kinds), "shape")
+            notices.append(f"Left out {count} of {self.source} that have no box: {some(kinds)}.")
+        if self._rotated:
+            notices.append(f"Took the upright box around {counted(self._rotated, 'rotated shape')} of {self.source}.")
+        return tuple(notices)
+
+
+def _read_images(root: Element, shapes: _Shapes) -> tuple[list[str], list[float]]:
+    """Each image's name, and its width and height."""
+    names: list[str] = []
+    sizes: list[float] = []
+    for number, image in enumerate(root.iterchildren("image")):
+        if not (name := image.get("name")):
+            raise InputError(f"{shapes.place(image)}: the image has no name.")
+        names.append(name)
+        sizes += size_of(image.get("width")), size_of(image.get("height"))
+        for shape in image:
+            shapes.add(shape, number, shape.get("label"))
+    return names, sizes
+
+
+def _read_video(root: Element, shapes: _Shapes) -> tuple[list[str], list[float]]:
+    """As `_read_images`. Frames are named as CVAT names them in its other exports."""
+    if root.find("meta/project") is not None or root.find("image") is not None:
+        raise InputError(f"{shapes.source} has tracks of several tasks. Export it as `CVAT for images`.")
+    for track in root.iterchildren("track"):
+        for shape in track:
+            if shape.get("outside") != "1":
+                shapes.add(shape, _frame(shape.get("frame"), shapes.place(shape)), track.get("label"))
+    first, last = (_frame(root.findtext(f"meta/*/{end}_frame") or "0", str(shapes.source)) for end in ("start", "stop"))
+    frames = sorted({*range(first, last + 1), *shapes.images})
+    shapes.images = np.searchsorted(frames, shapes.images).tolist()
+    size = [size_of(root.findtext(f"meta//original_size/{side}")) for side in ("width", "height")]
+    return [f"frame_{frame:06d}" for frame in frames], size * len(frames)
+
+
+def _frame(text: str | None, where: str) -> int:
+    if not (text and text.strip().isdecimal() and len(text) < 20 and int(text) <= MOST_FRAMES):
+        raise InputError(f"{where}: the frame is {quote(text)}, but must be a whole number up to {MOST_FRAMES:,}.")
+    return int(text)
+
+
+def _corners(tag: str, get: Any) -> tuple[float, ...]:
+    if tag == "box":
+        return float(get("xtl")), float(get("ytl")), float(get("xbr")), float(get("ybr"))
+    if tag == "polygon":
+        points = np.array([point.split(",") for point in get("points", "").split(";")], np.float64)
+        (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
+        return left, top, right, bottom
+    if tag == "ellipse":
+        x, y, across, down = (float(get(key)) for key in ("cx", "cy", "rx", "ry"))
+        return x - across, y - down, x + across, y + down
+    left, top, width, height = (float(get(key)) for key in ("left", "top", "width", "height"))
+    return left, top, left + width, top + height
+
+
+def _turned(corners: tuple[float, ...], degrees: float, is_ellipse: bool) -> tuple[float, ...]:
+    """The upright box around a box or ellipse that is turned about its centre."""
+    left, top, right, bottom = corners
+    x, y, across, down = (left + right) / 2, (top + bottom) / 2, (right - left) / 2, (bottom - top) / 2
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    parts = (across * cos, down * sin), (across * sin, down * cos)
+    across, down = (math.hypot(*pair) if is_ellipse else sum(pair) for pair in parts)
+    return x - across, y - down, x + across, y + down

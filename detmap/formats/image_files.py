@@ -1,0 +1,81 @@
+"""Folders of one file per image: which files count, and what the images are called."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from detmap.catalog import Catalog
+from detmap.errors import InputError
+from detmap.formats.keys import is_number
+from detmap.formats.options import Reading
+from detmap.formats.pictures import PICTURE_SUFFIXES
+from detmap.formats.source import Source
+
+Found = list[tuple[str, Source]]  # files, each after the folders that lead to it, as `Source.walk` gives them
+
+_SAMPLE_FILES, _SAMPLE_ROWS = 200, 20
+_LISTS_AND_NOTES = frozenset(
+    "classes labels names notes predefined_classes license readme readme.dataset readme.roboflow "  # noqa: SIM905
+    "train trainval val valid test".split()
+)
+_WORD = re.compile(r"[^\s,;]+")
+
+
+def text_files(source: Source, reading: Reading) -> Found:
+    """The text files of a folder, at any depth, without the lists and notes that tools leave among them."""
+    if not source.is_folder():
+        return [("", source)]
+    found = source.walk((".txt",))
+    return [each for each in found if each[1].stem.lower() not in _LISTS_AND_NOTES or not _is_prose(each[1], reading)]
+
+
+def sample_rows(source: Source, reading: Reading) -> list[list[str]]:
+    """The words of the first few lines of the first few text files that lie directly in a folder."""
+    rows: list[list[str]] = []
+    files = source.files(".txt")
+    for file in files[:: len(files) // _SAMPLE_FILES + 1] + files:  # spread out, since many may be empty
+        if file.stem.lower() not in _LISTS_AND_NOTES or not _is_prose(file, reading):
+            rows += filter(is_row, _first_lines(file, reading))
+        if len(rows) >= _SAMPLE_ROWS:
+            break
+    return rows
+
+
+def is_row(words: Sequence[str]) -> bool:
+    """Whether a line has enough numbers for a box."""
+    return sum(map(is_number, words)) >= 4
+
+
+def images_named_by(found: Found) -> Catalog:
+    """One image per file, whose stem is both its id and its name."""
+    names = stems_or_paths([(above, file.stem) for above, file in found])
+    if len(set(names)) < len(names):
+        twice = Counter(names).most_common(1)[0][0]
+        first, second, *_ = (file for name, (_, file) in zip(names, found, strict=True) if name == twice)
+        raise InputError(f"{first} and {second} are both for one image. Remove one of them.")
+    return Catalog(names, names)
+
+
+def stems_or_paths(places: Sequence[tuple[str, str]]) -> list[str]:
+    """Names for images, given as folders and stem: the stems alone, unless two of those are the same."""
+    stems = [stem for _, stem in places]
+    return stems if len(set(stems)) == len(stems) else list(map("".join, places))
+
+
+def picture_beside(file: Source, stated: object) -> str:
+    """The picture of an annotation file that states one. Stated names go stale, so only the extension is believed."""
+    _, dot, extension = stated.strip().rpartition(".") if isinstance(stated, str) else ("", "", "")
+    if not dot or f".{extension.lower()}" not in PICTURE_SUFFIXES:
+        return ""
+    return f"{file.path.removesuffix(file.name)}{file.stem}.{extension}"
+
+
+def _first_lines(file: Source, reading: Reading) -> list[list[str]]:
+    lines = file.head(reading.get("encoding")).splitlines()
+    return [words for line in lines[:-1][:5] or lines if (words := _WORD.findall(line))]  # the last may be cut
+
+
+def _is_prose(file: Source, reading: Reading) -> bool:
+    """A picture may well be called `test`."""
+    lines = _first_lines(file, reading)
+    return not is_row(lines[0]) if lines else file.stem.lower() == "classes"

@@ -1,0 +1,91 @@
+"""Give a ground truth the sizes of its images, from `--image-sizes`, `--images` or the pictures beside its labels."""
+
+import os
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from detmap.arrays import Floats
+from detmap.catalog import UNKNOWN, Catalog, stem_of
+from detmap.dataset import GroundTruth
+from detmap.errors import InputError, counted, quote
+from detmap.formats.joining import find_images
+from detmap.formats.keys import size_of
+from detmap.formats.options import Reading
+from detmap.formats.pictures import PICTURE_SUFFIXES, picture_sizes
+from detmap.formats.source import Source
+
+_ONE_SIZE = re.compile(r"\s*([0-9.]+)\s*[xX×*, ]\s*([0-9.]+)\s*")
+
+
+def with_sizes(truth: GroundTruth, reading: Reading) -> GroundTruth:
+    """`--image-sizes` comes first, then the ground truth's own sizes, then the pictures."""
+    sizes = np.full((len(truth.images), 2), np.nan) if truth.image_sizes is None else truth.image_sizes.copy()
+    if (one_size := _one_size(reading)) is not None:
+        sizes[:] = one_size
+    elif reading.get("image_sizes") is not None:
+        truth, sizes = _with_table(replace(truth, image_sizes=sizes), reading)
+    if (folder := reading.get("images")) is not None:
+        truth = replace(truth, images=_with_pictures(truth.images, Source(folder)))
+    paths = truth.images.pictures or [""] * len(sizes)
+    unsized = [image for image in np.flatnonzero(np.isnan(sizes.sum(axis=1))).tolist() if os.path.isfile(paths[image])]
+    sizes[unsized] = picture_sizes([paths[image] for image in unsized])
+    if unread := [paths[image] for image in unsized if np.isnan(sizes[image, 0])]:
+        truth = truth.noting(f"Could not read the size of {counted(len(unread), 'picture')}, such as {unread[0]}.")
+    return replace(truth, image_sizes=sizes)
+
+
+def _with_table(truth: GroundTruth, reading: Reading) -> tuple[GroundTruth, Floats]:
+    from detmap.formats.size_table import read_size_table
+
+    listed, listed_sizes = read_size_table(reading["image_sizes"], reading.get("encoding"))
+    found = find_images(listed, truth.images)
+    if found.max(initial=-1) < 0:
+        raise InputError(f"--image-sizes has no row that fits just one image, such as {quote(truth.images.title(0))}.")
+    sizes = np.where(found[:, None] >= 0, listed_sizes[found], np.asarray(truth.image_sizes))
+    if not truth.images.is_open:
+        return truth, sizes
+    # YOLO has no file for an image without objects, so the table stands in for the missing pictures.
+    more = np.flatnonzero(find_images(truth.images, listed) == UNKNOWN).tolist()
+    rows = {stem_of(listed.title(row)): row for row in more}
+    rows = {stem: row for stem, row in rows.items() if truth.images.find_ids([stem])[0] == UNKNOWN}
+    names = [*map(str, truth.images.ids), *rows]
+    own = truth.images.pictures or [""] * len(found)
+    pictures = [path or (listed.title(row) if row >= 0 else "") for path, row in zip(own, found.tolist(), strict=True)]
+    images = Catalog(names, names, pictures=[*pictures, *map(listed.title, rows.values())])
+    return noting_background(replace(truth, images=images), len(rows)), np.vstack(
+        [sizes, listed_sizes[[*rows.values()]]]
+    )
+
+
+def noting_background(truth: GroundTruth, count: int) -> GroundTruth:
+    return (
+        truth.noting(f"Counted as background, for lack of a label file: {counted(count, 'image')}.") if count else truth
+    )
+
+
+def _with_pictures(images: Catalog, folder: Source) -> Catalog:
+    found = folder.walk(PICTURE_SUFFIXES)
+    names = [above + file.name for above, file in found]
+    places = find_images(Catalog(names, names), images).tolist()
+    if max(places, default=-1) < 0 and not any(images.pictures or ()):
+        raise InputError(
+            f"{folder} has no one picture for any image, such as {quote(images.title(0))}. Check --images."
+        )
+    known = images.pictures or [""] * len(images)
+    paths = [
+        path if os.path.isfile(path) or at < 0 else found[at][1].path for path, at in zip(known, places, strict=True)
+    ]
+    return replace(images, pictures=paths)
+
+
+def _one_size(reading: Reading) -> tuple[float, float] | None:
+    given = reading.get("image_sizes")
+    match = _ONE_SIZE.fullmatch(given) if isinstance(given, str) and not os.path.exists(given) else None
+    sides = match.groups() if match else given if isinstance(given, tuple | list) else None
+    if sides is None:
+        return None
+    if len(sides) != 2 or np.isnan(size_of(sides[0]) + size_of(sides[1])):
+        raise InputError(f"--image-sizes is {quote(given)}, but must be a width and a height, such as 640x480.")
+    return size_of(sides[0]), size_of(sides[1])

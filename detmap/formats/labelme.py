@@ -1,0 +1,139 @@
+"""LabelMe: one JSON file per image, whose own name is the image's. A shape, or a group of shapes, gives its box."""
+
+import json
+import math
+from collections import Counter
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from detmap import progress
+from detmap.arrays import Floats
+from detmap.boxes import Boxes, extents
+from detmap.dataset import GroundTruth, Origin
+from detmap.errors import InputError, counted, quote, some
+from detmap.formats.image_files import images_named_by, picture_beside
+from detmap.formats.keys import classes_of, coded, flags_of, size_of
+from detmap.formats.options import Reading
+from detmap.formats.source import Source
+
+_IGNORE = "__ignore__"  # marks regions that LabelMe's own converters leave out
+_WITHOUT_AREA = ("point", "points", "line", "linestrip")
+_OWN_KEYS = ('"shapes"', '"imagePath"', '"imageData"')
+
+
+def fits_ground_truth(source: Source, reading: Reading) -> bool:
+    heads = (file.head(reading.get("encoding")) for file in source.files(".json")[:10])
+    return any(
+        key in head and '"annotations"' not in head and '"images"' not in head for head in heads for key in _OWN_KEYS
+    )
+
+
+def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
+    files, objects = source.files(".json"), _Objects()
+    with progress.task(f"reading {source.name}", len(files), " files") as advance:
+        for file in files:
+            objects.add_file(_parse(file, reading.get("encoding")), file)
+            advance(1)
+    image = np.repeat(np.arange(len(files), dtype=np.int32), objects.counts)
+    origin = Origin(str(source), "shape", list(map(str, files)), image, np.array(objects.numbers, np.int32))
+    classes, label = classes_of(coded(objects.labels), origin)
+    return GroundTruth(
+        origin=origin,
+        images=replace(images_named_by([("", file) for file in files]), pictures=objects.pictures),
+        classes=classes,
+        image=image,
+        label=label,
+        boxes=Boxes(_boxes(objects.outlines, origin), "xyxy"),
+        is_crowd=np.zeros(len(image), bool),
+        is_difficult=flags_of(coded(objects.difficult), origin, "difficult"),
+        image_sizes=np.array(objects.sizes).reshape(-1, 2),
+        notices=_notices(objects.left_out, source),
+    )
+
+
+def _parse(file: Source, encoding: str | None) -> dict[str, Any]:
+    text = file.decode(file.read_bytes(), encoding)
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is not valid JSON: {error}. Repair the file or export it again.") from None
+    if not isinstance(document, dict) or not isinstance(document.get("shapes"), list):
+        raise InputError(f"{file} is no LabelMe file: it has no list of shapes. Move it out of the folder.")
+    return document
+
+
+class _Objects:
+    """The objects of many files, as flat lists. Shapes with one label and one `group_id` are one object."""
+
+    def __init__(self) -> None:
+        self.counts: list[int] = []
+        self.sizes: list[float] = []
+        self.pictures: list[str] = []
+        self.numbers: list[int] = []
+        self.labels: list[str] = []
+        self.difficult: list[str] = []
+        self.outlines: list[list[Any]] = []
+        self.left_out: Counter[str] = Counter()
+
+    def add_file(self, document: dict[str, Any], file: Source) -> None:
+        before = len(self.labels)
+        groups: dict[Any, list[Any]] = {}
+        for number, shape in enumerate(document["shapes"], 1):
+            try:
+                self._add_shape(shape, number, groups)
+            except (KeyError, TypeError, ValueError, OverflowError, AttributeError):
+                raise InputError(
+                    f"{file}, shape {number}: expected a label and points, but found {quote(shape)}."
+                ) from None
+        self.counts.append(len(self.labels) - before)
+        self.sizes += size_of(document.get("imageWidth")), size_of(document.get("imageHeight"))
+        self.pictures.append(picture_beside(file, document.get("imagePath")))
+
+    def _add_shape(self, shape: dict[str, Any], number: int, groups: dict[Any, list[Any]]) -> None:
+        label, points, kind, group = shape["label"], shape["points"], shape.get("shape_type"), shape.get("group_id")
+        if type(label) is not str or type(points) is not list or not points:
+            raise TypeError
+        if label == _IGNORE or kind in _WITHOUT_AREA:
+            self.left_out[label if label == _IGNORE else str(kind)] += 1
+            return
+        if kind == "circle":
+            (x, y), radius = points[0], math.dist(*points)
+            points = [[x - radius, y - radius], [x + radius, y + radius]]
+        if group is not None and (outline := groups.setdefault((label.strip(), group), points)) is not points:
+            outline += points
+            return
+        self.numbers.append(number)
+        self.labels.append(label)
+        self.outlines.append(points)
+        self.difficult.append(str(shape.get("difficult", "")))
+
+
+def _boxes(outlines: list[list[Any]], origin: Origin) -> Floats:
+    try:
+        numbers = _numbers(outlines)
+    except (TypeError, ValueError, OverflowError):
+        for row, outline in enumerate(outlines):
+            try:
+                _numbers([outline])
+            except (TypeError, ValueError, OverflowError):
+                raise InputError(
+                    f"{origin.place(row)}: points is {quote(outline)}, but must be pairs of numbers."
+                ) from None
+    counts = 2 * np.fromiter(map(len, outlines), np.int64, len(outlines))
+    return extents(numbers, np.cumsum(counts) - counts, counts)
+
+
+def _numbers(outlines: list[list[Any]]) -> Floats:
+    points = list(chain.from_iterable(outlines))
+    if set(map(len, points)) - {2} or set(map(type, points)) - {list}:
+        raise ValueError
+    return np.fromiter(chain.from_iterable(points), np.float64, 2 * len(points))
+
+
+def _notices(left_out: Counter[str], source: Source) -> tuple[str, ...]:
+    if not left_out:
+        return ()
+    return (f"Left out {counted(left_out.total(), 'shape')} of {source} that mark no object's area: {some(left_out)}.",)

@@ -1,0 +1,175 @@
+"""YOLO: one text file per image, of rows `class centre-x centre-y width height [score]` in fractions of the image.
+
+A row may have a polygon's points in place of the box, or keypoints after it. Only the box is kept.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from detmap.arrays import Indices
+from detmap.boxes import LARGEST_FRACTION, Boxes, Layout, extents
+from detmap.catalog import Catalog
+from detmap.dataset import Detections, GroundTruth
+from detmap.errors import InputError, counted, more_like_it
+from detmap.formats.class_names import names_in, read_names, with_class_list
+from detmap.formats.image_files import images_named_by, sample_rows, text_files
+from detmap.formats.image_sizes import noting_background
+from detmap.formats.keys import classes_of, coded_numbers, is_number
+from detmap.formats.options import Reading
+from detmap.formats.scanner.lines import NumberRows, read_number_rows
+from detmap.formats.source import Source
+from detmap.formats.yolo_tree import Labels, find_labels, is_tree
+from detmap.validation import refuse_rows
+
+_LABEL = "class centre-x centre-y width height"
+_SAVE_CONF = "Predictions need their scores: save them again with save_conf=True (--save-conf)."
+
+
+def fits_ground_truth(source: Source, reading: Reading) -> bool:
+    return is_tree(source) or has_yolo_rows(source, reading)
+
+
+def fits_detections(source: Source, reading: Reading) -> bool:
+    """Flags that spell out a plain-text reading say that the rows are not YOLO's."""
+    normalized = reading.get("normalized")
+    if normalized is False or (normalized and reading.get("box_format")):
+        return False
+    return has_yolo_rows(source.folder("labels") or source, reading)
+
+
+def has_yolo_rows(source: Source, reading: Reading) -> bool:
+    """Whether most of the first rows are a whole number and fractions."""
+    rows = sample_rows(source, reading)
+    fitting = sum(
+        len(row) >= 5
+        and all(map(is_number, row))
+        and float(row[0]).is_integer()
+        and all(abs(float(word)) <= LARGEST_FRACTION for word in row[1:5])
+        for row in rows
+    )
+    return 2 * fitting > len(rows)
+
+
+def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
+    labels = find_labels(source, reading)
+    rows = read_number_rows(source, labels.files, _LABEL, reading.get("encoding"))
+    is_pose = reading.get("gt_format") == "yolo-pose" or labels.settings.has_keypoints or _shows_visibility(rows)
+    counts = rows.counts - 1
+    if len(counts) and (counts == 5).all():
+        raise InputError(f"{source} has a score on every row. Give the ground truth first and the detections second.")
+    boxes = _boxes(rows, 1, counts, is_pose, reading.get("gt_box_format"), _LABEL)
+    classes, label = _classes(rows)
+    truth = GroundTruth(
+        origin=rows.origin,
+        images=labels.images,
+        classes=classes,
+        image=rows.file,
+        label=label,
+        boxes=boxes,
+        is_crowd=np.zeros(len(label), bool),
+        is_difficult=np.zeros(len(label), bool),
+        split=labels.split,
+        notices=(*labels.notices, *_doubt(source, counts, is_pose, "--gt-format")),
+    )
+    if reading.get("gt_normalized") is None:
+        _refuse_pixels(truth)
+    return _with_listed_classes(noting_background(truth, len(labels.images) - len(labels.files)), labels, reading)
+
+
+def read_detections(source: Source, reading: Reading) -> Detections:
+    folder = source.folder("labels") or source
+    found = text_files(folder, reading)
+    rows = read_number_rows(folder, [file for _, file in found], f"{_LABEL} score", reading.get("encoding"))
+    is_pose, is_first = reading.get("dt_format") == "yolo-pose", reading.get("score_column") == "first"
+    counts = rows.counts - 2 - (not is_pose and _has_track_ids(rows))
+    _refuse_unscored(rows, counts, is_pose)
+    classes, label = _classes(rows)
+    names = None if reading.get("names") is not None else names_in(folder, reading)
+    if names and all(isinstance(key, int) and 0 <= key < len(names) for key in classes.ids):
+        classes = Catalog(classes.ids, [names[int(key)] for key in classes.ids])
+    return Detections(
+        origin=rows.origin,
+        images=images_named_by(found),
+        classes=classes,
+        image=rows.file,
+        label=label,
+        boxes=_boxes(rows, 1 + is_first, counts, is_pose, reading.get("box_format"), f"{_LABEL} score"),
+        score=rows.column(1) if is_first else rows.values[rows.starts + counts + 1],
+        score_column=("first" if is_first else "last") if (counts == 4).all() else None,
+        notices=_doubt(folder, counts, is_pose, "--dt-format"),
+    )
+
+
+def _classes(rows: NumberRows) -> tuple[Catalog, Indices]:
+    classes, label = classes_of(coded_numbers(rows.column(0)), rows.origin)
+    return replace(classes, counts_from_zero=True), label
+
+
+def _boxes(rows: NumberRows, first: int, counts: Indices, is_pose: bool, layout: Layout | None, expected: str) -> Boxes:
+    """The box of the `counts` numbers of each row that begin at its place `first`."""
+    is_polygon = (counts > 4) & (not is_pose)
+    if len(misfits := np.flatnonzero((counts < 4) | (is_polygon & (counts % 2 == 1)))):
+        raise InputError(
+            f"{rows.origin.place(misfits[0])}: expected `{expected}`, or a polygon's points in place of the box, "
+            f"but found {counted(int(rows.counts[misfits[0]]), 'number')}{more_like_it(len(misfits))}."
+        )
+    boxes = Boxes(rows.columns(first, 4), layout or "cxcywh", is_normalized=True)
+    if not is_polygon.any():
+        return boxes
+    outlines = Boxes(extents(rows.values, rows.starts[is_polygon] + first, counts[is_polygon]), "xyxy", True)
+    if is_polygon.all():
+        return outlines
+    boxes.values[is_polygon] = outlines.as_layout(boxes.layout)
+    return boxes
+
+
+def _shows_visibility(rows: NumberRows) -> bool:
+    """Whether every row goes on after its box with the same number of `x y v`, where v is 0, 1 or 2."""
+    table = rows.table
+    if table is None or table.shape[1] < 8 or (table.shape[1] - 5) % 3:
+        return False
+    return bool(np.isin(table[:, 7::3], (0, 1, 2)).all())
+
+
+def _has_track_ids(rows: NumberRows) -> Indices | bool:
+    """Tracking ends a row with the track's number, except in the frames before there is a track."""
+    if not (is_longer := rows.counts == 7).any() or rows.counts.max() > 7:
+        return False
+    last = rows.values[rows.starts[is_longer] + 6]
+    return bool((last % 1 == 0).all() and last.min() >= 1) and is_longer.astype(np.int32)
+
+
+def _refuse_unscored(rows: NumberRows, counts: Indices, is_pose: bool) -> None:
+    is_unscored = (counts == 3) if is_pose else (counts >= 3) & (counts % 2 == 1)
+    if is_unscored.any():
+        row = int(is_unscored.argmax())
+        pose = "\nIf these are a box, keypoints and a score, pass --dt-format yolo-pose." if counts[row] > 5 else ""
+        raise InputError(
+            f"{rows.origin.place(row)}: there is no score{more_like_it(int(is_unscored.sum()))}.\n{_SAVE_CONF}{pose}"
+        )
+    if (table := rows.table) is not None and table.shape[1] == 6 and table[:, 5].max() > 1:
+        is_normalized = table[:, 1:5].max() <= LARGEST_FRACTION
+        if is_normalized and (table[:, 5] % 1 == 0).all() and table[:, 5].min() >= 1:
+            raise InputError(f"{rows.origin.name}: the rows end in a track's number, not a score.\n{_SAVE_CONF}")
+
+
+def _doubt(source: Source, counts: Indices, is_pose: bool, flag: str) -> tuple[str, ...]:
+    """Polygons differ in length, unless they are rotated boxes. Poses never do."""
+    if is_pose or len(counts) < 2 or counts[0] <= 4 or counts[0] == 8 or (counts != counts[0]).any():
+        return ()
+    read_as = f"Every row of {source} was read as a polygon of {counts[0] // 2} points."
+    return (f"{read_as} If they are a box and keypoints, pass {flag} yolo-pose.",)
+
+
+def _refuse_pixels(truth: GroundTruth) -> None:
+    if truth.boxes.values.max(initial=0) > LARGEST_FRACTION:
+        advice = "YOLO's numbers are fractions of the image. If all are pixels, pass --no-gt-normalized."
+        refuse_rows(truth, truth.boxes.values.max(axis=1) > LARGEST_FRACTION, "box", truth.boxes.values, advice)
+
+
+def _with_listed_classes(truth: GroundTruth, labels: Labels, reading: Reading) -> GroundTruth:
+    """The data set's own names come before `--names`, which may be those of a model that numbers them otherwise."""
+    names = labels.settings.names or read_names(reading)
+    count = len(names) if names else labels.settings.class_count
+    return truth if count is None else with_class_list(truth, Catalog(range(count), names), reading)
