@@ -41,7 +41,7 @@ def load_protocol(protocol: ProtocolLike, **changes: Any) -> Protocol:
     for cap in ("max_detections", "max_per_class"):
         if isinstance(settings.get(cap), float) and settings[cap] == math.inf:
             settings[cap] = None  # TOML has no null
-    built: Protocol = _build(Protocol, settings, f"protocol {settings['name']}")
+    built: Protocol = build_settings(Protocol, settings, f"protocol {settings['name']}")
     return built
 
 
@@ -76,10 +76,10 @@ def _read_file(path: str, name: str) -> dict[str, Any]:
     return {**(_read_preset(base) if base else {}), "name": name, **settings}
 
 
-def _build(kind: Any, settings: Mapping[str, Any], where: str) -> Any:
+def build_settings(kind: Any, settings: Mapping[str, Any], where: str) -> Any:
     """Make a dataclass from settings, each checked against its field's annotation."""
     annotations = {field.name: field.type for field in dataclasses.fields(kind)}
-    if "name" not in settings:
+    if "name" in annotations and "name" not in settings:
         raise InputError(f"{where}: {quote(settings)} needs a name.")
     converted = {}
     for setting, value in settings.items():
@@ -110,7 +110,7 @@ def _convert(value: Any, annotation: Any, where: str) -> Any:
     if origin is Mapping and isinstance(value, Mapping):
         return {key: _convert(item, arguments[1], where) for key, item in value.items()}
     if dataclasses.is_dataclass(annotation) and isinstance(value, Mapping):
-        return _build(annotation, value, where)
+        return build_settings(annotation, value, where)
     if (
         annotation in (int, float)
         and isinstance(value, Integral if annotation is int else Real)
