@@ -1,0 +1,136 @@
+"""`COCO`: a ground truth or a set of results, which becomes Python dicts only when someone asks for them."""
+
+# ruff: noqa: N802, N803  (the names are pycocotools')
+
+import contextlib
+import io
+import os
+import time
+from typing import Any, Self
+
+from pycocotools.coco import COCO as Browser  # noqa: N811
+
+from detmap.coco.held_file import HeldFile
+from detmap.coco.overrides import Methods
+from detmap.coco.stored import Record, StoredResults, StoredTruth, store_results
+from detmap.errors import InputError, counted, some
+from detmap.formats.source import PathLike
+
+_TABLES = ("dataset", "anns", "cats", "imgs", "imgToAnns", "catToImgs")
+_INDEXING = Methods(Browser, "createIndex")
+_BROWSING = Methods(Browser, "getAnnIds", "loadAnns", "annToRLE")
+
+
+class UnknownImageError(InputError, AssertionError):
+    """pycocotools asserts this, and programs catch that."""
+
+
+class COCO(Browser):  # type: ignore[misc]
+    """pycocotools' class, whose browsing, drawing and mask methods it inherits.
+
+    The first use of `dataset`, `anns`, `imgs` or another table builds them all. From then on they may have been
+    edited, so every evaluation reads them.
+    """
+
+    _stored: StoredTruth | StoredResults | None = None
+    _truth: Any = None  # the ground truth that results were loaded for
+
+    def __init__(self, annotation_file: PathLike | Record | None = None) -> None:
+        if annotation_file is None:
+            super().__init__()
+            return
+        print("loading annotations into memory...")
+        started = time.perf_counter()
+        dataset = annotation_file if isinstance(annotation_file, dict) else self._load(annotation_file)
+        print(f"Done (t={time.perf_counter() - started:0.2f}s)")
+        if dataset is None:
+            print("creating index...\nindex created!")
+        else:
+            super().__init__()
+            self.dataset = dataset
+            self.createIndex()
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _TABLES or self._stored is None:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        with contextlib.redirect_stdout(io.StringIO()):
+            built = _build_tables(self._stored, self._truth)
+        for table in _TABLES:
+            self.__dict__.setdefault(table, getattr(built, table))
+        self._stored = self._truth = None
+        return getattr(self, name)
+
+    def getImgIds(self, imgIds: Any = (), catIds: Any = ()) -> Any:
+        if isinstance(stored := stored_in(self), StoredTruth) and _are_empty(imgIds, catIds):
+            return list(stored.images.ids)
+        return super().getImgIds(imgIds, catIds)
+
+    def getCatIds(self, catNms: Any = (), supNms: Any = (), catIds: Any = ()) -> Any:
+        if isinstance(stored := stored_in(self), StoredTruth) and _are_empty(catNms, supNms, catIds):
+            return list(stored.classes.ids)
+        return super().getCatIds(catNms, supNms, catIds)
+
+    def loadRes(self, resFile: Any) -> "COCO":
+        """Results for this ground truth, from a path, a list of dicts or an N x 7 array."""
+        print("Loading and preparing results...")
+        started = time.perf_counter()
+        stored = store_results(resFile)
+        if unknown := set(stored.image_ids()).difference(self.getImgIds()):
+            name = os.fspath(resFile) if isinstance(resFile, str | os.PathLike) else "the list"
+            raise UnknownImageError(
+                f"Results do not correspond to current coco set: {name} has {counted(len(unknown), 'image_id')} that "
+                f"the ground truth lacks ({some(sorted(unknown, key=str))}). Check that both are of the same split."
+            )
+        print(f"DONE (t={time.perf_counter() - started:0.2f}s)\ncreating index...\nindex created!")
+        return COCO._of_results(stored, self)
+
+    @classmethod
+    def _of_results(cls, stored: StoredResults, truth: Any) -> Self:
+        results = cls.__new__(cls)
+        results._stored, results._truth = stored, truth
+        return results
+
+    def _load(self, path: PathLike) -> Record | None:
+        """Store a file. What needs dicts from the start, such as captions or a subclass's own index, is returned."""
+        file = HeldFile(path)
+        if _INDEXING.serve(self):
+            with contextlib.suppress(InputError):  # if it matters, evaluating the dicts says so
+                self._stored = StoredTruth(file)
+                return None
+        dataset = file.load()
+        if not isinstance(dataset, dict):
+            raise InputError(f"{file} is no COCO ground truth. For a list of results, use loadRes.")
+        return dataset
+
+
+def stored_in(coco: Any) -> StoredTruth | StoredResults | None:
+    """What any `COCO`, even pycocotools' own, has stored, unless its tables have been handed out or replaced."""
+    is_untouched = isinstance(coco, COCO) and vars(coco).keys().isdisjoint(_TABLES) and _BROWSING.serve(coco)
+    return coco._stored if is_untouched else None
+
+
+def _are_empty(*filters: Any) -> bool:
+    return all(isinstance(each, list | tuple) and not each for each in filters)
+
+
+def _build_tables(stored: StoredTruth | StoredResults, truth: Any) -> Any:
+    if isinstance(stored, StoredTruth):
+        return _indexed(stored.file.load())
+    header = {"info": {}, "categories": [], **truth.dataset, "annotations": []}
+    records = stored.records()
+    if not records:
+        return _indexed({**header, "images": list(header["images"])})
+    # With room for the results' images even if the ground truth has dropped some since.
+    listing = _indexed(header)
+    listing.imgs = dict.fromkeys(stored.image_ids())
+    try:
+        return Browser.loadRes(listing, records)
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"the results do not all have the shape that the first one has: {error!r}.") from error
+
+
+def _indexed(dataset: Record) -> Any:
+    browser = Browser()
+    browser.dataset = dataset
+    browser.createIndex()
+    return browser

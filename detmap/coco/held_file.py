@@ -1,0 +1,62 @@
+"""A file whose text is needed again later. Programs delete or rewrite a temporary file as soon as it is loaded."""
+
+import io
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from detmap.errors import InputError
+from detmap.formats.scanner.stream import JsonStream
+from detmap.formats.source import PathLike, Source
+
+
+class HeldFile(Source):
+    """Holds the bytes that the file had. A missing file raises `FileNotFoundError`, as in pycocotools."""
+
+    def __init__(self, path: PathLike) -> None:
+        super().__init__(path)
+        with open(path, "rb") as file:
+            self._data = file.read()
+
+    def size(self) -> int:
+        return len(self._data)
+
+    @contextmanager
+    def open(self) -> Iterator[io.BufferedReader]:
+        yield io.BufferedReader(io.BytesIO(self._data))
+
+    def load(self) -> Any:
+        """The JSON as Python objects."""
+        try:
+            return json.loads(self._data)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{self} is not valid JSON: {error}. Was the file written completely?") from None
+
+
+class WatchedFile(Source):
+    """Holds nothing, but notices a change."""
+
+    def __init__(self, path: PathLike) -> None:
+        super().__init__(path)
+        self._place = os.path.abspath(path)
+        self._stamp = self._look()
+
+    def load(self) -> Any:
+        """The JSON as Python objects, or None if the file is no longer what it was."""
+        return HeldFile(self._place).load() if self._look() == self._stamp else None
+
+    def _look(self) -> tuple[int, ...] | None:
+        try:
+            status = os.stat(self._place)
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def first_record(source: Source) -> Any:
+    """The first entry of a JSON list; None if it is empty or no list."""
+    with source.open_utf8() as file:
+        stream = JsonStream(file, str(source), source.size(), lambda _: None)
+        return json.loads(stream.take_value()) if stream.skip(b"[") and not stream.skip(b"]") else None

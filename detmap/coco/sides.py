@@ -1,0 +1,134 @@
+"""The annotations that an evaluation is about, from two `COCO` objects: as columns, or as dicts cell by cell."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, Generic
+
+import numpy as np
+
+from detmap.catalog import Catalog, Key, as_number
+from detmap.coco.coco import stored_in
+from detmap.coco.settings import Settings
+from detmap.coco.stored import Record, StoredResults, StoredTruth
+from detmap.dataset import Detections, GroundTruth, Rows
+from detmap.errors import InputError
+from detmap.formats import coco as reader
+from detmap.formats.scanner.dicts_kernel import read_dicts
+from detmap.formats.scanner.fields import Field
+from detmap.protocol import IouType
+from detmap.validation import validate_detections, validate_ground_truth
+
+Cells = defaultdict[tuple[Key, Key], list[Record]]
+
+
+@dataclass(frozen=True)
+class Side(Generic[Rows]):
+    """Columns on the images and classes of the settings, and where their annotation ids are."""
+
+    columns: Rows
+    source: StoredTruth | list[Record] | None  # None for results, which are numbered from 1
+
+    def ids(self) -> list[Any]:
+        rows = self.columns.source_row
+        rows = np.arange(len(self.columns), dtype=np.int32) if rows is None else rows
+        if self.source is None:
+            return list((rows + 1).tolist())
+        if isinstance(self.source, StoredTruth):
+            return list(map(self.source.annotation_ids().__getitem__, rows.tolist()))
+        return [self.source[row]["id"] for row in rows.tolist()]
+
+
+def read_objects(coco: Any, settings: Settings) -> Side[GroundTruth]:
+    stored, refusal = stored_in(coco), None
+    if isinstance(stored, StoredTruth):
+        try:
+            return Side(_objects_within(stored.columns(settings.iou_type), settings), stored)
+        except InputError as error:  # the fault may lie outside these images and classes
+            refusal = error
+    try:
+        truth, records = _read_annotations(coco, settings, objects_from_dicts)
+    except InputError as error:
+        raise refusal or error from None  # the first names the file
+    return Side(_objects_within(truth, settings), records)
+
+
+def read_detections(coco: Any, settings: Settings) -> Side[Detections]:
+    stored, records = stored_in(coco), None
+    found = stored.columns(settings.iou_type) if isinstance(stored, StoredResults) else None
+    if found is None:
+        found, records = _read_annotations(coco, settings, detections_from_dicts)
+    images = Catalog(settings.image_ids)
+    return Side(_on_classes(found.with_images(images, images.find_ids(found.images.ids)), settings), records)
+
+
+def objects_from_dicts(records: Sequence[Record], images: Sequence[Record], iou_type: IouType) -> GroundTruth:
+    document = {"images": images, "annotations": records}
+    truth = reader.read_ground_truth(document, {"iou_type": iou_type, "ignore_unknown": True})
+    if images:
+        validate_ground_truth(truth)
+    return truth
+
+
+def detections_from_dicts(records: Sequence[Record], images: Sequence[Record], iou_type: IouType) -> Detections:
+    """Unlike results in a file, these count with the area that they state."""
+    found = reader.read_detections(records, {"iou_type": iou_type})
+    validate_detections(found, allow_negative_sizes=True)
+    return replace(found, area=read_dicts(records, [Field("area", 1)], found.origin.name).numbers["area"][:, 0])
+
+
+def cells_of(coco: Any, settings: Settings) -> Cells:
+    """A `COCO`'s own dicts by image and class. Masks become RLE in place, as in pycocotools."""
+    cells: Cells = defaultdict(list)
+    class_ids = _spellings(settings.class_ids)
+    for record in _annotations(coco, settings):
+        if settings.iou_type == "segm":
+            record["segmentation"] = coco.annToRLE(record)
+        cells[record["image_id"], class_ids[record["category_id"]]].append(record)
+    return cells
+
+
+def _annotations(coco: Any, settings: Settings) -> list[Record]:
+    class_ids = set(_spellings(settings.class_ids))
+    if not settings.image_ids:
+        return []
+    if len(coco.anns) < len(coco.dataset.get("annotations", ())):  # ids repeat, so `anns` has lost some
+        records = chain.from_iterable(coco.imgToAnns.get(image, ()) for image in dict.fromkeys(settings.image_ids))
+    else:
+        records = coco.loadAnns(coco.getAnnIds(imgIds=settings.image_ids, catIds=class_ids))
+    return [record for record in records if record["category_id"] in class_ids]
+
+
+def _read_annotations(
+    coco: Any, settings: Settings, read: Callable[[Sequence[Record], Sequence[Record], IouType], Rows]
+) -> tuple[Rows, list[Record]]:
+    records = _annotations(coco, settings)
+    images = [coco.imgs.get(image) or {"id": image} for image in settings.image_ids]
+    try:
+        return read(records, images, settings.iou_type), records
+    except InputError:
+        read(coco.dataset["annotations"], images, settings.iou_type)  # to number the record as the program knows it
+        raise
+
+
+def _spellings(class_ids: list[Key]) -> dict[Key, Key]:
+    """To the reader, a class number in quotes is that number."""
+    return {spell(key): key for spell in (str, as_number, lambda key: key) for key in class_ids}
+
+
+def _objects_within(truth: GroundTruth, settings: Settings) -> GroundTruth:
+    # Looked up in this direction, a batch of a few images costs little against a large ground truth.
+    found = truth.images.find_ids(settings.image_ids)
+    is_known = found >= 0
+    new_index = np.full(len(truth.images), -1, np.int32)
+    new_index[found[is_known]] = np.flatnonzero(is_known)
+    sizes = np.full((len(found), 2), np.nan)
+    if truth.image_sizes is not None:
+        sizes[is_known] = truth.image_sizes[found[is_known]]
+    return _on_classes(replace(truth.with_images(Catalog(settings.image_ids), new_index), image_sizes=sizes), settings)
+
+
+def _on_classes(rows: Rows, settings: Settings) -> Rows:
+    classes = Catalog(settings.class_ids)
+    return rows.with_classes(classes, classes.find_ids(rows.classes.ids))

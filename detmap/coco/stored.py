@@ -1,0 +1,152 @@
+"""What a `COCO` holds until someone asks for its dicts: the input as it came, and columns read from it."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from detmap.coco.held_file import HeldFile, WatchedFile, first_record
+from detmap.dataset import Detections, GroundTruth
+from detmap.errors import InputError
+from detmap.formats import array, coco
+from detmap.formats.scanner.fields import Field
+from detmap.formats.scanner.json_document import read_json
+from detmap.formats.source import PathLike, Source
+from detmap.protocol import IouType
+from detmap.validation import validate_detections, validate_ground_truth
+
+Record = dict[str, Any]
+
+# In the order in which pycocotools looks for them in the first result, to decide what all take their area from.
+SHAPE_KEYS: dict[IouType, str] = {"bbox": "bbox", "segm": "segmentation", "keypoints": "keypoints"}
+MOST_HELD_BOX_BYTES = 1 << 22  # holding a large file of boxes would add a third to the time of the whole evaluation
+
+
+class StoredTruth:
+    """A ground-truth file. Raises `InputError` if the reader cannot take it as it is."""
+
+    def __init__(self, file: HeldFile) -> None:
+        self.file = file
+        boxes = coco.read_ground_truth(file, {})
+        if boxes.classes.is_open:
+            raise InputError(f"{file} lists no categories.")
+        self.images, self.classes = boxes.images, boxes.classes
+        self._unchecked: dict[IouType, GroundTruth] = {"bbox": boxes}
+        self._columns: dict[IouType, GroundTruth] = {}
+        self._ids: list[Any] | None = None
+
+    def columns(self, iou_type: IouType) -> GroundTruth:
+        if iou_type not in self._columns:
+            truth = self._unchecked.pop(iou_type, None)
+            if truth is None:
+                truth = coco.read_ground_truth(self.file, {"iou_type": iou_type})
+            validate_ground_truth(truth)
+            self._columns[iou_type] = truth
+        return self._columns[iou_type]
+
+    def annotation_ids(self) -> list[Any]:
+        if self._ids is None:
+            self._ids = read_json(self.file, {"annotations": [Field("id")]})["annotations"].coded["id"].tolist()
+        return self._ids
+
+
+class ListedResults:
+    """A program's own dicts. It can still edit them, so they are read anew for each evaluation."""
+
+    def __init__(self, records: Iterable[Record]) -> None:
+        self._records = list(records)
+
+    def image_ids(self) -> Iterable[Any]:
+        try:
+            return set(map(itemgetter("image_id"), self._records))
+        except (LookupError, TypeError):
+            return coco.read_detections(self._records, {}).images.ids  # which names the faulty record
+
+    def columns(self, iou_type: IouType) -> Detections | None:
+        """None where that shape or its area has to be derived from another shape."""
+        if self._records and iou_type not in _readable_shapes(self._records[0]):
+            return None
+        return _checked(coco.read_detections(self._records, {"iou_type": iou_type}))
+
+    def records(self) -> list[Record]:
+        return self._records
+
+
+class ReadResults:
+    """Results from a file or an array, which nobody can edit."""
+
+    def __init__(self, file: HeldFile | WatchedFile | None, shapes: list[IouType], first: Detections) -> None:
+        self._file, self._shapes, self._first = file, shapes, _checked(first)
+        self._columns = {shapes[0]: first}
+
+    def image_ids(self) -> Iterable[Any]:
+        return self._first.images.ids
+
+    def columns(self, iou_type: IouType) -> Detections | None:
+        """None where that shape or its area has to be derived from another shape."""
+        if iou_type not in self._columns and iou_type in self._shapes and self._file:
+            self._columns[iou_type] = _checked(coco.read_detections(self._file, {"iou_type": iou_type}))
+        return self._columns.get(iou_type)
+
+    def records(self) -> list[Record]:
+        records: list[Record] | None = self._file.load() if self._file else None
+        if records is not None:
+            return records
+        if self._file:
+            lost = "its annotations keep only image_id, category_id, bbox and score"
+            warnings.warn(f"{self._file} has changed since loadRes read it, so {lost}.", stacklevel=2)
+        found = self._first
+        images, classes = found.images.ids, found.classes.ids
+        rows = zip(
+            *(each.tolist() for each in (found.image, found.label, found.boxes.values, found.score)), strict=True
+        )
+        return [
+            {"image_id": images[image], "category_id": classes[label], "bbox": box, "score": score}
+            for image, label, box, score in rows
+        ]
+
+
+StoredResults = ListedResults | ReadResults
+
+
+def store_results(results: Any) -> StoredResults:
+    """From a path, a list of dicts or an N x 7 array."""
+    if isinstance(results, str | os.PathLike):
+        return _store_file(results)
+    if isinstance(results, list | tuple):
+        return ListedResults(results)
+    if isinstance(results, np.ndarray) or hasattr(results, "detach"):
+        return ReadResults(None, ["bbox"], array.read_detections(results, {}))
+    kinds = "a path, a list of dicts or an N x 7 array"
+    raise InputError(f"the results are a {type(results).__name__}, but must be {kinds}.")
+
+
+def _store_file(path: PathLike) -> StoredResults:
+    is_large = os.path.getsize(path) > MOST_HELD_BOX_BYTES
+    is_watched = is_large and _readable_shapes(first_record(Source(path))) == ["bbox"]
+    file = WatchedFile(path) if is_watched else HeldFile(path)
+    if shapes := _readable_shapes(first_record(file)):
+        return ReadResults(file, shapes, coco.read_detections(file, {"iou_type": shapes[0]}))
+    records = file.load()  # captions, or none at all
+    if not isinstance(records, list):
+        raise InputError(f"{file} is not a list of results. For a whole COCO document with scores, use COCO(path).")
+    return ListedResults(records)
+
+
+def _readable_shapes(first: Any) -> list[IouType]:
+    """The shapes that results beginning with this record can be scored by as they stand."""
+    fields = first if isinstance(first, Mapping) else {}
+    present = [shape for shape, key in SHAPE_KEYS.items() if key in fields and not _is_empty(fields[key])]
+    return present if "bbox" in present else present[:1]
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, list) and not value)
+
+
+def _checked(detections: Detections) -> Detections:
+    validate_detections(detections, allow_negative_sizes=True)
+    return detections
