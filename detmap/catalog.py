@@ -127,6 +127,11 @@ def stem_of(name: str) -> str:
     return _FileName.of(name).stem
 
 
+def folder_of(name: str) -> str:
+    """The folders in a picture's name, with a slash at both ends."""
+    return _FileName.of(name).folder
+
+
 class _FileName(NamedTuple):
     folder: str  # with a slash at both ends
     stem: str

@@ -65,7 +65,7 @@ class _Shapes:
         self.corners: list[float] = []
         self._flags: dict[str, dict[int, str]] = {"crowd": {}, "difficult": {}}
         self._left_out: Counter[str] = Counter()
-        self._rotated = 0
+        self._enclosed = 0
 
     def add(self, shape: Element, image: int, label: str | None) -> None:
         tag, get = shape.tag, shape.get
@@ -76,7 +76,7 @@ class _Shapes:
             corners = _corners(tag, get)
             if (rotation := get("rotation")) and float(rotation):
                 corners = _turned(corners, float(rotation), is_ellipse=tag == "ellipse")
-                self._rotated += 1
+                self._enclosed += tag == "box"
         except (TypeError, ValueError):
             found = quote(dict(shape.items()))
             raise InputError(f"{self.place(shape)}: the {tag}'s numbers are missing or unreadable: {found}.") from None
@@ -85,6 +85,7 @@ class _Shapes:
         for attribute in shape:
             if flag := _FLAG_NAMES.get(attribute.get("name", "").lower()):
                 self._flags[flag][len(self.labels)] = attribute.text or ""
+        self._enclosed += tag != "box"
         self.corners += corners
         self.images.append(image)
         self.labels.append(label)
@@ -104,8 +105,9 @@ class _Shapes:
         if kinds := [kind for kind in self._left_out if kind != "tag"]:
             count = counted(sum(self._left_out[kind] for kind in kinds), "shape")
             notices.append(f"Left out {count} of {self.source} that have no box: {some(kinds)}.")
-        if self._rotated:
-            notices.append(f"Took the upright box around {counted(self._rotated, 'rotated shape')} of {self.source}.")
+        if self._enclosed:
+            shapes = counted(self._enclosed, "outline")
+            notices.append(f"Took the upright box around {shapes} of {self.source}: polygons, masks or rotated boxes.")
         return tuple(notices)
 
 

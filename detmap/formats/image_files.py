@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from detmap.catalog import Catalog
 from detmap.errors import InputError
@@ -13,7 +13,7 @@ from detmap.formats.source import Source
 
 Found = list[tuple[str, Source]]  # files, each after the folders that lead to it, as `Source.walk` gives them
 
-_SAMPLE_FILES, _SAMPLE_ROWS = 200, 20
+_SAMPLE_ROWS = 20
 _LISTS_AND_NOTES = frozenset(
     "classes labels names notes predefined_classes license readme readme.dataset readme.roboflow "  # noqa: SIM905
     "train trainval val valid test".split()
@@ -21,20 +21,30 @@ _LISTS_AND_NOTES = frozenset(
 _WORD = re.compile(r"[^\s,;]+")
 
 
-def text_files(source: Source, reading: Reading) -> Found:
-    """The text files of a folder, at any depth, without the lists and notes that tools leave among them."""
+def text_files(source: Source, reading: Reading, mirrored: Collection[str] = ()) -> Found:
+    """The text files of a folder, without the lists and notes that tools leave among them.
+
+    Folders within it count if it has no such files of its own, or if they are among those `mirrored`, such as `day/`.
+    Otherwise they are likelier a backup.
+    """
     if not source.is_folder():
         return [("", source)]
-    found = source.walk((".txt",))
-    return [each for each in found if each[1].stem.lower() not in _LISTS_AND_NOTES or not _is_prose(each[1], reading)]
+    found = [("", file) for file in source.files(".txt") if not _is_stray(file, reading)]
+    if found and not any(mirrored):
+        return found
+    everywhere = source.walk((".txt",))
+    return found + [
+        (above, file)
+        for above, file in everywhere
+        if above and (not found or above in mirrored) and not _is_stray(file, reading)
+    ]
 
 
 def sample_rows(source: Source, reading: Reading) -> list[list[str]]:
     """The words of the first few lines of the first few text files that lie directly in a folder."""
     rows: list[list[str]] = []
-    files = source.files(".txt")
-    for file in files[:: len(files) // _SAMPLE_FILES + 1] + files:  # spread out, since many may be empty
-        if file.stem.lower() not in _LISTS_AND_NOTES or not _is_prose(file, reading):
+    for file in source.files(".txt"):
+        if not _is_stray(file, reading):
             rows += filter(is_row, _first_lines(file, reading))
         if len(rows) >= _SAMPLE_ROWS:
             break
@@ -75,7 +85,9 @@ def _first_lines(file: Source, reading: Reading) -> list[list[str]]:
     return [words for line in lines[:-1][:5] or lines if (words := _WORD.findall(line))]  # the last may be cut
 
 
-def _is_prose(file: Source, reading: Reading) -> bool:
-    """A picture may well be called `test`."""
+def _is_stray(file: Source, reading: Reading) -> bool:
+    """By its name and its first line, since a picture may well be called `test`."""
+    if file.stem.lower() not in _LISTS_AND_NOTES:
+        return False
     lines = _first_lines(file, reading)
     return not is_row(lines[0]) if lines else file.stem.lower() == "classes"

@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -50,7 +51,7 @@ def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
         is_crowd=np.zeros(len(image), bool),
         is_difficult=flags_of(coded(objects.difficult), origin, "difficult"),
         image_sizes=np.array(objects.sizes).reshape(-1, 2),
-        notices=_notices(objects.left_out, source),
+        notices=tuple(_notices(objects, source)),
     )
 
 
@@ -133,7 +134,8 @@ def _numbers(outlines: list[list[Any]]) -> Floats:
     return np.fromiter(chain.from_iterable(points), np.float64, 2 * len(points))
 
 
-def _notices(left_out: Counter[str], source: Source) -> tuple[str, ...]:
-    if not left_out:
-        return ()
-    return (f"Left out {counted(left_out.total(), 'shape')} of {source} that mark no object's area: {some(left_out)}.",)
+def _notices(objects: _Objects, source: Source) -> Iterator[str]:
+    if polygons := sum(len(outline) > 2 for outline in objects.outlines):
+        yield f"Took the box around {counted(polygons, 'polygon')} of {source}."
+    if left_out := objects.left_out:
+        yield f"Left out {counted(left_out.total(), 'shape')} of {source} that mark no object's area: {some(left_out)}."

@@ -23,6 +23,7 @@ from detmap.formats.yolo_tree import Labels, find_labels, is_tree
 from detmap.validation import refuse_rows
 
 _LABEL = "class centre-x centre-y width height"
+_SURELY_PIXELS = 10
 _SAVE_CONF = "Predictions need their scores: save them again with save_conf=True (--save-conf)."
 
 
@@ -70,7 +71,7 @@ def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
         is_crowd=np.zeros(len(label), bool),
         is_difficult=np.zeros(len(label), bool),
         split=labels.split,
-        notices=(*labels.notices, *_doubt(source, counts, is_pose, "--gt-format")),
+        notices=(*labels.notices, *_polygon_notices(source, counts, is_pose, "--gt-format")),
     )
     if reading.get("gt_normalized") is None:
         _refuse_pixels(truth)
@@ -97,7 +98,7 @@ def read_detections(source: Source, reading: Reading) -> Detections:
         boxes=_boxes(rows, 1 + is_first, counts, is_pose, reading.get("box_format"), f"{_LABEL} score"),
         score=rows.column(1) if is_first else rows.values[rows.starts + counts + 1],
         score_column=("first" if is_first else "last") if (counts == 4).all() else None,
-        notices=_doubt(folder, counts, is_pose, "--dt-format"),
+        notices=_polygon_notices(folder, counts, is_pose, "--dt-format"),
     )
 
 
@@ -154,18 +155,21 @@ def _refuse_unscored(rows: NumberRows, counts: Indices, is_pose: bool) -> None:
             raise InputError(f"{rows.origin.name}: the rows end in a track's number, not a score.\n{_SAVE_CONF}")
 
 
-def _doubt(source: Source, counts: Indices, is_pose: bool, flag: str) -> tuple[str, ...]:
+def _polygon_notices(source: Source, counts: Indices, is_pose: bool, flag: str) -> tuple[str, ...]:
     """Polygons differ in length, unless they are rotated boxes. Poses never do."""
-    if is_pose or len(counts) < 2 or counts[0] <= 4 or counts[0] == 8 or (counts != counts[0]).any():
+    if not (longer := int(np.count_nonzero(counts > 4))):
         return ()
-    read_as = f"Every row of {source} was read as a polygon of {counts[0] // 2} points."
-    return (f"{read_as} If they are a box and keypoints, pass {flag} yolo-pose.",)
+    if is_pose:
+        return (f"Took the boxes of {source}, without their keypoints.",)
+    is_doubtful = counts[0] != 8 and (counts == counts[0]).all()
+    doubt = f" If the rows are a box and keypoints, pass {flag} yolo-pose." if is_doubtful else ""
+    return (f"Took the box around {counted(longer, 'polygon')} of {source}.{doubt}",)
 
 
 def _refuse_pixels(truth: GroundTruth) -> None:
-    if truth.boxes.values.max(initial=0) > LARGEST_FRACTION:
+    if truth.boxes.values.max(initial=0) > _SURELY_PIXELS:
         advice = "YOLO's numbers are fractions of the image. If all are pixels, pass --no-gt-normalized."
-        refuse_rows(truth, truth.boxes.values.max(axis=1) > LARGEST_FRACTION, "box", truth.boxes.values, advice)
+        refuse_rows(truth, truth.boxes.values.max(axis=1) > _SURELY_PIXELS, "box", truth.boxes.values, advice)
 
 
 def _with_listed_classes(truth: GroundTruth, labels: Labels, reading: Reading) -> GroundTruth:

@@ -133,7 +133,8 @@ def _folder_part(labels: Source | None, pictures: Source | None, reading: Readin
     if (images := reading.get("images")) is not None:
         given = Source(images)
         pictures = (labels and given.folder(labels.name)) or given
-    return _Part(text_files(labels, reading) if labels else [], pictures.walk(PICTURE_SUFFIXES) if pictures else [])
+    found = pictures.walk(PICTURE_SUFFIXES) if pictures else []
+    return _Part(text_files(labels, reading, {above for above, _ in found}) if labels else [], found)
 
 
 def _yaml_part(settings: DataYaml, entry: str, reading: Reading) -> _Part:

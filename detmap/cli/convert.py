@@ -1,0 +1,39 @@
+"""Write a ground truth, or detections, in another format.
+
+examples:
+  detmap convert Annotations/ truth.json --to coco
+  detmap convert instances_val.json dataset/ --to yolo
+  detmap convert runs/predict/labels results.json --to coco --ground-truth data.yaml
+"""
+
+import argparse
+import sys
+
+from detmap import layout
+from detmap.cli import flags
+from detmap.conversion.convert import TARGETS, convert
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="SOURCE", help="a file or a folder, in any format that eval reads")
+    add("destination", metavar="DESTINATION", help="a file for coco, a folder for voc and yolo")
+    add("--to", required=True, type=str.lower, choices=TARGETS, help="the format to write")
+    add("--ground-truth", metavar="GT", help="SOURCE holds detections, whose images and classes are those of GT")
+    add("--overwrite", action="store_true", help="replace files that exist")
+    flags.add_reading_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    done = convert(
+        arguments.source,
+        arguments.destination,
+        arguments.to,
+        ground_truth=arguments.ground_truth,
+        overwrite=arguments.overwrite,
+        **flags.keywords(arguments),
+    )
+    print(layout.printable(str(done)))
+    if done.notices:
+        print(layout.notes(done.notices), file=sys.stderr)
+    return 0

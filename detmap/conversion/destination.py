@@ -1,0 +1,96 @@
+"""Put converted files in place without losing anything that is there."""
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from detmap import progress
+from detmap.errors import InputError, more_like_it
+from detmap.formats.source import PathLike
+from detmap.report.files import refuse_overwriting, replacing
+
+_OVERWRITE = "Pass --overwrite, or write to another place."
+
+
+def write_file(path: PathLike, text: str, overwrite: bool, inputs: Sequence[PathLike]) -> None:
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a folder, but COCO is one file. Name it, as in {Path(path, 'boxes.json')}.")
+    refuse_overwriting(path, inputs)
+    if os.path.isfile(path) and not overwrite:
+        raise InputError(f"{path} exists. {_OVERWRITE}")
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}.") from None
+    with replacing(path) as draft:
+        draft.write_bytes(_packed(text.encode()) if os.fspath(path).lower().endswith(".gz") else text.encode())
+
+
+def write_folder(path: PathLike, files: Mapping[str, str], overwrite: bool, inputs: Sequence[PathLike]) -> None:
+    """All files are written aside first, so that a full disk leaves the folder as it was."""
+    folder = Path(path)
+    try:
+        if folder.exists():
+            _check_folder(folder, files, overwrite, inputs)
+        else:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=folder if folder.exists() else folder.parent) as scratch:
+            draft = Path(scratch, "draft")
+            _write_all(draft, files)
+            _move(draft, folder)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}.") from None
+
+
+def _check_folder(folder: Path, files: Mapping[str, str], overwrite: bool, inputs: Sequence[PathLike]) -> None:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file, but this format needs a folder.")
+    clashes = [folder / name for name in files if os.path.lexists(folder / name)]
+    _refuse_inputs(clashes, inputs)
+    if clashes and not overwrite:
+        raise InputError(f"{clashes[0]} exists{more_like_it(len(clashes))}. {_OVERWRITE}")
+    if folders := [clash for clash in clashes if clash.is_dir()]:
+        raise InputError(f"{folders[0]} is a folder, where a file must go.")
+    sample = Path(next(iter(files), ""))  # of the files that hold boxes
+    alike = (folder / sample.parent).glob(f"*{sample.suffix}")
+    if stale := sorted(each for each in alike if each.relative_to(folder).as_posix() not in files):
+        raise InputError(
+            f"{stale[0]} would be read as a part of the new data set{more_like_it(len(stale))}. "
+            "Remove it, or write to another folder."
+        )
+
+
+def _refuse_inputs(clashes: Sequence[Path], inputs: Sequence[PathLike]) -> None:
+    """A `data.yaml` stands for the data set around it."""
+    places = [Path(each).resolve() for each in inputs if "\0" not in os.fspath(each) and os.path.exists(each)]
+    places = [place.parent if place.suffix.lower() in (".yaml", ".yml") else place for place in places]
+    for clash in clashes:
+        real = clash.resolve()
+        if any(real.is_relative_to(place) for place in places):
+            raise InputError(f"{clash} lies among the input. Write to another place.")
+
+
+def _write_all(folder: Path, files: Mapping[str, str]) -> None:
+    for name in {os.path.dirname(name) for name in files} | {""}:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    with progress.task("writing", len(files), " files") as advance:
+        for name, text in files.items():
+            with open(f"{folder}/{name}", "xb") as file:
+                file.write(text.encode())
+            advance(1)
+
+
+def _move(draft: Path, target: Path) -> None:
+    """In one step if the target is new, and otherwise file by file."""
+    if draft.is_dir() and target.is_dir():
+        for child in list(draft.iterdir()):
+            _move(child, target / child.name)
+    else:
+        draft.replace(target)
+
+
+def _packed(data: bytes) -> bytes:
+    import gzip
+
+    return gzip.compress(data, compresslevel=6)
