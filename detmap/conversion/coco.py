@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from detmap.catalog import Catalog
+from detmap.catalog import Catalog, as_number
 from detmap.conversion.parts import Output, class_titles, image_sizes, in_units, picture_names
 from detmap.dataset import Annotations, Detections, GroundTruth
 from detmap.errors import counted
@@ -46,8 +46,12 @@ def _ids(catalog: Catalog) -> list[Any]:
 
 
 def _image_ids(images: Catalog) -> list[Any]:
-    """A file's stem is no id, but the text ids of a COCO file are."""
-    return _ids(images) if images.names == images.ids else list(images.ids)
+    """The text ids of a COCO file are kept. Stems that are all numbers become the ids, as Ultralytics has it."""
+    if images.names != images.ids:
+        return list(images.ids)
+    numbers = list(map(as_number, images.ids))
+    is_numbered = all(isinstance(key, int) and 0 <= key < 2**53 for key in numbers)
+    return numbers if is_numbered and len(set(numbers)) == len(numbers) else _ids(images)
 
 
 def _images(truth: GroundTruth) -> list[dict[str, Any]]:

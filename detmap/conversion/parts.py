@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -90,7 +91,7 @@ def grouped(lines: Sequence[str], group: Indices, groups: int) -> Iterator[str]:
     order = np.argsort(group, kind="stable")
     ordered = [lines[row] for row in order.tolist()]
     ends = np.searchsorted(group[order], np.arange(groups + 1)).tolist()
-    return ("".join(ordered[start:end]) for start, end in zip(ends, ends[1:], strict=False))
+    return ("".join(ordered[start:end]) for start, end in pairwise(ends))
 
 
 def spelt(column: Floats) -> list[str]:

@@ -27,7 +27,7 @@ def with_sizes(truth: GroundTruth, reading: Reading) -> GroundTruth:
     elif reading.get("image_sizes") is not None:
         truth, sizes = _with_table(replace(truth, image_sizes=sizes), reading)
     if (folder := reading.get("images")) is not None:
-        truth = replace(truth, images=_with_pictures(truth.images, Source(folder)))
+        truth = _with_pictures(truth, Source(folder))
     paths = truth.images.pictures or [""] * len(sizes)
     unsized = [image for image in np.flatnonzero(np.isnan(sizes.sum(axis=1))).tolist() if os.path.isfile(paths[image])]
     sizes[unsized] = picture_sizes([paths[image] for image in unsized])
@@ -65,19 +65,24 @@ def noting_background(truth: GroundTruth, count: int) -> GroundTruth:
     )
 
 
-def _with_pictures(images: Catalog, folder: Source) -> Catalog:
+def find_pictures(images: Catalog, folder: Source) -> list[str]:
+    """The path of each image's picture in or below this folder, or "" if not just one fits."""
     found = folder.walk(PICTURE_SUFFIXES)
     names = [above + file.name for above, file in found]
-    places = find_images(Catalog(names, names), images).tolist()
-    if max(places, default=-1) < 0 and not any(images.pictures or ()):
-        raise InputError(
-            f"{folder} has no one picture for any image, such as {quote(images.title(0))}. Check --images."
-        )
-    known = images.pictures or [""] * len(images)
-    paths = [
-        path if os.path.isfile(path) or at < 0 else found[at][1].path for path, at in zip(known, places, strict=True)
-    ]
-    return replace(images, pictures=paths)
+    return [found[place][1].path if place >= 0 else "" for place in find_images(Catalog(names, names), images).tolist()]
+
+
+def _with_pictures(truth: GroundTruth, folder: Source) -> GroundTruth:
+    """YOLO's reader has paired labels and pictures already, and knows better where names repeat."""
+    known = truth.images.pictures or [""] * len(truth.images)
+    if all(path.startswith(folder.path) for path in known):
+        return truth
+    found = find_pictures(truth.images, folder)
+    if not any(found):
+        truth = truth.noting(f"{folder} has the picture of no image, such as {quote(truth.images.title(0))}.")
+    return replace(
+        truth, images=replace(truth.images, pictures=[new or old for new, old in zip(found, known, strict=True)])
+    )
 
 
 def _one_size(reading: Reading) -> tuple[float, float] | None:

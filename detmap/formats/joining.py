@@ -36,8 +36,11 @@ def find_images(images: Catalog, wanted: Catalog) -> Indices:
         return images.find_ids(wanted.ids)
     if wanted.names is not None:
         by_name = images.find_files(wanted.names)
-        is_only_a_word = wanted.names == wanted.ids  # a file's stem, or a line of a list, may well be an id
-        return _better(by_name, images.find_ids(wanted.ids)) if is_only_a_word and UNKNOWN in by_name else by_name
+        if UNKNOWN not in by_name:
+            return by_name
+        if wanted.names == wanted.ids:  # a file's stem, or a line of a list, may well be an id
+            return _better(by_name, images.find_ids(wanted.ids))
+        return images.find_stems(wanted.ids) if wanted.names == list(map(str, wanted.ids)) else by_name
     by_id = images.find_ids(wanted.ids)
     if UNKNOWN in by_id and str in map(type, wanted.ids):
         return _better(by_id, images.find_stems(wanted.ids))
