@@ -19,7 +19,7 @@ from detmap.formats.source import Source
 _COCO_GAPS = (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
 COCO80: dict[Key, Key] = dict(enumerate(number for number in range(1, 91) if number not in _COCO_GAPS))
 
-_NAMES_FILES = ("classes.txt", "classes.names", "obj.names", "_darknet.labels")
+NAMES_FILES = ("classes.txt", "classes.names", "obj.names", "_darknet.labels")
 _PAIR_SEPARATOR = re.compile(r"\s*(?:->|[\t,;:=])\s*")
 
 
@@ -35,7 +35,7 @@ def read_names(reading: Reading) -> list[str] | None:
 
 def names_in(folder: Source, reading: Reading) -> list[str] | None:
     """The names in the file that a labelling tool left in this folder, if there is one."""
-    files = [child for child in folder.children() if child.name.lower() in _NAMES_FILES] if folder.is_folder() else []
+    files = [child for child in folder.children() if child.name.lower() in NAMES_FILES] if folder.is_folder() else []
     lists = [names for file in files if (names := _lines_as_names(file, reading.get("encoding")))]
     if any(names != lists[0] for names in lists):
         raise InputError(f"{' and '.join(map(str, files))} name the classes differently. Remove the wrong one.")

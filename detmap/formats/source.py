@@ -78,11 +78,7 @@ class Source:
             except OSError as error:
                 raise self._unreadable(error) from None
             folder, kind = os.path.join(self.path, ""), type(self)
-            self._children = [
-                kind(folder + name, name)
-                for name in names
-                if not name.startswith((".", "~$")) and name.lower() not in _LITTER
-            ]
+            self._children = [kind(folder + name, name) for name in names if not is_litter(name)]
         return self._children
 
     def files(self, suffix: str) -> list[Self]:
@@ -208,6 +204,11 @@ class Source:
 
     def _unreadable(self, error: OSError) -> InputError:
         return InputError(f"cannot read {self}: {error.strerror or error}.")
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file or folder is hidden, or left behind by a file manager or an editor."""
+    return name.startswith((".", "~$")) or name.lower() in _LITTER
 
 
 def as_source(path: PathLike | Source) -> Source:

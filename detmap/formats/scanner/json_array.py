@@ -14,6 +14,7 @@ from detmap.errors import InputError
 from detmap.formats.scanner.columns import GrowingColumns
 from detmap.formats.scanner.fields import Field, Records, Scan
 from detmap.formats.scanner.records_kernel import RecordScanner
+from detmap.formats.scanner.row_limit import admit
 from detmap.formats.scanner.stream import JsonStream, may_be_cut, syntax_error
 from detmap.formats.scanner.syntax_kernel import PADDING, Fault, measure_value  # type: ignore[attr-defined]
 
@@ -102,7 +103,8 @@ class _ArrayReader:
         """Keep the scan of `text`, which starts at a record and ends where `window` does."""
         end_position = window.position + window.length
         bytes_to_come = 0 if scan.is_closed else max((self._stream.size or 0) - end_position, 0)
-        rows_to_come = scan.rows * bytes_to_come // max(scan.end, WINDOW_BYTES // 2)
+        expected = scan.rows * bytes_to_come // max(scan.end, WINDOW_BYTES // 2)
+        rows_to_come = admit(self.columns.rows + scan.rows, expected)
         self.columns.append(np.frombuffer(text, np.uint8), scan.columns, scan.rows, rows_to_come)
         self._is_closed, self._unscanned = scan.is_closed, text[scan.end : length]
         self._tried = len(self._unscanned)
