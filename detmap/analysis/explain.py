@@ -1,0 +1,178 @@
+"""Why two tools give different numbers for the same files: score them under every protocol, rule by rule."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from detmap import progress
+from detmap.analysis.expected import Expected, Figure
+from detmap.analysis.explanation import Difference, Explanation, Step, TieRange
+from detmap.analysis.rules import way_between
+from detmap.analysis.ties import Ties
+from detmap.dataset import Detections, GroundTruth
+from detmap.detection.accumulate import rank_matches
+from detmap.detection.evaluate import evaluate
+from detmap.detection.matching import match
+from detmap.detection.result import Result
+from detmap.detection.roles import repeated_objects
+from detmap.detection.summary import summarize
+from detmap.errors import InputError, quote
+from detmap.formats.read import DetectionsLike, GroundTruthLike
+from detmap.parallel import thread_limit
+from detmap.presets import ProtocolLike, load_protocol, preset_names
+from detmap.protocol import Protocol, SummaryRow
+
+Metric = Literal["AP50", "AP"]
+
+
+def explain(
+    ground_truth: GroundTruthLike,
+    detections: DetectionsLike,
+    *,
+    expected: str | float | None = None,
+    to: ProtocolLike | None = None,
+    metric: Metric | None = None,
+    **keywords: Any,
+) -> Explanation:
+    """Score two inputs under every preset that applies, and trace the differences to their rules.
+
+    expected: a figure to find, such as "0.973" or "97.3". Its digits say how close a match must be.
+    to: the protocol to walk to, one rule at a time. By default, the one that explains `expected`.
+    metric: what the walk follows: AP at IoU 0.5, or AP over each protocol's own thresholds.
+    keywords: those of `evaluate`. `protocol` is where the walk starts; `iou` takes the place of 0.5.
+    """
+    if metric not in (None, "AP50", "AP"):
+        raise InputError(f"metric is {quote(metric)}, but must be AP50 or AP.")
+    sought = None if expected is None else Expected.parse(expected)
+    if to is not None:
+        load_protocol(to)  # a mistake in it shows before the reading
+    result = evaluate(ground_truth, detections, **keywords)
+    with thread_limit(keywords.get("threads")):
+        study = _Study(result, keywords)
+        end = None if to is None else study.add(to)
+        study.add_presets()
+        ranked = sought.ranked(study.summaries) if sought else []
+        if sought and ranked and sought.fits(ranked[0].value):
+            end = end or ranked[0].protocol
+            metric = metric or ("AP" if ranked[0].measure == "AP" else None)
+        return study.explanation(end, metric or "AP50", sought, ranked)
+
+
+class _Study:
+    """Scores one pair of inputs under many protocols, each only once."""
+
+    def __init__(self, result: Result, keywords: dict[str, Any]) -> None:
+        assert result.truth is not None
+        assert result.detections is not None
+        self._truth: GroundTruth = result.truth
+        self._detections: Detections = result.detections
+        self._start = start = result.protocol
+        iou = keywords.get("iou")
+        self._changes = {
+            "iou_type": start.iou_type,
+            "sigmas": start.sigmas,
+            "iou_thresholds": [iou] if isinstance(iou, Real) else iou,
+            "max_detections": keywords.get("max_dets"),
+            "class_agnostic": keywords.get("class_agnostic"),
+        }
+        self._thresholds = (0.5,) if iou is None else start.iou_thresholds
+        self._protocols = {start.name: start}
+        self.summaries = {start.name: result.metrics}
+        self._not_applicable: dict[str, str] = {}
+        self._figures: dict[str, float | None] = {}
+
+    def add(self, chosen: ProtocolLike) -> str:
+        """Score under one more protocol, and return its name."""
+        protocol = load_protocol(chosen, **self._changes)
+        if self._protocols.get(protocol.name, protocol) != protocol:  # a changed preset that kept its name
+            protocol = replace(protocol, name=f"{protocol.name} (2)")
+        if protocol.name not in self._protocols:
+            self.summaries[protocol.name] = self._summary(self._detections, protocol)
+            self._protocols[protocol.name] = protocol
+        return protocol.name
+
+    def add_presets(self) -> None:
+        for name in _with_progress(preset_names(), "scoring"):
+            if name in self._protocols:
+                continue
+            if load_protocol(name).iou_type not in ("bbox", self._start.iou_type):
+                self._not_applicable[name] = "it is for rotated boxes"
+            elif load_protocol(name).verified_only and self._truth.image_labels is None:
+                self._not_applicable[name] = "the ground truth has no image labels"
+            else:
+                try:
+                    self.add(name)
+                except InputError as refusal:
+                    self._not_applicable[name] = str(refusal).removeprefix(f"protocol {name} ").rstrip(".")
+
+    def explanation(
+        self, end: str | None, metric: Metric, sought: Expected | None, ranked: list[Figure]
+    ) -> Explanation:
+        start = self._start.name
+        differences = {name: self._difference(name, "AP50") for name in _with_progress(self._protocols, "comparing")}
+        repeats = np.flatnonzero(repeated_objects(self._truth, self._start))
+        return Explanation(
+            start=start,
+            thresholds=self._thresholds,
+            differences=differences,
+            summaries=self.summaries,
+            not_applicable=self._not_applicable,
+            walk=None if end is None else self._difference(end, metric),
+            ties=[self._tie_range(name, metric) for name in dict.fromkeys([start, end or start])],
+            expected=sought,
+            candidates=ranked,
+            repeats=(len(repeats), self._truth.place(int(repeats[0]))) if len(repeats) else None,
+            notices=[*self._truth.notices, *self._detections.notices],
+        )
+
+    def _difference(self, name: str, metric: Metric) -> Difference:
+        start, end = self._narrowed(self._start.name, metric), self._narrowed(name, metric)
+        before, steps = self._figure(start), []
+        for rule, protocol in way_between(start, end):
+            after = self._figure(protocol)
+            change = None if before is None or after is None else after - before
+            steps.append(Step(rule.name, rule.settings, rule.describe(start), rule.describe(end), change))
+            before = after
+        steps.sort(key=lambda step: -abs(step.change or 0))
+        return Difference(self._start.name, name, self._title(metric), self._figure(start), before, steps)
+
+    def _tie_range(self, name: str, metric: Metric) -> TieRange:
+        protocol = self._narrowed(name, metric)
+        ties = Ties(self._truth, self._detections, protocol)
+        orders = (ties.worst_first(), ties.best_first()) if len(ties) else ()
+        figures = [self._figure(protocol), *(self._summary(order, ties.protocol)["AP"] for order in orders)]
+        defined = [figure for figure in figures if figure is not None]
+        return TieRange(name, self._title(metric), len(ties), min(defined, default=None), max(defined, default=None))
+
+    def _title(self, metric: Metric) -> str:
+        return metric if self._changes["iou_thresholds"] is None else "AP"
+
+    def _narrowed(self, name: str, metric: Metric) -> Protocol:
+        """A protocol that computes nothing but one figure."""
+        protocol = self._protocols[name]
+        return replace(
+            protocol,
+            iou_thresholds=self._thresholds if metric == "AP50" else protocol.iou_thresholds,
+            areas={"all": next(iter(protocol.areas.values()))},
+            summary=(SummaryRow("AP"),),
+        )
+
+    def _figure(self, protocol: Protocol) -> float | None:
+        key = repr(replace(protocol, name=""))
+        if key not in self._figures:
+            self._figures[key] = self._summary(self._detections, protocol)["AP"]
+        return self._figures[key]
+
+    def _summary(self, detections: Detections, protocol: Protocol) -> dict[str, float | None]:
+        return summarize(rank_matches(match(self._truth, detections, protocol))).metrics
+
+
+def _with_progress(names: Iterable[str], title: str) -> Iterable[str]:
+    listed = list(names)
+    with progress.task(title, len(listed), " protocols") as advance:
+        for name in listed:
+            yield name
+            advance(1)

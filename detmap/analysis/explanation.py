@@ -1,0 +1,207 @@
+"""What `explain` returns, and how it reads."""
+
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from detmap import layout
+from detmap.analysis.expected import HEADLINES, Expected, Figure
+from detmap.errors import counted
+
+NOTHING = 1e-12  # a change below this is the last bits of a sum
+WIDTH = 100
+
+
+class Step(NamedTuple):
+    """One rule changed."""
+
+    rule: str
+    settings: tuple[str, ...]
+    before: str
+    after: str
+    change: float | None  # None where no object counts on one side of it
+
+
+class Difference(NamedTuple):
+    """The way from one protocol's figure to another's. The steps add up to it, and the largest is first."""
+
+    start: str
+    end: str
+    measure: str
+    start_value: float | None
+    end_value: float | None
+    steps: list[Step]
+
+    @property
+    def total(self) -> float | None:
+        return None if self.start_value is None or self.end_value is None else self.end_value - self.start_value
+
+    @property
+    def causes(self) -> list[Step]:
+        """The steps that move the figure."""
+        return [step for step in self.steps if abs(step.change or 0) > NOTHING]
+
+
+class TieRange(NamedTuple):
+    """The lowest and highest figure found by reordering only the detections whose scores tie."""
+
+    protocol: str
+    measure: str
+    tied: int
+    lowest: float | None
+    highest: float | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Explanation:
+    start: str
+    thresholds: tuple[float, ...]
+    differences: Mapping[str, Difference]  # from `start` to each protocol, at `thresholds`
+    summaries: Mapping[str, Mapping[str, float | None]]  # each protocol's own metrics
+    not_applicable: Mapping[str, str]  # the reason, by preset
+    walk: Difference | None
+    ties: Sequence[TieRange]
+    expected: Expected | None
+    candidates: Sequence[Figure]  # for `expected`, the likeliest first
+    repeats: tuple[int, str] | None  # how many label rows repeat another, and where the first is
+    notices: Sequence[str]
+
+    @property
+    def metrics(self) -> dict[str, float | None]:
+        """Each protocol's AP at IoU 0.5, or at the thresholds asked for."""
+        return {name: difference.end_value for name, difference in self.differences.items()}
+
+    @property
+    def closest(self) -> str | None:
+        return self.candidates[0].protocol if self.candidates else None
+
+    @property
+    def is_explained(self) -> bool:
+        """Whether some figure is the expected one, to the digits given."""
+        return bool(self.expected and self.candidates and self.expected.fits(self.candidates[0].value))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        report: dict[str, Any] = {"metrics": self.metrics, "iou": list(self.thresholds)}
+        if self.expected:
+            closest = self.candidates[0]._asdict() if self.candidates else {}
+            report["closest"] = self.closest
+            report["expected"] = {"figure": self.expected.value, "is_explained": self.is_explained, **closest}
+        if walk := self.walk:
+            report |= {"from": walk.start, "to": walk.end, "measure": walk.measure, "difference": walk.total}
+            report["steps"] = [{**step._asdict(), "settings": list(step.settings)} for step in walk.steps]
+        report["ties"] = [each._asdict() for each in self.ties]
+        report["summaries"] = {name: dict(metrics) for name, metrics in self.summaries.items()}
+        return report | {"not_applicable": dict(self.not_applicable), "notices": self._notes()}
+
+    def __repr__(self) -> str:
+        return f"<Explanation under {counted(len(self.differences), 'protocol')}>"
+
+    def __str__(self) -> str:
+        parts = [self._overview(), _paragraph(self._verdict()), *(_walk(self.walk) if self.walk else ())]
+        parts += [_paragraph(map(_tie_sentence, self.ties)), layout.notes(self._notes())]
+        return "\n\n".join(filter(None, parts))
+
+    def _overview(self) -> str:
+        at = f"AP at IoU {', '.join(f'{threshold:g}' for threshold in self.thresholds)}"
+        rows = [["protocol", at, f"against {self.start}", "largest cause", "its headline"]]
+        for name, difference in self.differences.items():
+            headline, value = next(iter(self.summaries[name].items()))
+            cause = next((f"{step.rule} ({_signed(step.change)})" for step in difference.causes), "")
+            total = "" if name == self.start else _signed(difference.total)
+            rows.append([name, _plain(difference.end_value), total, cause, f"{headline} {_plain(value)}"])
+        return layout.table(rows, (0, 3))
+
+    def _verdict(self) -> Iterator[str]:
+        if not (expected := self.expected):
+            return
+        figure = f"{expected.value:.10g}"
+        if not self.candidates:
+            yield f"No protocol explains {figure}: no object counts, so every figure is n/a."
+        elif self.is_explained:
+            yield from self._fitting(expected, figure)
+        else:
+            closest = self.candidates[0]
+            yield f"No protocol explains {figure}. The closest is {_named(closest)}, "
+            yield f"which is {abs(closest.value - expected.value):.2g} away."
+            yield from self._advice(expected)
+
+    def _fitting(self, expected: Expected, figure: str) -> Iterator[str]:
+        best, *others = [each for each in self.candidates if expected.fits(each.value)]
+        yield f"{figure} is {_named(best)}{'' if expected.is_rounded(best.value) else ', cut short and not rounded'}."
+        if best.measure not in HEADLINES:
+            yield f"That is no headline figure, and {len(self.candidates)} were tried, so it may fit by chance."
+        if others:
+            names = [f"{each.measure} under {each.protocol}" for each in others]
+            yield f"To the digits given it also fits {_listed(names if len(names) < 6 else [*names[:4], 'more'])}."
+
+    def _advice(self, expected: Expected) -> Iterator[str]:
+        for each in self.ties:
+            if each.lowest is not None and each.highest is not None and each.lowest <= expected.value <= each.highest:
+                yield f"Another order of tied scores could give it as {each.measure} under {each.protocol}."
+        yield "Otherwise the other tool saw other images, classes or detections (as after a cutoff on scores),"
+        yield "or used another IoU threshold: try --iou."
+
+    def _notes(self) -> list[str]:
+        notes = list(self.notices)
+        if self.repeats:
+            count, place = self.repeats
+            notes.append(
+                f"The ground truth has {counted(count, 'repeated label row')} (the first: {place}). Ultralytics drops "
+                "them; elsewhere each is one more object to find, and usually a missed one."
+            )
+        for reason in dict.fromkeys(self.not_applicable.values()):
+            names = [name for name, own in self.not_applicable.items() if own == reason]
+            notes.append(f"Not shown: {_listed(names)} ({reason}).")
+        return notes
+
+
+def _walk(walk: Difference) -> list[str]:
+    ends = f"from {_plain(walk.start_value)} under {walk.start} to {_plain(walk.end_value)} under {walk.end}"
+    if walk.total is None:
+        return [_paragraph([f"{walk.measure} goes {ends}: without objects that count there is nothing to trace."])]
+    sentences = [f"{walk.measure} goes {ends}, a difference of {_signed(walk.total)}."]
+    if causes := [f"{step.rule} ({_signed(step.change)})" for step in walk.causes]:
+        rest = f", then {_listed(causes[1:])}." if len(causes) > 1 else "."
+        sentences.append(f"The {'largest' if len(causes) > 1 else 'only'} cause is {causes[0]}{rest}")
+    if idle := [step.rule for step in walk.steps if step not in walk.causes]:
+        sentences.append(f"They also differ, to no effect here, on {_listed(idle)}.")
+    rows = [[step.rule, _signed(step.change), step.before, step.after] for step in walk.causes]
+    table = layout.table([["rule", "worth", walk.start, walk.end], *rows], (0, 2, 3))
+    return [_paragraph(sentences), table if rows else ""]
+
+
+def _tie_sentence(ties: TieRange) -> str:
+    figure = f"{ties.measure} under {ties.protocol}"
+    if not ties.tied:
+        return f"No scores of one class tie, so their order cannot move {figure}."
+    if ties.lowest is None or ties.highest is None or ties.highest - ties.lowest <= NOTHING:
+        return f"The order of {ties.tied:,} tied scores does not move {figure}."
+    return (
+        f"The order of {ties.tied:,} tied scores alone can move {figure} by {_signed(ties.highest - ties.lowest)[1:]}, "
+        f"between {_plain(ties.lowest)} and {_plain(ties.highest)}."
+    )
+
+
+def _paragraph(sentences: Iterator[str] | Sequence[str]) -> str:
+    text = " ".join(layout.printable(sentence.strip()) for sentence in sentences)
+    return textwrap.fill(text, WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+def _named(figure: Figure) -> str:
+    return f"{figure.measure} under {figure.protocol} ({figure.value:.6f})"
+
+
+def _listed(words: Sequence[str]) -> str:
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def _plain(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.4f}"
+
+
+def _signed(change: float | None) -> str:
+    if change is None or abs(change) <= NOTHING:
+        return "n/a" if change is None else "0"
+    return f"{change:+.4f}" if abs(change) >= 0.00005 else f"{change:+.0e}"

@@ -1,0 +1,71 @@
+"""The detector's counterpart of the ROC curve: recall against false positives per image (FPPI)."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detmap import layout
+from detmap.arrays import Floats
+from detmap.catalog import Key
+from detmap.detection.result import Result
+
+REFERENCE_FPPI = np.array([10 ** (step / 4) for step in range(-8, 1)])  # Caltech's nine, from 0.01 to 1
+
+
+class FppiCurve(NamedTuple):
+    """One point per detection that is right or wrong, best score first."""
+
+    score: Floats
+    fppi: Floats
+    recall: Floats
+
+    def recall_at(self, fppi: Floats) -> Floats:
+        """At the last point with no more false positives per image than each of these; 0 if there is none."""
+        return np.append(0.0, self.recall)[np.searchsorted(self.fppi, fppi, side="right")]
+
+
+@dataclass(frozen=True, repr=False)
+class MissRate:
+    """Per class that has objects: `name`, `id`, `log_average`, and the `recall` at each of `REFERENCE_FPPI`."""
+
+    iou: float
+    per_class: list[dict[str, Any]]
+
+    @property
+    def log_average(self) -> float | None:
+        """The mean over classes of the log-average miss rate. Lower is better."""
+        return float(np.mean([row["log_average"] for row in self.per_class])) if self.per_class else None
+
+    def to_dict(self) -> dict[str, Any]:
+        fppi = REFERENCE_FPPI.tolist()
+        return {"iou": self.iou, "log_average": self.log_average, "fppi": fppi, "per_class": self.per_class}
+
+    def __str__(self) -> str:
+        title = f"Log-average miss rate at IoU {self.iou:g}, lower is better: {layout.cell(self.log_average)}"
+        header = ["class", "miss rate", "recall at FPPI 0.01", "at 0.1", "at 1"]
+        rows = [[row["name"], row["log_average"], *row["recall"][::4]] for row in self.per_class]
+        return f"{title}\n\n{layout.table([header, *rows])}" if rows else title
+
+
+def fppi_curve(result: Result, name: Key, iou: float | None = None) -> FppiCurve:
+    """The whole curve of a class, by name or id, at one threshold: by default the protocol's first."""
+    curve = result.curve(name, iou)
+    return FppiCurve(curve.score, curve.false_positives / len(result.matches.images), curve.recall)
+
+
+def miss_rate(result: Result, iou: float | None = None) -> MissRate:
+    """The geometric mean of 1 - recall at nine FPPI, by the result's own matching. Empty images count too."""
+    matches, threshold = result.matches, result.threshold_index(iou)
+    objects = matches.objects_per_class()
+    labels = np.flatnonzero(objects).astype(np.int32)
+    judged = result.ranking.judged(labels, threshold, 0, result.protocol.cap)
+    rows = []
+    for label, (score, is_hit) in zip(labels.tolist(), judged, strict=True):
+        curve = FppiCurve(score, np.cumsum(~is_hit) / len(matches.images), np.cumsum(is_hit) / objects[label])
+        recall = curve.recall_at(REFERENCE_FPPI)
+        title = {"name": matches.classes.title(label), "id": matches.classes.ids[label]}
+        rows.append(
+            {**title, "log_average": float(np.prod(1 - recall) ** (1 / len(recall))), "recall": recall.tolist()}
+        )
+    return MissRate(result.protocol.iou_thresholds[threshold], rows)

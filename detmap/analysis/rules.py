@@ -1,0 +1,98 @@
+"""The rules on which protocols can differ, each a few settings that belong together, and how to say them in words."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from detmap.protocol import Protocol
+
+
+class Rule(NamedTuple):
+    name: str
+    settings: tuple[str, ...]
+    describe: Callable[[Protocol], str]
+
+
+def _either(setting: str, yes: str, no: str) -> Callable[[Protocol], str]:
+    return lambda protocol: yes if getattr(protocol, setting) else no
+
+
+def _one_of(setting: str, **words: str) -> Callable[[Protocol], str]:
+    return lambda protocol: words[getattr(protocol, setting)]
+
+
+def _flags(protocol: Protocol) -> str:
+    inside = "ignored as regions" if protocol.ignored_overlap == "ioa" else "ignored as boxes"
+    ignored = inside if protocol.ignored_is_reusable else f"{inside}, once each"
+    crowds = {"ignored": ignored, "object": "counted", "group": "counted as groups", "dropped": "dropped"}
+    return f"crowds {crowds[protocol.crowd_role]}, difficult {ignored if 'difficult' in protocol.ignore else 'counted'}"
+
+
+def _image_labels(protocol: Protocol) -> str:
+    uses = ["only verified classes"] * protocol.verified_only + [
+        "partly boxed excused"
+    ] * protocol.excuse_not_exhaustive
+    return ", ".join(uses) or "unused"
+
+
+def _caps(protocol: Protocol) -> str:
+    caps = [(protocol.max_detections, protocol.cap_per.replace("-", " ")), (protocol.max_per_class, "class")]
+    return ", ".join(f"{cap:,} per {scope}" for cap, scope in caps if cap) or "none"
+
+
+def _integration(protocol: Protocol) -> str:
+    if protocol.integration == "all-point":
+        return "all points"
+    grid = protocol.recall_grid().tolist()
+    if protocol.integration.startswith("trapezoid"):
+        return "trapezoids, with a line to recall 1" if protocol.integration == "trapezoid-to-one" else "trapezoids"
+    overshot = [f"{point:g}" for point in grid if 0 < point - round(point, 9) < 1e-12]
+    return f"{len(grid)} points" + (f", high at {', '.join(overshot)}" if 0 < len(overshot) < 4 else "")
+
+
+def _thresholds(protocol: Protocol) -> str:
+    first, *others = protocol.iou_thresholds
+    return f"{len(others) + 1} from {first:g} to {others[-1]:g}" if others else f"{first:g}"
+
+
+def _sizes(protocol: Protocol) -> str:
+    return "areas from {:g} to {:g}".format(*next(iter(protocol.areas.values())))
+
+
+# In the order in which a detection meets them. Every setting but `name` and `summary` is in one rule.
+RULES = (
+    Rule("the kind of shape", ("iou_type", "sigmas"), lambda protocol: protocol.iou_type),
+    Rule("classes", ("class_agnostic",), _either("class_agnostic", "all as one", "kept apart")),
+    Rule("repeated label rows", ("drop_repeats",), _either("drop_repeats", "dropped", "each an object to find")),
+    Rule("boxes without area", ("drop_empty",), lambda p: f"{' and '.join(p.drop_empty) or 'none'} dropped"),
+    Rule("crowds and difficult boxes", ("ignore", "ignored_overlap", "ignored_is_reusable", "crowd"), _flags),
+    Rule("image labels", ("verified_only", "excuse_not_exhaustive"), _image_labels),
+    Rule("the cap on detections", ("max_detections", "cap_per", "max_per_class"), _caps),
+    Rule("the range of sizes", ("areas",), _sizes),
+    Rule("the extra pixel", ("extra_pixel",), _either("extra_pixel", "a side is max - min + 1", "a side is max - min")),
+    Rule(
+        "rounding in the overlap",
+        ("box_arithmetic",),
+        _one_of("box_arithmetic", sizes="from sizes", corners="from corners", float32="in float32"),
+    ),
+    Rule("the IoU thresholds", ("iou_thresholds",), _thresholds),
+    Rule("the threshold test", ("threshold_test",), lambda protocol: f"overlap {protocol.threshold_test} threshold"),
+    Rule(
+        "the matching rule",
+        ("matching",),
+        _one_of("matching", free="the best free object", best="the best object or none"),
+    ),
+    Rule("equal overlaps", ("equal_overlap",), lambda protocol: f"the {protocol.equal_overlap} object wins"),
+    Rule("the order of tied scores", ("equal_score",), _one_of("equal_score", image="by image id", input="as written")),
+    Rule("the integration", ("integration", "recall_points", "precision_epsilon"), _integration),
+)
+
+
+def way_between(start: Protocol, end: Protocol) -> Iterator[tuple[Rule, Protocol]]:
+    """Each rule that differs, with the protocol that has it and all before it changed."""
+    protocol = start
+    for rule in RULES:
+        changes = {setting: getattr(end, setting) for setting in rule.settings}
+        if (changed := replace(protocol, **changes)) != protocol:
+            yield rule, changed
+            protocol = changed
