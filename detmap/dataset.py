@@ -70,9 +70,10 @@ class Annotations:
 
     def where(self, keep: Flags) -> Self:
         """Only the rows marked in `keep`."""
-        if keep.all():
-            return self
-        rows = np.flatnonzero(keep).astype(np.int32)
+        return self if keep.all() else self.take(np.flatnonzero(keep).astype(np.int32))
+
+    def take(self, rows: Indices) -> Self:
+        """These rows, in this order."""
         columns = {name: column[rows] for name in self.ROW_COLUMNS if (column := getattr(self, name)) is not None}
         return replace(self, source_row=rows if self.source_row is None else self.source_row[rows], **columns)
 

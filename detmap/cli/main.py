@@ -17,6 +17,7 @@ REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 # Each has a module of its name here, with `add_arguments(parser)` and `run(arguments) -> exit status`.
 COMMANDS = {
     "eval": "score detections against a ground truth",
+    "explain": "show the score under each protocol, and why they differ",
 }
 
 
