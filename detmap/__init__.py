@@ -1,5 +1,8 @@
 """Exact, fast evaluation of object detectors and classifiers."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from detmap import _startup  # noqa: F401  (must come first)
 from detmap.dataset import Detections, GroundTruth
 from detmap.detection.evaluate import evaluate
@@ -10,15 +13,33 @@ from detmap.formats.read import read_ground_truth
 from detmap.presets import load_protocol
 from detmap.protocol import Protocol
 
+if TYPE_CHECKING:
+    from detmap.streaming.evaluator import Evaluator
+    from detmap.streaming.shards import evaluate_shards
+
 __version__ = "0.1.0"
 __all__ = [
     "Detections",
+    "Evaluator",
     "GroundTruth",
     "InputError",
     "Protocol",
     "Reading",
     "Result",
     "evaluate",
+    "evaluate_shards",
     "load_protocol",
     "read_ground_truth",
 ]
+
+# What `evaluate` does not need is imported on first use.
+_PACKAGES = ("analysis", "classification", "coco", "leaderboard", "report")
+_MODULE_OF = {"Evaluator": "streaming.evaluator", "evaluate_shards": "streaming.shards"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _MODULE_OF:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

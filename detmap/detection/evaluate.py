@@ -43,12 +43,7 @@ def evaluate(
     Input that cannot be scored raises `InputError`.
     """
     check_reading(reading)
-    changes: dict[str, Any] = {
-        "iou_type": reading.get("iou_type"),
-        "iou_thresholds": [iou] if isinstance(iou, Real) else iou,
-        "max_detections": max_dets,
-        "class_agnostic": class_agnostic,
-    }
+    changes = protocol_changes(reading, iou, max_dets, class_agnostic)
     chosen = load_protocol(protocol or "coco", **changes)  # a mistake in it shows before the reading
     if protocol is not None:
         reading["iou_type"] = chosen.iou_type
@@ -57,6 +52,18 @@ def evaluate(
         if protocol is None and truth.default_protocol != chosen.name:
             chosen = load_protocol(truth.default_protocol, **changes)
         return score(truth, found, chosen)
+
+
+def protocol_changes(
+    reading: Reading, iou: float | Sequence[float] | None, max_dets: int | None, class_agnostic: bool | None
+) -> dict[str, Any]:
+    """The keywords of `evaluate` as changes for `load_protocol`."""
+    return {
+        "iou_type": reading.get("iou_type"),
+        "iou_thresholds": [iou] if isinstance(iou, Real) else iou,
+        "max_detections": max_dets,
+        "class_agnostic": class_agnostic,
+    }
 
 
 def read_aligned(

@@ -20,7 +20,7 @@ def input_notices(truth: GroundTruth, detections: Detections, protocol: Protocol
     yield from detections.notices
     if not len(detections):
         yield "There are no detections, so every object is missed."
-    yield from _flag_notices(truth, protocol)
+    yield from flag_notices(truth, protocol)
     for reason, is_dropped in dropped_objects(truth, protocol).items():
         if count := int(np.count_nonzero(is_dropped)):
             noun, which = _DROPPED[reason]
@@ -30,13 +30,13 @@ def input_notices(truth: GroundTruth, detections: Detections, protocol: Protocol
         yield "Ultralytics has its own overlap for shapes other than upright boxes, so its figures will differ."
 
 
-def _flag_notices(truth: GroundTruth, protocol: Protocol) -> Iterator[str]:
-    crowds, difficult = np.count_nonzero(truth.is_crowd), np.count_nonzero(truth.is_difficult & ~truth.is_crowd)
-    if difficult and "difficult" not in protocol.ignore:
-        yield f"Under {protocol.name} a difficult box is an ordinary object; the ground truth has {difficult:,}."
-    if crowds and (protocol.crowd_role == "object" or {"crowd", "difficult"} <= set(protocol.ignore)):
+def flag_notices(truth: GroundTruth, protocol: Protocol) -> Iterator[str]:
+    """Without counts, so that each holds for the whole of a data set if it holds for a part."""
+    if "difficult" not in protocol.ignore and (truth.is_difficult > truth.is_crowd).any():
+        yield f"Under {protocol.name} a difficult box is an ordinary object."
+    if (protocol.crowd_role == "object" or {"crowd", "difficult"} <= set(protocol.ignore)) and truth.is_crowd.any():
         role = "a difficult box" if "crowd" in protocol.ignore else "an ordinary object"
-        yield f"Under {protocol.name} a crowd is {role}; the ground truth has {crowds:,}."
+        yield f"Under {protocol.name} a crowd is {role}."
     if truth.image_labels and not protocol.verified_only:
         yield f"Protocol {protocol.name} does not use the image labels: a class without boxes counts as absent."
 

@@ -1,0 +1,170 @@
+"""`Evaluator`: score a validation loop batch by batch."""
+
+import sys
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, Self, Unpack
+
+import numpy as np
+
+from detmap.catalog import Key
+from detmap.detection.evaluate import protocol_changes
+from detmap.detection.matches import Matches
+from detmap.detection.merging import keep_images, merge_matches
+from detmap.detection.result import Result
+from detmap.errors import InputError, quote
+from detmap.formats.options import Reading, check_reading
+from detmap.formats.read import GroundTruthLike, load_ground_truth
+from detmap.parallel import thread_limit
+from detmap.presets import ProtocolLike, load_protocol
+from detmap.streaming.batch import Batch, Digest
+from detmap.streaming.rows import Image
+from detmap.streaming.scorer import Scorer
+
+ROWS_PER_MATCHING = 1 << 17  # batches wait until there are enough to be worth sharing between threads
+
+
+class Evaluator:
+    """Call `update` for each batch, `compute` for the `Result`, and `reset` before the next epoch.
+
+    protocol, iou, max_dets, class_agnostic, sigmas, threads and iou_type are as in `evaluate`.
+    box_format: the layout of predictions and targets.
+    ground_truth: takes the place of the targets; its images that are never seen count as missed.
+        Only with it do the keywords of `evaluate` on reading and on translating classes apply.
+    keep_boxes: also keep the shapes, which error analysis, `verify` and overlays need.
+    """
+
+    def __init__(
+        self,
+        protocol: ProtocolLike | None = None,
+        *,
+        ground_truth: GroundTruthLike | None = None,
+        keep_boxes: bool = False,
+        iou: float | Sequence[float] | None = None,
+        max_dets: int | None = None,
+        class_agnostic: bool | None = None,
+        threads: int | None = None,
+        **reading: Unpack[Reading],
+    ) -> None:
+        check_reading(reading)
+        changes = protocol_changes(reading, iou, max_dets, class_agnostic)
+        self.protocol = load_protocol(protocol or "coco", **changes)
+        reading["iou_type"] = self.protocol.iou_type
+        with thread_limit(threads):
+            truth = None if ground_truth is None else load_ground_truth(ground_truth, reading)
+        if protocol is None and truth is not None:
+            self.protocol = load_protocol(truth.default_protocol, **changes)
+        self._scorer = Scorer(self.protocol, truth, reading)
+        self._keep_boxes, self._threads = keep_boxes, threads
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget every image."""
+        self._seen: dict[Key, Digest] = {}  # in order of arrival
+        self._waiting: list[Batch] = []
+        self._waiting_rows = 0
+        self._matched: list[Matches] = []
+        self._notices: set[str] = set()
+        self._is_gathered = False
+
+    def update(self, predictions: Iterable[Image], targets: Iterable[Image] | None = None) -> None:
+        """Add a batch: one dict of arrays or tensors per image on each side. A refused batch adds nothing.
+
+        predictions: `boxes` (N x 4), `scores`, `labels`; `masks` or `keypoints` for those kinds of shape.
+        targets: `boxes`, `labels` and the shapes; optionally `iscrowd`, `difficult`, `area` and `image_id`.
+        """
+        batch, notices = self._scorer.read(predictions, targets)
+        new: dict[Key, Digest] = {}
+        places = []
+        for place, (key, digest) in enumerate(zip(batch.ids, batch.digests(), strict=True)):
+            known = self._seen.get(key) or new.get(key)
+            if known is None:
+                new[key] = digest
+                places.append(place)
+            elif known != digest:
+                raise InputError(
+                    f"image_id {quote(key)} came again with other content. Call reset() between epochs, "
+                    "and give each image an id of its own."
+                )
+        self._seen |= new
+        self._notices.update(notices)
+        self._is_gathered = False
+        self._hold(batch.take(places))
+
+    def merge(self, other: "Evaluator") -> Self:
+        """Add the images of an evaluator with the same settings, in place. `other` keeps them too.
+
+        Of two copies of an image whose predictions differ, the same one stays whatever the order of merging.
+        """
+        if (self._scorer.settings, self._keep_boxes) != (other._scorer.settings, other._keep_boxes):
+            raise InputError("only evaluators with the same settings and ground truth can be merged.")
+        ours, theirs = self._seen, other._seen
+        common = ours.keys() & theirs.keys()
+        for key in common:
+            if ours[key].targets != theirs[key].targets:
+                raise InputError(f"image_id {quote(key)} has different targets in the two. Give each image its own id.")
+        replaced = {key for key in common if theirs[key] < ours[key]}
+        waiting, matched = other._parts_without(common - replaced)
+        self._waiting, self._matched = self._parts_without(replaced)
+        self._matched += matched
+        self._waiting_rows = sum(map(len, self._waiting))
+        for batch in waiting:
+            self._hold(batch)
+        ours |= {key: digest for key, digest in theirs.items() if key in replaced or key not in common}
+        self._notices |= other._notices
+        return self
+
+    def gather(self, group: Any = None) -> Self:
+        """Merge the evaluators of all `torch.distributed` workers into each one. Every worker must call it.
+
+        Outside a distributed run it does nothing.
+        """
+        if (workers := _worker_count(group)) > 1:
+            parcel = object.__new__(type(self))
+            vars(parcel).update(self.__getstate__(), _scorer=self._scorer.without_ground_truth())
+            everyone: list[Any] = [None] * workers
+            sys.modules["torch.distributed"].all_gather_object(everyone, parcel, group)
+            self.reset()
+            for each in everyone:
+                self.merge(each)
+        self._is_gathered = True
+        return self
+
+    def compute(self) -> Result:
+        """The figures of all images so far. More batches may follow."""
+        notices = sorted(self._notices) + self._scorer.notices_on(self._seen)
+        if not self._is_gathered and _worker_count() > 1:
+            notices.append("These figures are of one worker's images. Call gather() on every worker first.")
+        with thread_limit(self._threads):
+            if self._keep_boxes:
+                return self._scorer.score_whole(self._waiting, self._seen, notices)
+            self._match_waiting()
+            return Result(merge_matches(self._scorer.completed(self._matched, self._seen)), notices=notices)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._match_waiting()
+        return vars(self)
+
+    def _hold(self, batch: Batch) -> None:
+        if batch.ids:
+            self._waiting.append(batch)
+            self._waiting_rows += len(batch)
+        if self._waiting_rows >= ROWS_PER_MATCHING:
+            self._match_waiting()
+
+    def _match_waiting(self) -> None:
+        if self._waiting and not self._keep_boxes:
+            with thread_limit(self._threads):
+                self._matched.append(self._scorer.match(Batch.join(self._waiting)))
+            self._waiting, self._waiting_rows = [], 0
+
+    def _parts_without(self, ids: Collection[Key]) -> tuple[list[Batch], list[Matches]]:
+        return (
+            [batch.take([at for at, key in enumerate(batch.ids) if key not in ids]) for batch in self._waiting],
+            [keep_images(part, np.array([key not in ids for key in part.images.ids], bool)) for part in self._matched],
+        )
+
+
+def _worker_count(group: Any = None) -> int:
+    distributed = sys.modules.get("torch.distributed")  # a run that has not imported it cannot be distributed
+    is_running = distributed is not None and distributed.is_available() and distributed.is_initialized()
+    return int(distributed.get_world_size(group)) if distributed and is_running else 1

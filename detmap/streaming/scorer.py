@@ -1,0 +1,140 @@
+"""Check and match the batches of an `Evaluator`, against their own targets or against one ground truth."""
+
+import copy
+import zlib
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from detmap.catalog import Catalog, Key
+from detmap.dataset import Detections, GroundTruth
+from detmap.detection.matches import Matches
+from detmap.detection.matching import match
+from detmap.detection.notices import flag_notices
+from detmap.detection.result import Result
+from detmap.errors import InputError, quote
+from detmap.formats.align import align
+from detmap.formats.align_classes import align_classes
+from detmap.formats.class_names import read_names
+from detmap.formats.joining import find_images
+from detmap.formats.options import Reading
+from detmap.protocol import Protocol
+from detmap.streaming.batch import Batch, Unnamed
+from detmap.streaming.rows import Image
+from detmap.validation import validate_detections, validate_ground_truth
+
+_FOR_TARGETS_TOO = {"box_format", "gt_box_format", "iou_type", "names", "normalized"}
+
+
+class Scorer:
+    """It keeps no images. Two scorers measure alike if their `settings` are equal."""
+
+    def __init__(self, protocol: Protocol, truth: GroundTruth | None, reading: Reading) -> None:
+        given = {keyword: value for keyword, value in reading.items() if value is not None}
+        if truth is None and (needless := given.keys() - _FOR_TARGETS_TOO):
+            raise InputError(f"{min(needless)}= applies only together with ground_truth=.")
+        if "image_list" in given:
+            raise InputError("an Evaluator takes no image_list: give it a ground truth of only those images.")
+        self._protocol, self._truth, self._reading = protocol, truth, reading
+        self._layout, self._is_normalized = reading.get("box_format") or "xyxy", bool(reading.get("normalized"))
+        self._names = read_names(reading)
+        self._known_classes: set[Key] = set()
+        fingerprint = None if truth is None else (len(truth.images), zlib.crc32(truth.boxes.values))
+        self.settings: Any = (protocol, given | {"box_format": self._layout, "names": self._names}, fingerprint)
+
+    def without_ground_truth(self) -> Self:
+        """Good only for its settings, and small enough to send."""
+        light = copy.copy(self)
+        light._truth = None
+        return light
+
+    def read(self, predictions: Iterable[Image], targets: Iterable[Image] | None) -> tuple[Batch, list[str]]:
+        """A batch that is sure to be scored, and notices on it."""
+        if targets is None and self._truth is None:
+            raise InputError("update() needs targets, unless the Evaluator was given a ground_truth.")
+        batch = Batch.read(predictions, targets, reads_targets=self._truth is None)
+        detections, notices = batch.detections(self._layout, self._is_normalized), []
+        validate_detections(detections, allow_negative_sizes=True)
+        if np.minimum(*detections.boxes.sides()).min(initial=0) < 0:
+            notices.append(
+                "Some predictions have a negative size, and were scored as in pycocotools. Check box_format."
+            )
+        if self._truth is not None:
+            return self._on_known_images(batch, detections, self._truth, notices), notices
+        if batch.ids:
+            validate_ground_truth(truth := self._targets(batch))
+            notices += flag_notices(truth, self._protocol)
+        return batch, notices
+
+    def match(self, batch: Batch) -> Matches:
+        return match(*self._aligned(batch), self._protocol)
+
+    def completed(self, parts: Sequence[Matches], seen: Collection[Key]) -> list[Matches]:
+        """With the ground truth's images that never came, and with ids that put the unnamed in order of arrival."""
+        names = _names_by_arrival(seen)
+        if names:
+            parts = [replace(part, images=Catalog([names.get(k, k) for k in part.images.ids])) for part in parts]
+        unseen = self._unseen(seen)
+        return [*parts, self.match(unseen)] if unseen.ids or not parts else list(parts)
+
+    def score_whole(self, batches: Sequence[Batch], seen: Collection[Key], notices: list[str]) -> Result:
+        batch, names = Batch.join([*batches, self._unseen(seen)]), _names_by_arrival(seen)
+        batch = replace(batch, ids=[names.get(key, key) for key in batch.ids])
+        truth, detections = self._aligned(batch.take(Catalog(batch.ids).order_by_id()))
+        return Result(match(truth, detections, self._protocol), truth, detections, notices)
+
+    def notices_on(self, seen: Collection[Key]) -> list[str]:
+        if self._truth is None:
+            return [] if seen else ["There are no images: update() was not called."]
+        notices = [*self._truth.notices, *flag_notices(self._truth, self._protocol)]
+        if unseen := len(self._truth.images) - len(seen):
+            notices.append(
+                f"{unseen:,} of the ground truth's {len(self._truth.images):,} images never came, and count as missed."
+            )
+        return notices
+
+    def _on_known_images(self, batch: Batch, detections: Detections, truth: GroundTruth, notices: list[str]) -> Batch:
+        """With the ground truth's own ids, so that an image is known again however it is spelt."""
+        if Unnamed in map(type, batch.ids):
+            raise InputError("with a ground_truth, the predictions of each image need its image_id.")
+        found = find_images(truth.images, detections.images).tolist()
+        known = [at for at, image in enumerate(found) if image >= 0]
+        if len(known) < len(found):
+            if not self._reading.get("ignore_unknown"):
+                stray = quote(batch.ids[found.index(min(found))])
+                raise InputError(f"image_id {stray} is not one image of {truth.origin.name}. Is it the same split?")
+            notices.append(f"Left out the predictions for images that are not in {truth.origin.name}.")
+        batch = replace(batch.take(known), ids=[truth.images.ids[found[at]] for at in known])
+        # A ground truth that lists no classes can judge them only all together.
+        if not (truth.classes.is_open or self._known_classes.issuperset(detections.classes.ids)):
+            if len(align_classes(truth, detections, self._reading)[1]) < len(detections):
+                notices.append(f"Left out the predictions of classes that are not in {truth.origin.name}.")
+            else:
+                self._known_classes.update(detections.classes.ids)
+        return batch
+
+    def _unseen(self, seen: Collection[Key]) -> Batch:
+        ids = [] if self._truth is None else [key for key in self._truth.images.ids if key not in seen]
+        return Batch.read([{"image_id": key} for key in ids], None, reads_targets=False)
+
+    def _targets(self, batch: Batch) -> GroundTruth:
+        return batch.ground_truth(self._reading.get("gt_box_format") or self._layout, self._is_normalized)
+
+    def _aligned(self, batch: Batch) -> tuple[GroundTruth, Detections]:
+        detections = batch.detections(self._layout, self._is_normalized)
+        if self._truth is not None:
+            truth = self._truth.select_images(self._truth.images.find_ids(batch.ids).tolist())
+            return align(truth, detections, self._reading)
+        truth = self._targets(batch)
+        ids, names = sorted({*truth.classes.ids, *detections.classes.ids}), dict(enumerate(self._names or ()))
+        classes = Catalog(ids, [names.get(int(key), str(key)) for key in ids] if names else None, is_open=True)
+        return (
+            truth.with_classes(classes, classes.find_ids(truth.classes.ids)),
+            detections.with_classes(classes, classes.find_ids(detections.classes.ids)),
+        )
+
+
+def _names_by_arrival(seen: Iterable[Key]) -> dict[Key, Key]:
+    return {key: f"#{place:09d}" for place, key in enumerate(seen) if isinstance(key, Unnamed)}

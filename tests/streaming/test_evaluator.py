@@ -1,0 +1,199 @@
+import copy
+import itertools
+import pickle
+import random
+
+import numpy as np
+import pytest
+
+import detmap
+from detmap.presets import preset_names
+from tests.oracles import pycocotools_figures
+from tests.scenes import A, B, box, ground_truth, random_scene
+from tests.streaming.loop import fed, figures, per_image
+
+FOUND = {"boxes": [A], "scores": [0.9], "labels": [1]}
+TARGET = {"boxes": [A], "labels": [1]}
+
+
+@pytest.fixture(autouse=True)
+def match_often(monkeypatch):
+    monkeypatch.setattr("detmap.streaming.evaluator.ROWS_PER_MATCHING", 70)
+
+
+def without_ids(images):
+    return [[{key: value for key, value in side.items() if key != "image_id"} for side in pair] for pair in images]
+
+
+@pytest.mark.parametrize("keep_boxes", [False, True])
+@pytest.mark.parametrize("has_ground_truth", [False, True])
+@pytest.mark.parametrize("seed", range(6))
+def test_any_order_batching_and_sharding_gives_pycocotools_figures(seed, has_ground_truth, keep_boxes):
+    truth, results = random_scene(seed)
+    images, rng = per_image(truth, results), random.Random(seed)
+    settings = {"keep_boxes": keep_boxes, "ground_truth": truth if has_ground_truth else None}
+    padded = rng.sample(images + images[:5], len(images) + 5)
+    shards = [pickle.loads(pickle.dumps(fed(padded[at::3], rng.randint(1, 5), **settings))) for at in range(3)]
+
+    whole = shards[0].merge(fed([], **settings)).merge(shards[1]).merge(shards[2])
+
+    assert figures(whole) == pycocotools_figures(truth, results)
+    assert (whole.compute().detections is not None) == keep_boxes
+
+
+@pytest.mark.parametrize("keep_boxes", [False, True])
+@pytest.mark.parametrize("class_agnostic", [False, True])
+@pytest.mark.parametrize("protocol", [n for n in preset_names() if not n.startswith(("lvis", "openimages", "dota"))])
+def test_every_protocol_gives_the_one_shot_figures(protocol, class_agnostic, keep_boxes):
+    truth, results = random_scene(7)
+    results.sort(key=lambda each: each["image_id"])  # ties fall by image id and row
+    settings = {"protocol": protocol, "class_agnostic": class_agnostic}
+
+    result = fed(per_image(truth, results), keep_boxes=keep_boxes, **settings).compute()
+
+    assert result.metrics == detmap.evaluate(truth, results, box_format="xywh", **settings).metrics
+
+
+@pytest.mark.parametrize("keep_boxes", [False, True])
+def test_images_without_ids_are_distinct_and_tie_in_order_of_arrival(keep_boxes):
+    truth, results = random_scene(3)
+    images = without_ids(sorted(per_image(truth, results), key=lambda pair: pair[0]["image_id"]))
+    first, second = fed(images[:5], keep_boxes=keep_boxes), fed(images[5:], keep_boxes=keep_boxes)
+
+    assert figures(first.merge(second)) == pycocotools_figures(truth, results)
+    assert len(fed(images + images).compute().matches.images) == 2 * len(images)
+
+
+def test_images_that_never_come_count_as_missed():
+    truth, results = random_scene(4)
+    images = per_image(truth, results)[:7]
+    evaluator = detmap.Evaluator(ground_truth=detmap.read_ground_truth(truth), box_format="xywh")
+    evaluator.update([found for found, _ in images])
+
+    seen = {found["image_id"] for found, _ in images}
+    assert figures(evaluator) == pycocotools_figures(truth, [each for each in results if each["image_id"] in seen])
+    assert any("5 of the ground truth's 12 images" in notice for notice in evaluator.compute().notices)
+
+
+def test_an_id_with_other_content_is_refused_until_reset():
+    evaluator, target = detmap.Evaluator(), {**TARGET, "image_id": 7}
+    evaluator.update([FOUND], [target])
+    with pytest.raises(detmap.InputError, match=r"image_id 7 .* reset\(\)"):
+        evaluator.update([FOUND, {**FOUND, "boxes": [B]}], [{**TARGET, "image_id": 8}, target])
+    assert len(evaluator.compute().matches.images) == 1
+
+    evaluator.reset()
+    evaluator.update([{**FOUND, "boxes": [B]}], [target])
+    assert evaluator.compute().metrics["AP"] == 0
+
+
+@pytest.mark.parametrize("keep_boxes", [False, True])
+def test_of_copies_that_differ_in_predictions_the_same_one_stays_in_any_order(keep_boxes):
+    target = {**TARGET, "image_id": 1}
+    copies = [[({**FOUND, "boxes": [[1, 1, 101, bottom]]}, target)] for bottom in (101, 80, 60)]
+    seen = set()
+    for order in itertools.permutations(copies):
+        first, second, third = (fed(images, keep_boxes=keep_boxes) for images in order)
+        first.compute()
+        result = first.merge(second).merge(third).compute()
+        seen.add((result.metrics["AP"], len(result.matches.score)))
+    assert [detections for _, detections in seen] == [1]
+
+
+def test_merging_refuses_other_targets_and_other_settings():
+    evaluator = fed([(FOUND, {**TARGET, "image_id": 1})])
+    with pytest.raises(detmap.InputError, match="different targets"):
+        evaluator.merge(fed([(FOUND, {**TARGET, "labels": [2], "image_id": 1})]))
+    for settings in ({"protocol": "voc12"}, {"max_dets": 5}, {"ground_truth": ground_truth(box(*A))}):
+        with pytest.raises(detmap.InputError, match="same settings"):
+            evaluator.merge(fed([], **settings))
+
+
+def test_a_negative_size_is_scored_as_pycocotools_does_with_a_notice():
+    truth, results = random_scene(5)
+    for number, each in enumerate(results[:90]):
+        each["bbox"] = (np.array(each["bbox"]) * [1, 1, (-1, 1, -1)[number % 3], (1, -1, -1)[number % 3]]).tolist()
+    evaluator = fed(per_image(truth, results))
+
+    assert figures(evaluator) == pycocotools_figures(truth, results)
+    assert any("negative size" in notice for notice in evaluator.compute().notices)
+
+
+def test_empty_images_in_every_spelling():
+    empties = [{}, {"boxes": [], "scores": [], "labels": []}, {"boxes": np.zeros((0, 4)), "labels": np.zeros(0)}]
+    evaluator = fed([(FOUND, TARGET), *((empty, empty) for empty in empties), (empties[1], TARGET)])
+    assert evaluator.compute().metrics["AR100"] == 0.5
+    assert set(figures(fed([]))) == set(figures(fed([({}, {})]))) == {None}
+
+
+def test_narrow_floats_are_widened_before_any_arithmetic():
+    truth, results = random_scene(6)
+    for each in results:
+        each["bbox"], each["score"] = np.float16(each["bbox"]).tolist(), float(np.float16(each["score"]))
+    images = [
+        ({**f, "boxes": np.float16(f["boxes"]), "scores": np.float16(f["scores"])}, t)
+        for f, t in per_image(truth, results)
+    ]
+    assert figures(fed(images)) == pycocotools_figures(truth, results)
+
+
+def test_arguments_are_neither_changed_nor_relied_on_later():
+    images = per_image(*random_scene(8, images=2, objects=6, detections=9))
+    before = copy.deepcopy(images)
+    evaluator = fed(images)
+    np.testing.assert_equal(images, before)
+    for found, target in images:
+        found["boxes"][:] = target["boxes"][:] = 0
+    assert figures(evaluator) == figures(fed(before))
+
+
+@pytest.mark.parametrize(
+    ("found", "target", "message"),
+    [
+        ({"scores": [np.nan]}, {"image_id": "a"}, "predictions for image_id 'a', index 0: score"),
+        ({"boxes": [[0, 0, np.inf, 1]]}, {}, "predictions for the batch's image 1, index 0: box"),
+        ({}, {"boxes": [[9, 9, 1, 1]]}, "(?s)targets .* negative"),
+        ({"scores": [1, 2]}, {}, r"scores of the batch's image 1 has shape \(2,\)"),
+        ({"boxes": [[1, 2, 3, 4, 5]]}, {}, r"must be \(1, 4\)"),
+        ({"labels": [], "scores": []}, {}, r"must be \(0, 4\)"),
+        ({"labels": [1.5]}, {}, "label is .*1.5"),
+        ({"labels": ["cat"]}, {}, "labels must be numbers"),
+        ({}, {"image_id": np.float32(2**25)}, "float32"),
+        ({"image_id": 1}, {"image_id": 2}, "beside the targets of 2"),
+    ],
+)
+def test_bad_input_is_refused_at_once_and_adds_nothing(found, target, message):
+    evaluator = detmap.Evaluator()
+    with pytest.raises(detmap.InputError, match=message):
+        evaluator.update([FOUND, FOUND | found], [TARGET, TARGET | target])
+    assert not len(evaluator.compute().matches.images)
+
+
+def test_boxes_without_labels_are_refused_even_alone():
+    with pytest.raises(detmap.InputError, match="must be"):
+        detmap.Evaluator().update([{"boxes": [A], "labels": [], "scores": []}], [TARGET])
+
+
+def test_what_a_ground_truth_lacks_is_refused_at_once_or_left_out_when_asked():
+    truth = ground_truth(box(*A))
+    strays = [({**FOUND, "image_id": 2}, "image_id 2"), ({**FOUND, "image_id": 1, "labels": [0]}, "label 0")]
+    for found, message in [*strays, (FOUND, "need its image_id")]:
+        with pytest.raises(detmap.InputError, match=message):
+            detmap.Evaluator(ground_truth=truth).update([found])
+    for found, _ in strays:
+        evaluator = detmap.Evaluator(ground_truth=truth, ignore_unknown=True)
+        evaluator.update([found])
+        assert any("Left out" in notice for notice in evaluator.compute().notices)
+
+    evaluator = detmap.Evaluator(ground_truth=truth, class_offset=1)
+    evaluator.update([strays[1][0]])
+    assert evaluator.compute().metrics["AP"] == pytest.approx(1)
+
+
+def test_names_title_the_classes():
+    assert fed([(FOUND, TARGET)], names=["cat", "dog"]).compute().per_class[0]["name"] == "dog"
+
+
+def test_it_holds_a_few_dozen_bytes_per_detection():
+    evaluator = fed(per_image(*random_scene(9, images=40, objects=200, detections=6_000)), batch=20)
+    assert len(pickle.dumps(evaluator)) < 6_000 * 48
