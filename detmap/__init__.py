@@ -14,6 +14,7 @@ from detmap.presets import load_protocol
 from detmap.protocol import Protocol
 
 if TYPE_CHECKING:
+    from detmap.conversion.convert import convert
     from detmap.streaming.evaluator import Evaluator
     from detmap.streaming.shards import evaluate_shards
 
@@ -26,6 +27,7 @@ __all__ = [
     "Protocol",
     "Reading",
     "Result",
+    "convert",
     "evaluate",
     "evaluate_shards",
     "load_protocol",
@@ -34,7 +36,11 @@ __all__ = [
 
 # What `evaluate` does not need is imported on first use.
 _PACKAGES = ("analysis", "classification", "coco", "leaderboard", "report")
-_MODULE_OF = {"Evaluator": "streaming.evaluator", "evaluate_shards": "streaming.shards"}
+_MODULE_OF = {
+    "Evaluator": "streaming.evaluator",
+    "convert": "conversion.convert",
+    "evaluate_shards": "streaming.shards",
+}
 
 
 def __getattr__(name: str) -> Any:

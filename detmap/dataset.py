@@ -131,6 +131,13 @@ class Detections(Annotations):
     area: Floats | None = None  # as a program states it, never read from a file; NaN or None stands for the shape's own
     score_column: Literal["first", "last"] | None = None  # beside the box, where only its place tells the score
 
+    def with_other_score_column(self) -> tuple[Floats, Floats]:
+        """The boxes' numbers and the scores, had the score stood at the other end of its row."""
+        numbers = self.boxes.values
+        if self.score_column == "first":
+            return np.column_stack([self.score, numbers[:, :3]]), numbers[:, 3].copy()
+        return np.column_stack([numbers[:, 1:], self.score]), numbers[:, 0].copy()
+
 
 Rows = TypeVar("Rows", bound=Annotations)
 

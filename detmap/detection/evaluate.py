@@ -9,12 +9,14 @@ from detmap.dataset import Detections, GroundTruth
 from detmap.detection.matching import match
 from detmap.detection.notices import input_notices
 from detmap.detection.result import Result
-from detmap.formats.align import align, listed_classes
 from detmap.formats.options import Reading, check_reading
-from detmap.formats.read import DetectionsLike, GroundTruthLike, load_detections, load_ground_truth
+from detmap.formats.read import DetectionsLike, GroundTruthLike
+from detmap.formats.sides import Sides, read_sides
 from detmap.parallel import thread_limit
 from detmap.presets import ProtocolLike, load_protocol
 from detmap.protocol import Protocol
+
+LOW, LOW_AT_ONE_THRESHOLD = 1 / 3, 1 / 2  # from here up, no other reading can be expected to double a score
 
 
 def evaluate(
@@ -48,10 +50,10 @@ def evaluate(
     if protocol is not None:
         reading["iou_type"] = chosen.iou_type
     with thread_limit(threads):
-        truth, found = read_aligned(ground_truth, detections, reading, classes)
-        if protocol is None and truth.default_protocol != chosen.name:
-            chosen = load_protocol(truth.default_protocol, **changes)
-        return score(truth, found, chosen)
+        sides = read_sides(ground_truth, detections, reading, classes)
+        if protocol is None and sides.truth.default_protocol != chosen.name:
+            chosen = load_protocol(sides.truth.default_protocol, **changes)
+        return checked_score(sides, chosen)
 
 
 def protocol_changes(
@@ -66,20 +68,18 @@ def protocol_changes(
     }
 
 
-def read_aligned(
-    ground_truth: GroundTruthLike, detections: DetectionsLike, reading: Reading, classes: Sequence[Key] | None = None
-) -> tuple[GroundTruth, Detections]:
-    """Both sides, on the same images and classes."""
-    found = load_detections(detections, reading)  # first, since their file names may choose the image set
-    truth, found = align(load_ground_truth(ground_truth, reading, found.split), found, reading)
-    if classes is None:
-        return truth, found
-    listed = listed_classes(truth, [classes] if isinstance(classes, str) else classes)
-    return truth.select_classes(listed), found.select_classes(listed)
+def checked_score(sides: Sides, protocol: Protocol) -> Result:
+    """Score two sides, unless the score is low and another reading of the files would multiply it."""
+    result = score(*sides.aligned(), protocol)
+    headline = next(iter(result.metrics.values()))
+    if headline is not None and headline < (LOW_AT_ONE_THRESHOLD if len(protocol.iou_thresholds) == 1 else LOW):
+        from detmap.detection.mistakes.check import check_low_score
+
+        result.notices.extend(check_low_score(sides, result))
+    return result
 
 
 def score(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Result:
     """Score two sides that are already aligned."""
-    return Result(
-        match(truth, detections, protocol), truth, detections, list(input_notices(truth, detections, protocol))
-    )
+    notices = list(input_notices(truth, detections, protocol))
+    return Result(match(truth, detections, protocol), truth, detections, notices)

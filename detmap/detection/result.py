@@ -13,6 +13,7 @@ from detmap.detection.accumulate import rank_matches
 from detmap.detection.matches import Matches
 from detmap.detection.notices import cap_notices, undefined_notices
 from detmap.detection.summary import summarize
+from detmap.detection.suspicions import suspicions
 from detmap.detection.table import as_text
 from detmap.errors import InputError, quote, some
 
@@ -74,8 +75,11 @@ class Result:
 
     @cached_property
     def notices(self) -> list[str]:
-        """Sentences on what was left out, and on why a figure is undefined."""
-        return [*self._input_notices, *cap_notices(self.ranking), *undefined_notices(self.matches, self._reasons)]
+        """Sentences on what was left out, on what looks odd, and on why a figure is undefined."""
+        notices = list(self._input_notices)
+        if self.truth is not None and self.detections is not None:
+            notices += suspicions(self.truth, self.detections, self.protocol)
+        return [*notices, *cap_notices(self.ranking), *undefined_notices(self.matches, self._reasons)]
 
     def curve(self, name: Key, iou: float | None = None) -> PrecisionRecall:
         """The precision-recall curve of a class, by name or id, at one threshold: by default the first."""

@@ -19,6 +19,11 @@ from detmap.formats.source import PathLike, Source
 
 def align(truth: GroundTruth, detections: Detections, reading: Reading) -> tuple[GroundTruth, Detections]:
     """Both sides with the same catalogs and units. A ground truth that lists no classes gains the detections'."""
+    return align_rows(*align_images(truth, detections, reading), reading)
+
+
+def align_images(truth: GroundTruth, detections: Detections, reading: Reading) -> tuple[GroundTruth, Detections]:
+    """The first half of `align`: both sides on the images that are to be scored."""
     split = reading.get("split")
     if split is not None and split not in (truth.split, detections.split):
         raise InputError(f"--split is {quote(split)}, but {truth.origin.name} has no such set. Use --image-list.")
@@ -28,8 +33,12 @@ def align(truth: GroundTruth, detections: Detections, reading: Reading) -> tuple
     if (image_list := reading.get("image_list")) is not None:
         listed = listed_images(truth, image_list, reading.get("encoding"))
         truth, detections = truth.select_images(listed), detections.select_images(listed)
-    truth, detections = align_classes(truth, detections, reading)
-    return _in_the_same_units(truth, detections)
+    return truth, detections
+
+
+def align_rows(truth: GroundTruth, detections: Detections, reading: Reading) -> tuple[GroundTruth, Detections]:
+    """The second half: classes and units."""
+    return _in_the_same_units(*align_classes(truth, detections, reading))
 
 
 def listed_images(truth: GroundTruth, image_list: PathLike | Iterable[Key], encoding: str | None) -> list[int]:

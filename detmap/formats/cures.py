@@ -14,8 +14,7 @@ def cures(detections: Detections) -> str:
     flags = [f"--box-format {layout}" for layout in LAYOUTS if _is_sound(Boxes(boxes.values, layout))]
     if detections.score_column is not None:
         is_first = detections.score_column == "first"
-        written = np.column_stack([score, boxes.values] if is_first else [boxes.values, score])
-        values, other_score = (written[:, :4], written[:, 4]) if is_first else (written[:, 1:], written[:, 0])
+        values, other_score = detections.with_other_score_column()
         if np.abs(other_score).max() <= 1 < np.abs(score).max():
             column = f"--score-column {'last' if is_first else 'first'}"
             layouts = [layout for layout in LAYOUTS if _is_sound(Boxes(values, layout))]

@@ -12,8 +12,7 @@ from detmap.boxes import Boxes, Layout
 from detmap.catalog import Catalog, Key
 from detmap.dataset import Detections, GroundTruth, Origin
 from detmap.errors import InputError, quote
-from detmap.formats.array import coded_numbers
-from detmap.formats.keys import keys_of
+from detmap.formats.keys import coded_numbers, keys_of
 from detmap.formats.scanner.fields import Coded
 from detmap.streaming.rows import AREA, BOX, CROWD, DIFFICULT, LABEL, PREDICTIONS, SCORE, TARGETS, Image, Rows
 

@@ -1,0 +1,1 @@
+"""Catch the misread files that give a low but plausible score."""

@@ -1,0 +1,66 @@
+"""Notices on input that is legal, but seldom meant."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from detmap.dataset import Detections, GroundTruth
+from detmap.detection.roles import repeated_objects
+from detmap.errors import counted
+from detmap.protocol import Protocol
+
+HIGH_CUT, FEWEST_SCORES = 0.2, 20
+MANY_IMAGES, FEWEST_IMAGES = 0.2, 3
+
+
+def suspicions(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Iterator[str]:
+    if not protocol.drop_repeats:
+        yield from _repeated_objects(truth, protocol)
+    yield from _foreign_areas(truth)
+    if len(detections):
+        yield from _odd_scores(detections)
+        yield from _skipped_images(truth, detections)
+
+
+def _repeated_objects(truth: GroundTruth, protocol: Protocol) -> Iterator[str]:
+    if protocol.iou_type in ("bbox", "obb") and (repeats := repeated_objects(truth, protocol)).any():
+        yield (
+            f"The ground truth repeats {counted(int(repeats.sum()), 'box')} exactly, first at "
+            f"{truth.place(int(repeats.argmax()))}. Each copy counts as one more object to find."
+        )
+
+
+def _foreign_areas(truth: GroundTruth) -> Iterator[str]:
+    """A mask fills less than its box, but not next to none of it; rounding lets a small one fill a little more."""
+    if truth.area is None or truth.boxes.is_normalized:
+        return
+    width, height = truth.boxes.sides()
+    is_foreign = (truth.area > 1.5 * (width + 2) * (height + 2)) | (truth.area < 1e-4 * width * height)
+    if is_foreign.any():
+        row = int(is_foreign.argmax())
+        yield (
+            f"The area of {counted(int(is_foreign.sum()), 'object')} cannot belong to its box, and the figures by size "
+            f"follow the area. {truth.place(row)} has area {truth.area[row]:g} and a box of {width[row]:g} x {height[row]:g}."
+        )
+
+
+def _odd_scores(detections: Detections) -> Iterator[str]:
+    lowest, highest = detections.score.min(), detections.score.max()
+    if len(detections) > 1 and lowest == highest:
+        yield f"All scores are equal ({lowest:g}), so AP depends on the order of the images and rows."
+    elif len(detections) >= FEWEST_SCORES and lowest >= HIGH_CUT and highest <= 1:
+        yield (
+            f"The lowest score is {lowest:.3g}. Detections cut at a threshold lose recall and AP; "
+            "benchmarks keep scores down to about 0.001."
+        )
+
+
+def _skipped_images(truth: GroundTruth, detections: Detections) -> Iterator[str]:
+    has_objects, is_skipped = np.zeros(len(truth.images), bool), np.zeros(len(truth.images), bool)
+    has_objects[truth.image] = is_skipped[truth.image] = True
+    is_skipped[detections.image] = False
+    if is_skipped.sum() >= max(FEWEST_IMAGES, MANY_IMAGES * has_objects.sum()):
+        yield (
+            f"{is_skipped.sum():,} of the {has_objects.sum():,} images with objects have no detection, and count as "
+            "missed. If the model saw only some images, name them with --image-list."
+        )

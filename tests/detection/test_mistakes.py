@@ -1,0 +1,166 @@
+import json
+import re
+
+import numpy as np
+import pytest
+
+import detmap
+from tests.scenes import ground_truth, write
+
+SIZE = np.array([800, 600])
+COCO_IDS = [number for number in range(1, 91) if number not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
+
+
+class Run:
+    """A ground truth, and a fair detector's output in columns that a test then spoils."""
+
+    def __init__(self, seed=0, images=20, objects=60, class_ids=(0, 1, 2, 3, 4), used=slice(1, -1)):
+        rng = np.random.default_rng(seed)
+        self.image, self.label = rng.integers(1, images + 1, objects), rng.choice(class_ids[used], objects)
+        size = rng.uniform(30, 200, (objects, 2))
+        boxes = np.c_[rng.random((objects, 2)) * (SIZE - size), size]
+        self.truth = ground_truth(*self.records(boxes), images=range(1, images + 1))
+        self.truth["categories"] = [{"id": key, "name": f"class{key}"} for key in class_ids]
+        self.corner, self.size = np.hsplit(boxes + rng.normal(0, 0.03, (objects, 4)) * np.tile(size, 2), 2)
+        self.score = rng.uniform(0.05, 1, objects)
+
+    def records(self, boxes, **more):
+        columns = {"image_id": self.image, "category_id": self.label, "bbox": boxes, **more}
+        return [
+            dict(zip(columns, row, strict=True)) for row in zip(*(c.tolist() for c in columns.values()), strict=True)
+        ]
+
+    def results(self, layout="xywh", scale=1, padding=0):
+        corner, size = self.corner * scale + padding, self.size * scale
+        boxes = {
+            "xywh": (corner, size),
+            "xyxy": (corner, corner + size),
+            "cxcywh": (corner + size / 2, size),
+            "yxyx": (corner[:, ::-1], (corner + size)[:, ::-1]),
+            "yxhw": (corner[:, ::-1], size[:, ::-1]),
+        }[layout]
+        return self.records(np.hstack(boxes), score=self.score)
+
+    def ap(self):
+        return detmap.evaluate(self.truth, self.results()).metrics["AP"]
+
+
+def follow_the_advice(command, *words):
+    """The AP under each of the two sets of flags that the refusal names. Each must be the one that it states."""
+    status, out, err = command("eval", *words)
+    assert (status, out) == (2, "")
+    stated = re.search(r"AP is (\S+) as read, but (\S+) with", err).groups()
+    advice = re.search(r"Pass (.+) if that is meant, or pass (.+) to score it as read", err).groups()
+    meant, written = (
+        json.loads(command("eval", *words, *flags.split(), "--json")[1])["metrics"]["AP"] for flags in advice
+    )
+    assert (f"{written:.3f}", f"{meant:.3f}") == stated
+    return meant
+
+
+def as_json(folder, truth, results):
+    write(folder, {"gt.json": truth, "dt.json": results})
+    return folder / "gt.json", folder / "dt.json"
+
+
+@pytest.mark.parametrize(("images", "objects"), [(2, 6), (1, 30), (20, 60), (300, 900)])
+@pytest.mark.parametrize("layout", ["xyxy", "cxcywh", "yxyx"])
+@pytest.mark.parametrize("scale", [1, 1 / SIZE], ids=["pixels", "fractions"])
+def test_another_layout_or_unit_is_refused_with_flags_that_work(command, tmp_path, layout, scale, images, objects):
+    run = Run(1, images, objects)
+    files = as_json(tmp_path, run.truth, run.results(layout, scale))
+    assert follow_the_advice(command, *files) == pytest.approx(run.ap())
+
+
+def test_a_flag_settles_only_its_own_question(command, tmp_path):
+    run = Run()
+    files = as_json(tmp_path, run.truth, run.results("xyxy", 1 / SIZE))
+    assert follow_the_advice(command, *files, "--box-format", "xyxy") == pytest.approx(run.ap())
+
+
+def test_corners_in_the_ground_truth(command, tmp_path):
+    run = Run()
+    expected = run.ap()
+    for each in run.truth["annotations"]:
+        each["bbox"][2:] = np.add(each["bbox"][:2], each["bbox"][2:]).tolist()
+    assert follow_the_advice(command, *as_json(tmp_path, run.truth, run.results())) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_classes_off_by_one_that_all_exist(command, tmp_path, step):
+    run = Run()
+    expected, run.label = run.ap(), run.label + step
+    assert follow_the_advice(command, *as_json(tmp_path, run.truth, run.results())) == expected
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_cocos_80_for_its_91(command, tmp_path, first):
+    run = Run(class_ids=COCO_IDS, used=slice(46, 60))
+    expected, run.label = run.ap(), np.searchsorted(COCO_IDS, run.label) + first
+    assert follow_the_advice(command, *as_json(tmp_path, run.truth, run.results())) == expected
+
+
+@pytest.mark.parametrize(("layout", "scale", "is_first"), [("cxcywh", 1 / SIZE, True), ("xyxy", 1 / SIZE, False)])
+def test_rows_of_text_in_another_order(command, tmp_path, layout, scale, is_first):
+    run, files = Run(), {}
+    for each in run.results(layout, scale):
+        numbers = [each["score"], *each["bbox"]] if is_first else [*each["bbox"], each["score"]]
+        name = f"found/picture{each['image_id']}.txt"
+        files[name] = files.get(name, "") + f"{each['category_id']} {' '.join(map(str, numbers))}\n"
+    write(tmp_path, {"gt.json": run.truth, **files})
+    assert follow_the_advice(command, tmp_path / "gt.json", tmp_path / "found") == pytest.approx(run.ap())
+
+
+def test_swapped_axes_are_refused_though_no_flag_reads_them():
+    run = Run()
+    with pytest.raises(detmap.InputError, match=r"x and y swapped.\nCorrect the file .* --box-format xywh"):
+        detmap.evaluate(run.truth, run.results("yxhw"))
+
+
+@pytest.mark.parametrize(
+    ("scale", "padding", "words"),
+    [
+        (640 / SIZE, 0, "stretched to 640 x 640"),
+        (0.52, [0, 52], "letterboxed to 416"),
+        (4 / 3, 0, "shorter side at 800"),
+    ],
+)
+def test_boxes_still_in_the_networks_input_are_named(scale, padding, words):
+    run = Run()
+    notices = detmap.evaluate(run.truth, run.results("xywh", scale, padding)).notices
+    assert any("network's input" in notice and words in notice for notice in notices)
+
+
+def test_results_for_other_pictures_are_named():
+    run = Run(images=100, objects=400)
+    assert any("another split" in notice for notice in detmap.evaluate(run.truth, Run(1, 100, 400).results()).notices)
+    run.image = run.image % 100 + 1
+    assert any("the one after it" in notice for notice in detmap.evaluate(run.truth, run.results()).notices)
+
+
+def bad_detector(rng):
+    """Objects and detections of unlike kinds, so that some other reading often has more hits by chance alone."""
+
+    def boxes(count):
+        size = rng.uniform(*rng.choice([(5, 40), (30, 300), (150, 200), (400, 590)]), (count, 2))
+        place = np.clip(rng.normal(rng.choice([0, 0.5, rng.random()]), rng.choice([0.03, 0.2, 1]), (count, 2)), 0, 1)
+        return np.c_[place * (SIZE - size), size]
+
+    images = int(rng.choice([1, 2, 3, 5, 20]))
+    objects, count = images * rng.choice([1, 2, 6]), images * rng.choice([1, 3, 30])
+    labels = rng.integers(1, rng.choice([2, 4]), objects)
+    records = zip(rng.integers(1, images + 1, objects).tolist(), labels.tolist(), boxes(objects).tolist(), strict=True)
+    records = [{"image_id": image, "category_id": label, "bbox": box} for image, label, box in records]
+    rows = np.c_[rng.integers(1, images + 1, count), boxes(count), rng.random(count), rng.integers(1, 4, count)]
+    if rng.random() < 0.3:  # it finds the objects, and guesses their classes or always names one
+        found = [[each["image_id"], *each["bbox"]] for each in records]
+        rows = np.c_[found, rng.random(objects), rng.integers(2, rng.choice([3, 4]), objects)]
+    return ground_truth(*records, images=range(1, images + 1), names="abcd"), rows
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_merely_bad_detector_is_always_scored(seed):
+    rng = np.random.default_rng(seed)
+    results = [detmap.evaluate(*bad_detector(rng)) for _ in range(250)]
+    assert sum(result.metrics["AP"] < 0.1 for result in results) > 150
+    assert [notice for result in results for notice in result.notices if "Most likely" in notice] == []

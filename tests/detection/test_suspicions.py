@@ -1,0 +1,37 @@
+import pytest
+
+import detmap
+from tests.scenes import A, B, box, ground_truth
+
+IMAGES = range(1, 26)
+OBJECTS = [box(*A, image=image) for image in IMAGES]
+FOUND = [{**each, "score": each["image_id"] / 30} for each in OBJECTS]
+
+
+def notices(objects=OBJECTS, found=FOUND, **keywords):
+    result = detmap.evaluate(ground_truth(*objects, images=IMAGES, names=["cat"]), found, **keywords)
+    return [notice for notice in result.notices if "n/a" not in notice]
+
+
+def test_ordinary_input_gets_none():
+    assert notices([*OBJECTS, box(*B, area=300), box(5, 5, 6, 6, area=3)]) == []
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"objects": [*OBJECTS, OBJECTS[3]]}, "repeats 1 box exactly, first at the ground truth, annotation 26"),
+        ({"objects": [*OBJECTS, box(*B, area=800 * 600)]}, "annotation 26 has area 480000 and a box of 100 x 100"),
+        ({"objects": [*OBJECTS, box(*B, area=0.02)]}, "has area 0.02"),
+        ({"found": [{**each, "score": 1} for each in FOUND]}, "All scores are equal (1)"),
+        ({"found": [{**each, "score": 0.25 + each["score"] / 2} for each in FOUND]}, "lowest score is 0.267"),
+        ({"found": FOUND[:15]}, "10 of the 25 images with objects have no detection"),
+    ],
+)
+def test_each_oddity_gets_one_notice(changes, words):
+    (notice,) = notices(**changes)
+    assert words in notice
+
+
+def test_repeats_are_not_said_to_count_under_a_protocol_that_drops_them():
+    assert not any("one more object" in notice for notice in notices([*OBJECTS, OBJECTS[3]], protocol="ultralytics"))
