@@ -21,7 +21,7 @@ def merge_matches(parts: Sequence[Matches]) -> Matches:
     images, image_index = _union([part.images for part in parts], "image")
     classes, class_index = _union([part.classes for part in parts], "class")
     if len(images) < sum(len(part.images) for part in parts):
-        repeated = np.bincount(np.concatenate(image_index)).argmax()
+        repeated = int(np.bincount(np.concatenate(image_index)).argmax())
         raise InputError(f"image {quote(images.ids[repeated])} is in more than one part. Split the data by image.")
     shared = parts[0].shared_outcomes
     outcome_starts = list(accumulate((len(part.hits) - shared for part in parts), initial=0))

@@ -40,7 +40,8 @@ def _foreign_areas(truth: GroundTruth) -> Iterator[str]:
         row = int(is_foreign.argmax())
         yield (
             f"The area of {counted(int(is_foreign.sum()), 'object')} cannot belong to its box, and the figures by size "
-            f"follow the area. {truth.place(row)} has area {truth.area[row]:g} and a box of {width[row]:g} x {height[row]:g}."
+            f"follow the area. {truth.place(row)} has area {truth.area[row]:g} "
+            f"and a box of {width[row]:g} x {height[row]:g}."
         )
 
 

@@ -105,7 +105,7 @@ class _ImageOrigin(Origin):
 
 
 def _images(images: Iterable[Image], side: str) -> list[Image]:
-    listed = list(images) if isinstance(images, Iterable) and not isinstance(images, Mapping) else [None]
+    listed: list[Any] = list(images) if isinstance(images, Iterable) and not isinstance(images, Mapping) else [None]
     if not all(isinstance(image, dict | Mapping) for image in listed):
         raise InputError(f"{side} must be a list with one dict per image, but are {quote(images)}.")
     return listed

@@ -71,7 +71,7 @@ class Rows:
 
     def digests(self) -> list[int]:
         """A checksum of each image's rows."""
-        return [zlib.crc32(self.table[start:stop]) for start, stop in pairwise(accumulate(self.counts, initial=0))]
+        return [zlib.crc32(self.table[start:stop].data) for start, stop in pairwise(accumulate(self.counts, initial=0))]
 
 
 _NOTHING = np.empty(0)

@@ -41,7 +41,7 @@ class Scorer:
         self._layout, self._is_normalized = reading.get("box_format") or "xyxy", bool(reading.get("normalized"))
         self._names = read_names(reading)
         self._known_classes: set[Key] = set()
-        fingerprint = None if truth is None else (len(truth.images), zlib.crc32(truth.boxes.values))
+        fingerprint = None if truth is None else (len(truth.images), zlib.crc32(truth.boxes.values.data))
         self.settings: Any = (protocol, given | {"box_format": self._layout, "names": self._names}, fingerprint)
 
     def without_ground_truth(self) -> Self:

@@ -35,7 +35,8 @@ def check_low_score(sides: Sides, result: Result) -> list[str]:
             remedy = f"Pass {reading.flags}" if reading.flags else "Correct the file"
             raise InputError(
                 f"{sides.detections.origin.name}: {name} is {written:.3f} as read, but {figure:.3f} with "
-                f"{reading.meaning}.\n{remedy} if that is meant, or pass {reading.flags_as_written} to score it as read."
+                f"{reading.meaning}.\n"
+                f"{remedy} if that is meant, or pass {reading.flags_as_written} to score it as read."
             )
     cause = _likely_cause(sides, sample, least, result)
     return [cause] if cause else []

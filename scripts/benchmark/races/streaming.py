@@ -30,7 +30,8 @@ def in_batches(images: list) -> list[tuple[list, ...]]:
 
 def as_a_network_gives_them(folder: Path, convert: Callable[[np.ndarray], Any]) -> list[tuple[list, ...]]:
     def sides(image: dict, objects: list[dict], rows: np.ndarray) -> tuple[dict, dict]:
-        found = {"boxes": rows[:, 1:5].astype("f4"), "scores": rows[:, 5].astype("f4"), "labels": rows[:, 6].astype(int)}
+        narrow = rows.astype(np.float32)
+        found = {"boxes": narrow[:, 1:5].copy(), "scores": narrow[:, 5].copy(), "labels": rows[:, 6].astype(int)}
         target = {
             "boxes": np.reshape([each["bbox"] for each in objects], (-1, 4)),
             "labels": np.array([each["category_id"] for each in objects], int),
