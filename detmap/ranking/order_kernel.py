@@ -5,7 +5,7 @@ import cython
 import numpy as np
 from cython.cimports.detmap.intrinsics import leading_zeros, load_word
 from cython.cimports.detmap.ranking.order_kernel import Entries, Entry
-from cython.cimports.detmap.views import BytesOut, Floats, Indices, IndicesOut
+from cython.cimports.detmap.views import Bytes, BytesOut, Floats, FloatsOut, Indices, IndicesOut
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
@@ -51,6 +51,40 @@ def sort_groups_by_score(rows: IndicesOut, starts: Indices, score: Floats) -> No
             count: cython.Py_ssize_t = starts[group + 1] - starts[group]
             if count > 1:
                 sort_rows(cython.address(rows[starts[group]]), count, cython.address(score[0]), True, room)
+
+
+def find_bands(score: Floats, edges: Floats, band: IndicesOut, sizes: IndicesOut) -> None:
+    """A score's band is how many of the falling `edges`, one fewer than a power of two, lie above it."""
+    row: cython.Py_ssize_t
+    stride: cython.int = (edges.shape[0] + 1) // 2
+    with cython.nogil:
+        band[:] = 0
+        while stride:  # one step of every row's binary search at a time, so that no step waits for the one before
+            for row in range(score.shape[0]):
+                band[row] += stride * (edges[band[row] + stride - 1] > score[row])
+            stride //= 2
+        for row in range(score.shape[0]):
+            sizes[band[row]] += 1
+
+
+def deal_rows(
+    band: Indices,
+    first_row: cython.int,
+    free: IndicesOut,
+    score: Floats,
+    flag: Bytes,
+    rows: IndicesOut,
+    dealt_score: FloatsOut,
+    dealt_flag: BytesOut,
+) -> None:
+    """Put each row from `first_row` on, with its score and its flag, at the next `free` place of its `band`."""
+    at: cython.int
+    with cython.nogil:
+        for at in range(band.shape[0]):
+            row: cython.int = first_row + at
+            place: cython.int = free[band[at]]
+            free[band[at]] = place + 1
+            rows[place], dealt_score[place], dealt_flag[place] = row, score[row], flag[row]
 
 
 def gather(column: Indices, rows: Indices, gathered: IndicesOut) -> None:

@@ -1,0 +1,141 @@
+# mypy: allow-untyped-decorators, no-warn-return-any
+"""Count along a ranking in which rows with equal scores are one threshold.
+
+The ranking is one mark per row, best score first: whether the row is POSITIVE, and whether it is the LAST of its tie.
+"""
+
+import cython
+import numpy as np
+from cython.cimports.detmap.ranking.curve_kernel import Steps, area_under
+from cython.cimports.detmap.ranking.order_kernel import Entries, sort_rows
+from cython.cimports.detmap.ranking.tie_kernel import Pairs
+from cython.cimports.detmap.views import Bytes, BytesOut, ByteTable, Floats, FloatsOut, FloatTable, Indices, IndicesOut
+
+from detmap import arrays
+from detmap.ranking.order_kernel import sorting_room
+
+POSITIVE = cython.declare(cython.const[cython.int], 1)
+LAST = cython.declare(cython.const[cython.int], 2)
+
+
+def rank_rows(score: Floats, is_positive: Bytes, marks: BytesOut) -> arrays.Indices:
+    """Order at least one row by falling score, and mark the ranking."""
+    count: cython.Py_ssize_t = score.shape[0]
+    rows = np.empty(count, np.int32)
+    order: IndicesOut = rows
+    room: BytesOut = sorting_room(count)
+    with cython.nogil:
+        _rank(cython.address(score[0]), cython.address(is_positive[0]), order, room, marks)
+    return rows
+
+
+def integrate(marks: Bytes, weights: Indices, most_steps: cython.Py_ssize_t) -> tuple[float, float]:
+    """The area under the ROC curve and the average precision, or NaN. `weights` is by rank, or empty."""
+    memory: FloatsOut = np.empty(2 * (most_steps + 1))
+    steps: Steps = _steps_in(memory)
+    weight: cython.p_const_int = cython.address(weights[0]) if weights.shape[0] else cython.NULL
+    with cython.nogil:
+        pairs: Pairs = _count(cython.address(marks[0]), weight, marks.shape[0], cython.address(steps))
+        precision: cython.double = area_under(cython.address(steps), False, cython.NULL)
+    all_pairs: cython.double = steps.positives * pairs.negatives
+    roc_auc = (pairs.above + pairs.not_below) / (2 * all_pairs) if all_pairs else np.nan
+    return roc_auc, min(precision, 1.0) if steps.positives else np.nan
+
+
+def integrate_rows(score: FloatTable, is_positive: ByteTable, misordered: FloatsOut, precision: FloatsOut) -> None:
+    """Rank each row's own cells.
+
+    Gives the share of its (positive, negative) pairs that lack the positive above, or 0 without pairs,
+    and its average precision, or 1 without positives.
+    """
+    width: cython.Py_ssize_t = score.shape[1]
+    room: BytesOut = sorting_room(width)
+    memory: FloatsOut = np.empty(2 * (width + 1))
+    order: IndicesOut = np.empty(width, np.int32)
+    marks: BytesOut = np.empty(width, np.uint8)
+    steps: Steps = _steps_in(memory)
+    row: cython.Py_ssize_t
+    with cython.nogil:
+        for row in range(score.shape[0]):
+            _rank(cython.address(score[row, 0]), cython.address(is_positive[row, 0]), order, room, marks)
+            pairs: Pairs = _count(cython.address(marks[0]), cython.NULL, width, cython.address(steps))
+            all_pairs: cython.double = steps.positives * pairs.negatives
+            misordered[row] = (all_pairs - pairs.above) / all_pairs if all_pairs else 0
+            precision[row] = area_under(cython.address(steps), False, cython.NULL) if steps.positives else 1
+
+
+def place_rows(marks: Bytes, positives: cython.double, placement: FloatsOut) -> None:
+    """By rank, the share of the other class that each row is rightly ordered against, ties counting half."""
+    negatives: cython.double = marks.shape[0] - positives
+    hits: cython.Py_ssize_t = 0
+    hits_before: cython.Py_ssize_t = 0
+    start: cython.Py_ssize_t = 0
+    share = cython.declare(cython.double[2])
+    at: cython.Py_ssize_t
+    with cython.nogil:
+        for at in range(marks.shape[0]):
+            hits += marks[at] & POSITIVE
+            if marks[at] & LAST:
+                share[0] = (hits_before + hits) / (2 * positives)
+                share[1] = 1 - ((start - hits_before) + (at + 1 - hits)) / (2 * negatives)
+                while start <= at:
+                    placement[start] = share[marks[start] & POSITIVE]
+                    start += 1
+                hits_before = hits
+
+
+@cython.cfunc
+def _steps_in(memory: FloatsOut) -> Steps:
+    steps = cython.declare(Steps)
+    steps.true_positives, steps.false_positives = cython.address(memory[0]), cython.address(memory[len(memory) // 2])
+    steps.count, steps.positives, steps.epsilon = 0, 0, 0
+    return steps
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _rank(
+    score: cython.p_const_double, is_positive: cython.p_const_uchar, order: IndicesOut, room: BytesOut, marks: BytesOut
+) -> cython.void:
+    count: cython.Py_ssize_t = order.shape[0]
+    rows: cython.p_int = cython.address(order[0])
+    at: cython.int
+    for at in range(count):
+        rows[at] = at
+    sort_rows(rows, count, score, True, cython.cast(Entries, cython.address(room[0])))
+    for at in range(count):
+        is_last: cython.bint = at == count - 1 or score[rows[at]] != score[rows[at + 1]]
+        marks[at] = (is_positive[rows[at]] != 0) + LAST * is_last
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _count(
+    marks: cython.p_const_uchar, weights: cython.p_const_int, count: cython.Py_ssize_t, steps: cython.pointer[Steps]
+) -> Pairs:
+    """Fill `steps`, which has room for one more than there are positive rows. Counts are exact below 2**32 rows."""
+    hits: cython.longlong = 0
+    false_alarms: cython.longlong = 0
+    hits_before: cython.longlong = 0
+    false_alarms_before: cython.longlong = 0
+    above: cython.longlong = 0
+    not_below: cython.longlong = 0
+    step: cython.Py_ssize_t = 0
+    at: cython.Py_ssize_t
+    for at in range(count):
+        weight: cython.longlong = weights[at] if weights else 1
+        hits += weight * (marks[at] & POSITIVE)
+        false_alarms += weight * (~marks[at] & POSITIVE)
+        if marks[at] & LAST:
+            above += hits_before * (false_alarms - false_alarms_before)
+            not_below += hits * (false_alarms - false_alarms_before)
+            # Written always and kept only if recall rose, since a branch on it could not be predicted.
+            steps.true_positives[step], steps.false_positives[step] = hits, false_alarms
+            step += hits > hits_before
+            hits_before, false_alarms_before = hits, false_alarms
+    steps.count, steps.positives = step, hits
+    return Pairs(above, not_below, false_alarms)
