@@ -13,15 +13,18 @@ from detmap.arrays import Floats
 from detmap.catalog import plain_name
 from detmap.dataset import Origin
 from detmap.errors import InputError, more_like_it, quote, some
-from detmap.formats.scanner.fields import ABSENT, Coded, Records
+from detmap.formats.scanner.fields import ABSENT, Coded
 
 _SPACING = re.compile(r"[\s_-]+")
 
 
 @dataclass(frozen=True)
-class Columns(Records):
+class Columns:
     """Columns under the names that they were asked for by. `origin.place(row)` names a row's line."""
 
+    count: int
+    numbers: dict[str, Floats]
+    coded: dict[str, Coded]
     origin: Origin
 
 

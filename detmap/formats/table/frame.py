@@ -11,6 +11,7 @@ from detmap.dataset import Origin
 from detmap.errors import InputError, quote
 from detmap.formats.keys import coded
 from detmap.formats.scanner.fields import Coded
+from detmap.formats.scanner.vocabulary_kernel import Vocabulary
 from detmap.formats.table.base import Cells, Table
 from detmap.formats.table.cells import as_numbers, tidy
 from detmap.tensors import as_array
@@ -39,7 +40,7 @@ class FrameTable(Table):
         if len(lengths := set(map(len, arrays.values()))) > 1:
             raise InputError(f"the columns of {self.name} differ in length: {min(lengths):,} and {max(lengths):,}.")
         floats = [_numbers(arrays[place], origin, self.header[place]) for place in numbers]
-        return Cells(floats, [_text(arrays[place]) for place in text], max(lengths, default=0), origin)
+        return Cells(floats, [text_of(arrays[place]) for place in text], max(lengths, default=0), origin)
 
     def _array(self, place: int) -> NDArray[Any]:
         name = f"column {quote(self.header[place])} of {self.name}"
@@ -50,14 +51,23 @@ class FrameTable(Table):
 
 
 def _numbers(array: NDArray[Any], origin: Origin, name: str) -> Floats:
-    return array.astype(np.float64) if array.dtype.kind in "biuf" else as_numbers(_text(array), origin, name)
+    return array.astype(np.float64) if array.dtype.kind in "biuf" else as_numbers(text_of(array), origin, name)
 
 
-def _text(array: NDArray[Any]) -> Coded:
+def text_of(array: NDArray[Any]) -> Coded:
     """Each value as a CSV file would spell it."""
     if array.dtype.kind in "biuf":
-        distinct, codes = np.unique(array, return_inverse=True)
-        return tidy(codes, map(_spelling, distinct.tolist()))
+        codes, vocabulary = np.empty(len(array), np.int32), Vocabulary()
+        wide = array.astype({"u": np.uint64, "f": np.float64}.get(array.dtype.kind, np.int64), copy=False)
+        vocabulary.add_numbers(wide.view(np.int64), codes)
+        distinct = np.frombuffer(b"".join(vocabulary.words()), wide.dtype).astype(array.dtype)
+        return tidy(
+            codes,
+            (
+                str(value) if value == value else ""
+                for value in (distinct if array.dtype.kind == "f" else distinct.tolist())
+            ),
+        )
     return tidy(*coded([value if type(value) is str else _spelling(value) for value in array.tolist()]))
 
 

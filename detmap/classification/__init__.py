@@ -1,0 +1,30 @@
+"""Score binary, multi-class and multi-label classifiers.
+
+`evaluate` and `evaluate_table` give every measure at once. The other functions give one number each, or None where it
+is undefined, and take scikit-learn's arguments: the truth, then the scores, as lists, arrays, Series or tensors.
+"""
+
+from detmap.classification.evaluation import evaluate, evaluate_table
+from detmap.classification.functions import (
+    average_precision,
+    coverage,
+    hamming_loss,
+    label_ranking_average_precision,
+    one_error,
+    ranking_loss,
+    roc_auc,
+)
+from detmap.classification.result import ClassificationResult
+
+__all__ = [
+    "ClassificationResult",
+    "average_precision",
+    "coverage",
+    "evaluate",
+    "evaluate_table",
+    "hamming_loss",
+    "label_ranking_average_precision",
+    "one_error",
+    "ranking_loss",
+    "roc_auc",
+]

@@ -1,0 +1,186 @@
+"""Every measure of some `Samples`, with each row taken any whole number of times. NaN stands for undefined."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detmap.arrays import Counts, Floats, Indices
+from detmap.classification.samples import Samples
+from detmap.errors import InputError, quote
+
+Figures = dict[str, Any]
+
+COUNTS = ("tp", "fp", "tn", "fn")
+AREAS = ("roc_auc", "average_precision")
+ROW_MEASURES = ("one_error", "coverage", "ranking_loss", "label_ranking_average_precision")
+USUAL_TOP_K = (2, 3, 5)
+
+
+def rates(tp: Any, fp: Any, tn: Any, fn: Any, beta: float | None = None) -> dict[str, NDArray[Any]]:
+    """The counts of two-by-two tables, given as arrays, and all that follows from them."""
+    counts = dict(zip(COUNTS, (tp, fp, tn, fn), strict=True))
+    tp, fp, tn, fn = (np.asarray(count, np.float64) for count in counts.values())
+    with np.errstate(invalid="ignore"):
+        recall, specificity = tp / (tp + fn), tn / (tn + fp)
+        squared = beta and beta * beta
+        return counts | {
+            "accuracy": (tp + tn) / (tp + fp + tn + fn),
+            "balanced_accuracy": (recall + specificity) / 2,
+            "precision": tp / (tp + fp),
+            "recall": recall,
+            "specificity": specificity,
+            "type_i_error": fp / (tn + fp),
+            "type_ii_error": fn / (tp + fn),
+            "f1": 2 * tp / (2 * tp + fn + fp),
+            **({"f_beta": (1 + squared) * tp / ((1 + squared) * tp + squared * fn + fp)} if squared else {}),
+            "mcc": (tp * tn - fp * fn) / np.sqrt((tp + fp) * (tp + fn) * ((tn + fp) * (tn + fn))),
+        }
+
+
+def as_figure(value: Any) -> Any:
+    """A NumPy number as Python's, with None for NaN."""
+    return None if value != value else value.item() if isinstance(value, np.generic) else value
+
+
+class Measures:
+    """Measures come in `groups` that share their work, so that one measure costs only its own group."""
+
+    def __init__(
+        self,
+        samples: Samples,
+        beta: float | None = None,
+        top_k: int | Sequence[int] | None = None,
+        weights: Indices | None = None,
+    ) -> None:
+        if beta is not None and not (isinstance(beta, Real) and 1e-100 < beta < 1e100):
+            raise InputError(f"--beta is {quote(beta)}, but must be a number above 0.")
+        self.samples, self.beta, self.top_k, self.weights = samples, beta, _checked_top_k(samples, top_k), weights
+        self.rows = len(samples) if weights is None else int(weights.sum())
+
+    def groups(self) -> list[Callable[[], Figures]]:
+        if self.samples.task == "binary":
+            return [self._binary_decisions, self._binary_areas]
+        own = [self._class_decisions, self._top_k]
+        if self.samples.task == "multi-label":
+            own = [self._label_decisions, self._row_means]
+        return [*own, self._mean_rates, self._mean_areas, self.micro_areas]
+
+    @cached_property
+    def support(self) -> Counts:
+        """Per column, how many rows truly have the class."""
+        return self._count(self.samples.truth)
+
+    @cached_property
+    def class_rates(self) -> dict[str, NDArray[Any]]:
+        truth, predicted = self.samples.truth, self.samples.predicted
+        if predicted is None:
+            unknown = np.full(len(self.support), np.nan)
+            return rates(unknown, unknown, unknown, unknown, self.beta)
+        is_single = self.samples.task == "multi-class"
+        tp = self._count(truth, truth == predicted) if is_single else self._count(truth & predicted)
+        fp, fn = self._count(predicted) - tp, self.support - tp
+        return rates(tp, fp, self.rows - tp - fp - fn, fn, self.beta)
+
+    @cached_property
+    def class_areas(self) -> dict[str, Floats]:
+        if self.samples.score is None:
+            return dict.fromkeys(AREAS, np.full(len(self.support), np.nan))
+        rankings = self.samples.rankings
+        areas = self.samples.each_column(lambda column: rankings[column].areas(self.weights))
+        return dict(zip(AREAS, np.transpose(areas), strict=True))
+
+    def _binary_decisions(self) -> Figures:
+        figures = {name: values[0] for name, values in self.class_rates.items()}
+        leading = {name: figures[name] for name in (*COUNTS, "accuracy")}
+        majority = max(self.support[0], self.rows - self.support[0]) / self.rows
+        return leading | {"majority_accuracy": majority} | figures
+
+    def _binary_areas(self) -> Figures:
+        return {name: values[0] for name, values in self.class_areas.items()}
+
+    def _class_decisions(self) -> Figures:
+        rates, rows = self.class_rates, self.rows
+        right, true, predicted = int(rates["tp"].sum()), self.support, rates["tp"] + rates["fp"]
+        spread = (rows**2 - int(true @ true)) * (rows**2 - int(predicted @ predicted))
+        return {
+            "accuracy": right / rows,
+            "majority_accuracy": true.max() / rows,
+            "balanced_accuracy": _mean(rates["recall"]),
+            "mcc": (right * rows - int(true @ predicted)) / math.sqrt(spread) if spread else math.nan,
+        }
+
+    def _top_k(self) -> Figures:
+        return {f"top_{k}_accuracy": self._row_mean(self.samples.rank_of_truth < k) for k in self.top_k}
+
+    def _label_decisions(self) -> Figures:
+        truth, predicted = self.samples.truth, self.samples.predicted
+        return {
+            "hamming_loss": (self.class_rates["fp"] + self.class_rates["fn"]).sum() / (self.rows * truth.shape[1]),
+            "subset_accuracy": math.nan if predicted is None else self._row_mean((truth == predicted).all(axis=1)),
+        }
+
+    def _row_means(self) -> Figures:
+        if self.samples.score is None:
+            return dict.fromkeys(ROW_MEASURES, math.nan)
+        return dict(zip(ROW_MEASURES, map(self._row_mean, self.samples.row_measures), strict=True))
+
+    def _mean_rates(self) -> Figures:
+        by_class = {
+            name: self.class_rates[name] for name in ("precision", "recall", "f1", "f_beta")[: 3 + bool(self.beta)]
+        }
+        # Never predicting a class must not take it out of the mean.
+        is_ignored = (self.class_rates["tp"] == 0) & (self.support > 0)
+        by_class["precision"] = np.where(is_ignored, 0, by_class["precision"])
+        tp, fp, tn, fn = (self.class_rates[name].sum() for name in COUNTS)
+        pooled = rates(tp, fp, tn, fn, self.beta)
+        return self.means(by_class) | {f"micro_{name}": pooled[name] for name in by_class}
+
+    def _mean_areas(self) -> Figures:
+        means = self.means(self.class_areas)
+        macro_ap = "mAP" if self.samples.task == "multi-label" else "average_precision"
+        return {macro_ap if name == "average_precision" else name: value for name, value in means.items()}
+
+    def micro_areas(self) -> Figures:
+        weights = None if self.weights is None else self.weights.repeat(len(self.support))
+        areas = (math.nan, math.nan) if self.samples.score is None else self.samples.ranking_of_cells.areas(weights)
+        return {f"micro_{name}": value for name, value in zip(AREAS, areas, strict=True)}
+
+    def means(self, by_class: dict[str, Floats]) -> Figures:
+        macro = {name: _mean(values) for name, values in by_class.items()}
+        return macro | {f"weighted_{name}": _mean(values, self.support) for name, values in by_class.items()}
+
+    def _row_mean(self, values: NDArray[Any]) -> float:
+        return float((values if self.weights is None else values * self.weights).sum() / self.rows)
+
+    def _count(self, column: NDArray[Any], where: NDArray[np.bool_] | slice = slice(None)) -> Counts:
+        """Per class, the rows that `column` gives it to."""
+        weights = self.weights
+        if self.samples.task == "multi-class":
+            chosen = None if weights is None else weights[where]
+            return np.bincount(column[where], chosen, len(self.samples.classes)).astype(np.int64)
+        table = column.reshape(len(column), -1)
+        return np.asarray(table.sum(axis=0, dtype=np.int64) if weights is None else weights.astype(np.int64) @ table)
+
+
+def _mean(values: Floats, weights: Counts | None = None) -> float:
+    """Over the classes where the measure is defined."""
+    is_defined = ~np.isnan(values)
+    shares = is_defined if weights is None else is_defined * weights
+    return float((values * shares)[is_defined].sum() / shares.sum()) if shares.any() else math.nan
+
+
+def _checked_top_k(samples: Samples, top_k: int | Sequence[int] | None) -> list[int]:
+    applies = samples.task == "multi-class" and samples.score is not None
+    if top_k is None:
+        return [k for k in USUAL_TOP_K if applies and k < len(samples.classes)]
+    listed = list(top_k) if isinstance(top_k, Sequence) else [top_k]
+    if not all(isinstance(k, Integral) and k >= 1 for k in listed):
+        raise InputError(f"--top-k is {quote(top_k)}, but takes whole numbers from 1 up.")
+    if listed and not applies:
+        raise InputError("--top-k needs one true class per row and one column of scores per class.")
+    return listed

@@ -1,0 +1,173 @@
+"""Make `Samples` of one table, or of a table of labels and a table of scores joined by id."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from detmap.arrays import Floats, Indices
+from detmap.classification.classes import classes_named_by, yes_or_no
+from detmap.classification.samples import Samples
+from detmap.classification.tasks import Scores, multi_label, single_label
+from detmap.errors import InputError, quote, some
+from detmap.formats.labels import Labels, labels_in, spelt_alike
+from detmap.formats.table import Columns, Table, TableLike, open_table
+
+
+class Choice(NamedTuple):
+    """The columns to use, by name."""
+
+    label: str | None = None
+    score: Sequence[str] = ()
+    predicted: str | None = None
+    id: str | None = None
+    fold: str | None = None
+
+    def names(self) -> list[str]:
+        return [*_given(self.label, self.predicted, self.id, self.fold), *self.score]
+
+
+class Read(NamedTuple):
+    samples: Samples
+    folds: Labels | None
+
+
+def read_samples(
+    labels: TableLike,
+    scores: TableLike | None,
+    choice: Choice,
+    positive: object = None,
+    threshold: float | None = None,
+    encoding: str | None = None,
+) -> Read:
+    """Rows are in the order of `labels`."""
+    first = open_table(labels, encoding, expected=choice.names(), name="the table" if scores is None else "the labels")
+    second = first if scores is None else open_table(scores, encoding, expected=choice.names(), name="the scores")
+    _check_choice(first, second, choice)
+    if choice.label is None:
+        if positive is not None:
+            raise InputError("--positive needs --label. With one column per label, 1 or true marks the positive rows.")
+        return _multi_label(first, second, choice, threshold)
+    score = choice.score or ([] if choice.predicted else other_columns(second, *choice.names()))
+    truth, given, order, folds = _read_joined(first, second, choice, [choice.label], score)
+    predicted = None if choice.predicted is None else labels_in(given, choice.predicted)
+    headers = [second.header[second.place_of(name)] for name in score]
+    if not headers and predicted is None:
+        raise InputError(f"{second.name} has no column of scores. Name one with --score, or use --predicted.")
+    if predicted is not None and order is not None:
+        lines = (
+            np.arange(1, given.count + 1, dtype=np.int32)
+            if given.origin.row_number is None
+            else given.origin.row_number
+        )
+        predicted = predicted._replace(
+            codes=predicted.codes[order], origin=replace(given.origin, row_number=lines[order])
+        )
+    values = Scores(_stacked(given, score, order), headers) if score else None
+    return Read(single_label(labels_in(truth, choice.label), values, predicted, positive, threshold), folds)
+
+
+def other_columns(table: Table, *used: str | None) -> list[str]:
+    """The named columns besides `used`, and besides one called `fold`, which is what `split` adds."""
+    taken = {table.find(name) for name in _given(*used, "fold")}
+    return [name for name in table.header if name and name not in taken]
+
+
+def join(ids: Labels, other: Labels) -> Indices:
+    """For each row of `ids`, the row of `other` that has the same id. Each id must be on both sides once."""
+    if set(ids.words) != set(other.words):
+        ids, other = spelt_alike(ids, other)
+    for column in (ids, other):
+        refuse_repeats(column)
+    for column, listing in ((other, ids), (ids, other)):
+        if (lacking := np.flatnonzero(column.among(listing.words) < 0)).size:
+            advice = f"{listing.origin.name} lacks that id ({len(lacking):,} in all). Both need the same rows."
+            raise column.refusal(column.words[column.codes[lacking[0]]], advice)
+    rows = np.empty(len(other.codes), np.int32)
+    rows[other.codes] = np.arange(len(rows))
+    return rows[ids.among(other.words)]
+
+
+def refuse_repeats(ids: Labels) -> None:
+    if len(ids.words) < len(ids.codes):
+        code = int(np.bincount(ids.codes).argmax())
+        first, second = (ids.origin.place(row) for row in np.flatnonzero(ids.codes == code)[:2])
+        raise InputError(
+            f"{second}: {ids.name} is {quote(ids.words[code])}, as in {first}.\nEach id may have only one row."
+        )
+
+
+def _check_choice(first: Table, second: Table, choice: Choice) -> None:
+    columns = f"The columns of {first.name}: {some(first.header, 30)}."
+    if first is not second and choice.id is None:
+        raise InputError(f"two tables are joined by id, never by position. Name the column with --id.\n{columns}")
+    if choice.label is None and (first is second or choice.predicted):
+        raise InputError(f"name the column of true classes with --label.\n{columns}")
+    if first is second and not (choice.score or choice.predicted):
+        raise InputError(f"name the scores with --score, or the predicted classes with --predicted.\n{columns}")
+    if first is second and choice.label is not None:
+        answers = map(first.place_of, [*choice.score, *_given(choice.predicted)])
+        if first.place_of(choice.label) in answers:
+            raise InputError(f"{quote(choice.label)} is given both as the truth and as the answer. Choose two columns.")
+
+
+def _multi_label(first: Table, second: Table, choice: Choice, threshold: float | None) -> Read:
+    headers = [second.header[second.place_of(name)] for name in choice.score]
+    headers = list(dict.fromkeys(headers)) or other_columns(second, choice.id, choice.fold)
+    labels = other_columns(first, choice.id, choice.fold)
+    named = classes_named_by(headers, labels)
+    without_scores = [] if choice.score else [name for name in labels if name not in named]
+    without_labels = [header for header, name in zip(headers, named, strict=True) if name not in labels]
+    for table, strays, other in ((first, without_scores, second), (second, without_labels, first)):
+        if strays or not headers:
+            raise InputError(
+                f"{other.name} has no column to match {some(strays) or 'any'} of {table.name}.\n"
+                "With one column per label, both tables need the same headers; --score chooses among them. "
+                "For one column of classes, use --label."
+            )
+    header_of = dict(zip(named, headers, strict=True))
+    labels = [name for name in labels if name in header_of]
+    score = [header_of[name] for name in labels]
+    truth, given, order, folds = _read_joined(first, second, choice, labels, score)
+    is_true = np.column_stack([yes_or_no(labels_in(truth, name)) for name in labels])
+    notices = []
+    if choice.fold is None and (fold := first.find("fold") or second.find("fold")):
+        notices.append(f"The column {quote(fold)} is not taken for a label. To score each fold, pass --fold.")
+    if len(labels) == 1:
+        notices.append("There is only one label. For the measures of a binary task, name it with --label.")
+    return Read(multi_label(labels, is_true, _stacked(given, score, order), threshold, notices), folds)
+
+
+def _read_joined(
+    first: Table, second: Table, choice: Choice, labels: Sequence[str], score: Sequence[str]
+) -> tuple[Columns, Columns, Indices | None, Labels | None]:
+    """Both sides' columns, the second's row for each row of the first, and the folds, which either may hold."""
+    is_fold_first = choice.fold is None or first.find(choice.fold) or not second.find(choice.fold)
+    truth_text = [*labels, *_given(choice.id, choice.fold if is_fold_first else None)]
+    given_text = _given(choice.predicted, choice.id, None if is_fold_first else choice.fold)
+    if first is second:
+        truth = given = first.read(list(dict.fromkeys([*truth_text, *given_text])), score)
+    else:
+        truth, given = first.read(truth_text), second.read(given_text, score)
+    if not truth.count:
+        raise InputError(f"{first.name} has a header but no rows.")
+    order = None
+    if choice.id is not None and first is second:
+        refuse_repeats(labels_in(truth, choice.id))
+    elif choice.id is not None:
+        order = join(labels_in(truth, choice.id), labels_in(given, choice.id))
+    folds = None if choice.fold is None else labels_in(truth if is_fold_first else given, choice.fold)
+    if folds and not is_fold_first:
+        folds = folds._replace(codes=folds.codes[order])
+    return truth, given, order, folds
+
+
+def _stacked(columns: Columns, names: Sequence[str], order: Indices | None) -> Floats:
+    values = [columns.numbers[name] for name in names]
+    table = values[0][:, None] if len(values) == 1 else np.column_stack(values)
+    return table if order is None else table[order]
+
+
+def _given(*names: str | None) -> list[str]:
+    return [name for name in names if name is not None]

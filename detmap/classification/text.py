@@ -1,0 +1,86 @@
+"""A classifier's result as the terminal shows it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from detmap import layout
+from detmap.classification.measures import COUNTS
+from detmap.errors import counted, quote
+
+Report = Mapping[str, Any]  # what `to_dict` gives
+
+MOST_MATRIX_CLASSES = 20
+_AVERAGED = ("precision", "recall", "f1", "f_beta", "roc_auc", "average_precision")
+_MEANINGS = {
+    "majority_accuracy": "of always answering the most common class",
+    "balanced_accuracy": "mean recall of the classes",
+    "precision": "TP / (TP + FP)",
+    "recall": "TP / (TP + FN)",
+    "specificity": "TN / (TN + FP)",
+    "type_i_error": "FP / (TN + FP)",
+    "type_ii_error": "FN / (TP + FN)",
+    "hamming_loss": "wrong yes-or-no decisions; lower is better",
+    "subset_accuracy": "rows with every label right",
+    "one_error": "rows whose top label is false; lower is better",
+    "coverage": "steps down to the last true label; lower is better",
+    "ranking_loss": "pairs of labels in the wrong order; lower is better",
+    "mAP": "mean of the labels' average precision",
+}
+
+
+def as_text(report: Report) -> str:
+    is_binary = report["task"] == "binary"
+    tables = [_matrix(report), _summary(report)] if is_binary else [_summary(report), _classes(report), _matrix(report)]
+    return "\n\n".join(filter(None, [heading(report), *tables, layout.notes(report["notices"])]))
+
+
+def heading(report: Report) -> str:
+    parts = [counted(report["rows"], "row")]
+    if report["task"] == "binary":
+        parts.append(f"positive class {layout.printable(quote(report['positive']))}")
+    else:
+        parts.append(counted(len(report["classes"]), "label" if report["task"] == "multi-label" else "class"))
+    if report["threshold"] is not None:
+        parts.append(f"threshold {report['threshold']}")
+    return f"{report['task'].capitalize()}: {', '.join(parts)}"
+
+
+def _summary(report: Report) -> str:
+    meanings = _MEANINGS | {"f_beta": f"beta {report['beta']}"}
+    if interval := report["roc_auc_interval"]:
+        meanings["roc_auc"] = "95% interval {:.3f} to {:.3f} (DeLong)".format(*interval)
+    elsewhere = COUNTS if report["task"] == "binary" else _AVERAGED
+    rows = [
+        [name, value, meanings.get(name, "")]
+        for name, value in report["metrics"].items()
+        if name.removeprefix("micro_").removeprefix("weighted_") not in elsewhere
+    ]
+    return layout.table(rows, (0, 2))
+
+
+def _classes(report: Report) -> str:
+    metrics = {"average_precision": report["metrics"].get("mAP"), **report["metrics"]}
+    columns = [name for name in _AVERAGED if name in metrics]
+    means = {"macro mean": "", "weighted mean": "weighted_", "micro mean": "micro_"}
+    return layout.table(
+        [
+            ["class", "support", *columns],
+            *([row["name"], row["support"], *(row[name] for name in columns)] for row in report["per_class"]),
+            [""] * (2 + len(columns)),
+            *([title, "", *(metrics[prefix + name] for name in columns)] for title, prefix in means.items()),
+        ]
+    )
+
+
+def _matrix(report: Report) -> str:
+    matrix, classes = report["confusion_matrix"], report["classes"]
+    if matrix is None:
+        return ""
+    if len(classes) > MOST_MATRIX_CLASSES:
+        return "The confusion matrix is too wide to show here; --json has it."
+    if report["task"] == "binary":
+        (tn, fp), (fn, tp) = matrix
+        matrix, classes = [[f"TP {tp:,}", f"FN {fn:,}"], [f"FP {fp:,}", f"TN {tn:,}"]], classes[::-1]
+    return layout.table(
+        [["true \\ predicted", *classes], *([name, *row] for name, row in zip(classes, matrix, strict=True))]
+    )
