@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from detmap.errors import InputError
 from detmap.formats.scanner.stream import JsonStream
 from detmap.formats.source import PathLike, Source
@@ -25,7 +27,7 @@ class HeldFile(Source):
 
     @contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
-        yield io.BufferedReader(io.BytesIO(self._data))
+        yield io.BufferedReader(_Bytes(self._data))
 
     def load(self) -> Any:
         """The JSON as Python objects."""
@@ -33,6 +35,21 @@ class HeldFile(Source):
             return json.loads(self._data)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{self} is not valid JSON: {error}. Was the file written completely?") from None
+
+
+class _Bytes(io.RawIOBase):
+    """Like `io.BytesIO`, but lets go of the GIL while it copies, as a file does; else the scanner's threads starve."""
+
+    def __init__(self, data: bytes) -> None:
+        self._rest = np.frombuffer(data, np.uint8)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        part, self._rest = self._rest[: len(buffer)], self._rest[len(buffer) :]
+        np.frombuffer(buffer, np.uint8)[: len(part)] = part
+        return len(part)
 
 
 class WatchedFile(Source):

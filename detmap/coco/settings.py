@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from detmap.arrays import Counts
+from detmap.arrays import Counts, Floats
 from detmap.catalog import Catalog, Key
 from detmap.coco.stored import SHAPE_KEYS
 from detmap.errors import InputError, quote
@@ -73,7 +73,7 @@ class Settings:
         """With each threshold once: `threshold_rows` gives their places."""
         return replace(
             load_protocol("coco", iou_type=self.iou_type, sigmas=self.sigmas),
-            iou_thresholds=tuple(np.unique(np.clip(self.thresholds, 0, 1)).tolist()),
+            iou_thresholds=fractions(self.thresholds),
             class_agnostic=not self.uses_classes,
             max_detections=max(self.caps[-1], 1),
             areas={
@@ -100,6 +100,11 @@ def sorted_ids(ids: Any) -> list[Key]:
     """Each once, rising."""
     distinct = Catalog(list(dict.fromkeys(plain_ids(ids))))
     return [distinct.ids[index] for index in distinct.order_by_id()]
+
+
+def fractions(values: Sequence[float] | Floats) -> tuple[float, ...]:
+    """Thresholds or recall points as a `Protocol` takes them: each once, rising, from 0 to 1."""
+    return tuple(sorted(set(np.clip(values, 0, 1).tolist())))
 
 
 def numbers(values: Sequence[Any], name: str) -> list[float]:

@@ -9,7 +9,7 @@ import numpy as np
 from detmap import parallel
 from detmap.arrays import Counts, Floats
 from detmap.coco.records import matches_of
-from detmap.coco.settings import Settings
+from detmap.coco.settings import Settings, fractions
 from detmap.coco.stored import Record
 from detmap.detection.accumulate import Curves, Detail, Ranking, rank_matches
 from detmap.detection.matches import Matches
@@ -74,7 +74,7 @@ class Tables:
 
     def _at_recall_points(self, samples: Floats, recall: Floats) -> Floats:
         points, samples = self.recall_points, samples[self.threshold_rows]
-        grid = _grid(points)
+        grid = np.array(fractions(points))
         if np.array_equal(points, grid):
             return samples
         # pycocotools gives up at the first point that is out of reach, even if a lower one follows.
@@ -93,12 +93,8 @@ def _scores(ranking: Ranking, curves: Curves, cap: int) -> Floats:
     return np.where(position < 0, 0, ranking.matches.score.take(ranking.rows.take(position)))
 
 
-def _grid(recall_points: Floats) -> Floats:
-    return np.unique(recall_points.clip(0, 1))
-
-
 def _rank(matches: Matches, recall_points: Floats) -> Ranking:
-    protocol = replace(matches.protocol, recall_points=tuple(_grid(recall_points).tolist()))
+    protocol = replace(matches.protocol, recall_points=fractions(recall_points))
     return rank_matches(replace(matches, protocol=protocol))
 
 
