@@ -15,8 +15,9 @@ from pycocotools.cocoeval import Params
 
 from detmap.catalog import Key
 from detmap.coco import one_cell, sides, summary, tables
-from detmap.coco.comparison import Cell, Comparison
+from detmap.coco.comparison import Comparison
 from detmap.coco.overrides import Methods
+from detmap.coco.records import Cell
 from detmap.coco.settings import Settings, numbers, sorted_ids
 from detmap.coco.steps import Steps
 from detmap.coco.stored import SHAPE_KEYS, Record
@@ -145,9 +146,9 @@ class COCOeval:
         """The entry of `evalImgs` for one cell and area range, going by `ious`; None if the cell is empty."""
         cell = imgId, catId
         if steps := self._current_steps():
-            if cell not in steps.cells:
+            if cell not in steps.places:
                 return None
-            if record := steps.take_record(cell, self.params, self.ious.get(cell), aRng, maxDet):
+            if (record := steps.record(cell, self.params, self.ious, aRng, maxDet)) is not None:
                 return record
         objects, detections = self._cell(imgId, catId)
         if not (objects or detections):
@@ -158,12 +159,7 @@ class COCOeval:
     @cached_property
     def evalImgs(self) -> Any:
         """A dict or None by category, area range and image."""
-        if self._comparison is None:
-            return defaultdict(list)
-        settings = self._comparison.settings
-        by_area = self._comparison.records(list(map(list, settings.area_ranges)), settings.caps[-1])
-        columns = ([(image, label) for image in settings.image_ids] for label in settings.cell_classes)
-        return [record for cells in columns for records in by_area for record in map(records.get, cells)]
+        return defaultdict(list) if self._comparison is None else self._comparison.records()
 
     @cached_property
     def ious(self) -> dict[Cell, Any]:

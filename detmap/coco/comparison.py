@@ -1,14 +1,12 @@
 """Match all the cells of an evaluation at once, and answer from that for each cell."""
 
-from collections.abc import Container
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap.arrays import Counts, Floats, Indices
-from detmap.catalog import Key
-from detmap.coco.records import Outcomes, Span
+from detmap import parallel
+from detmap.arrays import Floats
+from detmap.coco.records import Cell, Layout, MatchedArea, PendingRecord
 from detmap.coco.settings import Settings
 from detmap.coco.sides import Side
 from detmap.coco.stored import Record
@@ -17,94 +15,81 @@ from detmap.detection.matching import match
 from detmap.geometry.choose import choose_geometry
 from detmap.geometry.pairs import Candidates
 
-Cell = tuple[Key, Key]  # an image id and a category id
-FEW_DETECTIONS = 1 << 13  # a batch of a validation loop, whose `evalImgs` are about to be asked for
-
-
-class _Layout(NamedTuple):
-    """Both sides' rows cell by cell, without the detections past the cap."""
-
-    detections: Indices
-    detection_cell: Counts
-    objects: Indices
-    object_cell: Counts
-    spans: dict[Cell, Span]  # of the cells that have anything
+BATCH_DETECTIONS = 1 << 13  # so few are a batch of a validation loop: not worth threads, and asked for `evalImgs`
 
 
 class Comparison:
     def __init__(self, objects: Side[GroundTruth], detections: Side[Detections], settings: Settings) -> None:
         self.settings, self._objects, self._detections = settings, objects, detections
-        self.truth, self.found = objects.columns, detections.columns
-        self.matches = match(self.truth, self.found, settings.protocol, keep_partners=len(self.found) <= FEW_DETECTIONS)
+        self._truth, self._found = objects.columns, detections.columns
+        is_batch = len(self._found) <= BATCH_DETECTIONS
+        with parallel.thread_limit(1 if is_batch else None):
+            self.matches = match(self._truth, self._found, settings.protocol, keep_partners=is_batch)
 
     @property
     def negative_sizes(self) -> int:
         """How many detections have a box of negative width or height."""
-        return int(np.count_nonzero(np.minimum(*self.found.boxes.sides()) < 0))
-
-    @property
-    def cells(self) -> Container[Cell]:
-        """Those with objects or detections."""
-        return self._layout.spans
+        return int(np.count_nonzero(np.minimum(*self._found.boxes.sides()) < 0))
 
     @cached_property
-    def overlaps(self) -> dict[Cell, Floats]:
-        """By detection and object, for the cells that have both."""
-        layout = self._layout
-        first, stop = (layout.object_cell.searchsorted(layout.detection_cell, side) for side in ("left", "right"))
-        widths = stop - first
-        starts = np.append(0, widths.cumsum())
-        columns = (column[widths > 0].astype(np.int32) for column in (layout.detections, first, stop))
-        geometry = choose_geometry(self.truth, self.found, self.truth.is_crowd, self.settings.protocol)
-        pairs = geometry.pairs(Candidates(*columns, layout.objects), 0.0)  # type: ignore[call-arg]
-
-        offset = np.empty(len(self.found), np.int64)
-        offset[layout.detections] = starts[:-1] - first
-        values = np.zeros(starts[-1])
-        values[offset[pairs.detection] + pairs.object] = pairs.overlap
-        return {
-            cell: values[starts[rows.start] : starts[rows.stop]].reshape(rows.stop - rows.start, -1)
-            for cell, (_, _, rows, objects) in layout.spans.items()
-            if rows.start < rows.stop and objects.start < objects.stop
-        }
-
-    def records(self, area_ranges: list[Any], cap: int) -> list[dict[Cell, Record]]:
-        """For each area range, the records of the cells that have anything. The arguments only label them."""
-        layout, matches = self._layout, self.matches
-        if matches.partners is None:
-            matches = match(self.truth, self.found, self.settings.protocol, keep_partners=True)
-        assert matches.partners is not None
-        rows, thresholds = layout.detections, self.settings.threshold_rows
-        detection_ids = list(map(self._detections.ids().__getitem__, rows.tolist()))
-        scores, object_ids, outcome = matches.score[rows].tolist(), self._objects.ids(), matches.outcome[rows]
-        place = np.full(len(self.truth) + 1, -1)
-        by_area = []
-        for area, area_range in enumerate(area_ranges):
-            is_ignored = ~matches.object_counts[:, area]
-            objects = layout.objects[np.lexsort((is_ignored[layout.objects], layout.object_cell))]
-            place[objects] = np.arange(len(objects))
-            outcomes = Outcomes(
-                detection_ids,
-                scores,
-                list(map(object_ids.__getitem__, objects.tolist())),
-                is_ignored[objects],
-                place[matches.partners.object[outcome, area].T[thresholds]],
-                np.array([matches.is_ignored(threshold, area, rows) for threshold in thresholds.tolist()]),
-            )
-            records = outcomes.records(layout.spans.values(), area_range, cap)
-            by_area.append(dict(zip(layout.spans, records, strict=True)))
-        return by_area
-
-    @cached_property
-    def _layout(self) -> _Layout:
+    def layout(self) -> Layout:
         matches, image_ids, class_ids = self.matches, self.settings.image_ids, self.settings.cell_classes
         cell = matches.image.astype(np.int64) * len(class_ids) + matches.label
         rows = np.lexsort((matches.rank, cell)).astype(np.int32)
         rows = rows[matches.rank[rows] < matches.protocol.cap]
-        objects = np.lexsort((self.truth.label, self.truth.image)).astype(np.int32)
-        sides = cell[rows], (matches.object_image.astype(np.int64) * len(class_ids) + matches.object_label)[objects]
-        cells = np.union1d(*sides)
-        parts = (map(slice, side.searchsorted(cells).tolist(), side.searchsorted(cells + 1).tolist()) for side in sides)
-        keys = [(image_ids[number // len(class_ids)], class_ids[number % len(class_ids)]) for number in cells.tolist()]
-        spans = {key: Span(*key, *both) for key, *both in zip(keys, *parts, strict=True)}
-        return _Layout(rows, sides[0], objects, sides[1], spans)
+        objects = np.lexsort((self._truth.label, self._truth.image)).astype(np.int32)
+        object_cell = (matches.object_image.astype(np.int64) * len(class_ids) + matches.object_label)[objects]
+        numbers = np.union1d(cell[rows], object_cell)
+        starts = [np.append(side.searchsorted(numbers), len(side)) for side in (cell[rows], object_cell)]
+        cells = [
+            (image_ids[number // len(class_ids)], class_ids[number % len(class_ids)]) for number in numbers.tolist()
+        ]
+        return Layout(cells, rows, starts[0], objects, starts[1])
+
+    @cached_property
+    def overlaps(self) -> dict[Cell, Floats]:
+        """By detection and object, for the cells that have both."""
+        layout = self.layout
+        heights, widths = np.diff(layout.detection_starts), np.diff(layout.object_starts)
+        first, width = layout.object_starts[:-1].repeat(heights), widths.repeat(heights)
+        rows, firsts, stops = (each[width > 0].astype(np.int32) for each in (layout.detections, first, first + width))
+        geometry = choose_geometry(self._truth, self._found, self._truth.is_crowd, self.settings.protocol)
+        pairs = geometry.pairs(Candidates(rows, firsts, stops, layout.objects), 0.0)
+
+        offset = np.empty(len(self._found), np.int64)
+        offset[layout.detections] = width.cumsum() - width - first
+        values = np.zeros(width.sum())
+        values[offset[pairs.detection] + pairs.object] = pairs.overlap
+        sizes = heights * widths
+        places = np.flatnonzero(sizes)
+        parts = zip(
+            *(each.tolist() for each in (places, sizes[places], sizes[places].cumsum(), widths[places])), strict=True
+        )
+        return {
+            layout.cells[place]: values[end - size : end].reshape(-1, columns) for place, size, end, columns in parts
+        }
+
+    @cached_property
+    def areas(self) -> list[MatchedArea]:
+        matches, settings = self.matches, self.settings
+        if matches.partners is None:
+            matches = match(self._truth, self._found, settings.protocol, keep_partners=True)
+        shared = matches, self.layout, self._detections.ids(), self._objects.ids(), settings.threshold_rows
+        return [
+            MatchedArea(*shared, area, list(ends), settings.caps[-1]) for area, ends in enumerate(settings.area_ranges)
+        ]
+
+    def records(self) -> list[Record | None]:
+        """By class, area range and image; None for an empty cell."""
+        images, classes = (
+            {key: place for place, key in enumerate(ids)}
+            for ids in (self.settings.image_ids, self.settings.cell_classes)
+        )
+        per_class = len(self.areas) * len(images)
+        positions = [classes[label] * per_class + images[image] for image, label in self.layout.cells]
+        records: list[Record | None] = [None] * (len(classes) * per_class)
+        for area in self.areas:
+            shift = area.area * len(images)
+            for place, position in enumerate(positions):
+                records[position + shift] = PendingRecord(area, place)
+        return records

@@ -9,8 +9,8 @@ import numpy as np
 from pycocotools import mask
 
 from detmap.arrays import Counts, Flags, Floats
-from detmap.coco.comparison import Cell, Comparison
-from detmap.coco.records import Outcomes, Span
+from detmap.coco.comparison import Comparison
+from detmap.coco.records import Cell, Outcomes
 from detmap.coco.settings import Settings
 from detmap.coco.sides import Side, detections_from_dicts, objects_from_dicts
 from detmap.coco.stored import SHAPE_KEYS, Record
@@ -74,6 +74,8 @@ def evaluate_cell(
         _assign(overlaps, ~object_is_ignored, is_crowd, _passing_overlaps(tuple(thresholds)), partner)
     is_outside = np.array([not low <= _area(each) <= high for each in detections], bool)
     outcomes = Outcomes(
+        area_range,
+        cap,
         [each["id"] for each in detections],
         [each["score"] for each in detections],
         [each["id"] for each in objects],
@@ -81,7 +83,7 @@ def evaluate_cell(
         partner,
         np.where(partner < 0, is_outside, np.append(object_is_ignored, False)[partner]),
     )
-    return next(outcomes.records([Span(*cell, slice(None), slice(len(objects)))], area_range, cap))
+    return outcomes.record(cell, slice(None), slice(None))
 
 
 @lru_cache(maxsize=16)

@@ -1,65 +1,63 @@
 """The entries of `evalImgs`: one dict per image, class and area range."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from detmap.arrays import Counts, Flags, Floats, Indices
-from detmap.catalog import Catalog, Key
+from detmap.arrays import Bits, Counts, Flags, Floats, Indices
+from detmap.catalog import Key
 from detmap.coco.stored import Record
-from detmap.detection.assign_kernel import WORD_BITS
 from detmap.detection.matches import Matches
-from detmap.errors import InputError
-from detmap.protocol import Protocol
 
-
-class Span(NamedTuple):
-    """One cell's part of an `Outcomes`."""
-
-    image_id: Key
-    class_id: Key
-    detections: slice
-    objects: slice
+Cell = tuple[Key, Key]  # an image id and a category id
 
 
 @dataclass(frozen=True)
 class Outcomes:
     """One area range of some cells, side by side. In a cell, detections go by score and ignored objects come last."""
 
+    area_range: Sequence[float]
+    cap: int
     detection_ids: list[Any]
     scores: list[Any]
     object_ids: list[Any]
     object_is_ignored: Flags
-    partner: Indices | Counts  # by threshold and detection: the place of the object that it took, or -1
+    partner: Counts  # by threshold and detection: the place of the object that it took, or -1
     is_ignored: Flags  # by threshold and detection
 
-    def records(self, spans: Iterable[Span], area_range: Any, cap: int) -> Iterator[Record]:
-        thresholds = np.arange(len(self.partner))[:, None]
-        taken = np.append(_as_numbers(self.object_ids), 0)[self.partner]
-        taker = np.zeros((len(thresholds), len(self.object_ids) + 1))
-        taker[thresholds, self.partner] = _as_numbers(self.detection_ids)  # of a crowd's, the last remains
-        object_is_ignored = self.object_is_ignored.astype(int)
-        for image_id, class_id, detections, objects in spans:
-            yield {
-                "image_id": image_id,
-                "category_id": class_id,
-                "aRng": area_range,
-                "maxDet": cap,
-                "dtIds": self.detection_ids[detections],
-                "gtIds": self.object_ids[objects],
-                "dtMatches": taken[:, detections],
-                "gtMatches": taker[:, objects],
-                "dtScores": self.scores[detections],
-                "gtIgnore": object_is_ignored[objects],
-                "dtIgnore": self.is_ignored[:, detections],
-            }
+    def record(self, cell: Cell, detections: slice, objects: slice) -> Record:
+        taken, taker = self._matched_ids
+        return {
+            "image_id": cell[0],
+            "category_id": cell[1],
+            "aRng": self.area_range,
+            "maxDet": self.cap,
+            "dtIds": self.detection_ids[detections],
+            "gtIds": self.object_ids[objects],
+            "dtMatches": taken[:, detections].copy(),
+            "gtMatches": taker[:, objects].copy(),
+            "dtScores": self.scores[detections],
+            "gtIgnore": self.object_is_ignored[objects].astype(int),
+            "dtIgnore": self.is_ignored[:, detections].copy(),
+        }
+
+    @cached_property
+    def _matched_ids(self) -> tuple[Floats, Floats]:
+        """By threshold: each detection's object, and each object's detection, or the last of a crowd's."""
+        taken, taker = np.zeros(self.partner.shape), np.zeros((len(self.partner), len(self.object_ids)))
+        if self.object_ids and self.detection_ids:
+            threshold, detection = np.nonzero(self.partner >= 0)
+            target = self.partner[threshold, detection]
+            taken[threshold, detection] = _as_numbers(self.object_ids)[target]
+            taker[threshold, target] = _as_numbers(self.detection_ids)[detection]
+        return taken, taker
 
 
 def _as_numbers(ids: list[Any]) -> Floats:
-    """Ids for a table in which 0 means none. The id 0 is written -0.0, and one that is no number as 1."""
+    """Ids for a table in which 0 means none. The id 0 is written -0.0, and ids that are no numbers as 1."""
     try:
         numbers = np.array(ids, np.float64)
     except (TypeError, ValueError, OverflowError):
@@ -67,56 +65,104 @@ def _as_numbers(ids: list[Any]) -> Floats:
     return np.where(numbers == 0, -0.0, numbers)
 
 
-def matches_of(records_by_class: Sequence[Sequence[Record | None]], protocol: Protocol) -> Matches:
-    """The records of one area range as `Matches`. Equal scores keep the order of the records."""
-    present = [[record for record in records if record is not None] for records in records_by_class]
-    records = [record for some in present for record in some]
-    label = np.repeat(np.arange(len(present), dtype=np.int32), list(map(len, present)))
-    scores, counts = _joined([record["dtScores"] for record in records])
-    object_is_ignored, object_counts = _joined([record["gtIgnore"] for record in records])
-    with_detections = [record for record, count in zip(records, counts.tolist(), strict=True) if count]
-    shape = len(protocol.iou_thresholds), len(scores)
-    taken, is_ignored = (_table(with_detections, key, shape) for key in ("dtMatches", "dtIgnore"))
-    is_ignored = is_ignored.astype(bool)
-    rows = np.arange(len(scores), dtype=np.int32)
-    return Matches(
-        protocol=protocol,
-        images=Catalog([0]),
-        classes=Catalog(range(len(present))),
-        image=np.zeros_like(rows),
-        label=label.repeat(counts),
-        score=scores,
-        by_image=rows,
-        rank=rows - (counts.cumsum() - counts).repeat(counts).astype(np.int32),
-        outcome=rows,
-        hits=_packed(((taken != 0) | np.signbit(taken)) & ~is_ignored),
-        ignored=_packed(is_ignored),
-        shared_outcomes=0,
-        object_image=np.zeros(len(object_is_ignored), np.int32),
-        object_label=label.repeat(object_counts),
-        object_counts=object_is_ignored[:, None] == 0,
-    )
+@dataclass(frozen=True)
+class Layout:
+    """Both sides' rows cell by cell, for the cells that have any, and without the detections past the cap."""
+
+    cells: list[Cell]
+    detections: Indices
+    detection_starts: Counts
+    objects: Indices
+    object_starts: Counts
 
 
-def _joined(parts: list[Any]) -> tuple[Floats, Counts]:
-    """Lists end to end, and the length of each."""
-    counts = np.fromiter(map(len, parts), np.int64, len(parts))
-    return np.fromiter(chain.from_iterable(compress(parts, counts.tolist())), np.float64, int(counts.sum())), counts
+@dataclass(frozen=True, eq=False)
+class MatchedArea:
+    """All that the records of one match and area range are made from. It pickles far smaller than they would."""
+
+    matches: Matches
+    layout: Layout
+    detection_ids: list[Any]  # these two are by row
+    object_ids: list[Any]
+    threshold_rows: Counts
+    area: int
+    area_range: Sequence[float]
+    cap: int
+
+    def record(self, place: int) -> Record:
+        """Of `layout.cells[place]`."""
+        detections, objects = self.layout.detection_starts, self.layout.object_starts
+        spans = slice(detections[place], detections[place + 1]), slice(objects[place], objects[place + 1])
+        return self._outcomes.record(self.layout.cells[place], *spans)
+
+    def flags(self, bits: Bits) -> Flags:
+        """The `hits` or the `ignored` of the matches, by threshold and detection of the layout."""
+        words = bits[self.matches.outcome[self.layout.detections], self.area].astype("<u2", copy=False)
+        return np.unpackbits(words.view(np.uint8), axis=1, bitorder="little").view(bool).T[self.threshold_rows]
+
+    @cached_property
+    def _outcomes(self) -> Outcomes:
+        matches, layout, rows = self.matches, self.layout, self.layout.detections
+        assert matches.partners is not None
+        is_ignored = ~matches.object_counts[:, self.area]
+        cell = np.arange(len(layout.cells)).repeat(np.diff(layout.object_starts))
+        objects = layout.objects[np.lexsort((is_ignored[layout.objects], cell))]
+        place = np.full(len(objects) + 1, -1)
+        place[objects] = np.arange(len(objects))
+        return Outcomes(
+            self.area_range,
+            self.cap,
+            list(map(self.detection_ids.__getitem__, rows.tolist())),
+            matches.score[rows].tolist(),
+            list(map(self.object_ids.__getitem__, objects.tolist())),
+            is_ignored[objects],
+            place[matches.partners.object[matches.outcome[rows], self.area].T[self.threshold_rows]],
+            self.flags(matches.ignored),
+        )
 
 
-def _table(records: list[Record], key: str, shape: tuple[int, int]) -> Any:
-    try:
-        table = np.concatenate([record[key] for record in records], axis=1) if records else np.zeros(shape)
-    except ValueError:
-        table = np.zeros(0)
-    if table.shape != shape:
-        raise InputError(f"evalImgs: each {key} needs a row for each of the {shape[0]} iouThrs and a column per score.")
-    return table
+class FilledRecord(dict[str, Any]):
+    """What a `PendingRecord` turns into."""
+
+    __slots__ = ("place", "source")
+    place: int
+    source: MatchedArea
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
-def _packed(flags: Flags) -> Any:
-    """By threshold and detection, into the words that `Matches` has for one area range."""
-    words = np.zeros((flags.shape[1], 1, -(-len(flags) // WORD_BITS)), np.uint16)
-    for threshold, row in enumerate(flags):
-        words[:, 0, threshold // WORD_BITS] |= row.astype(np.uint16) << threshold % WORD_BITS
-    return words
+class PendingRecord(FilledRecord):
+    """A dict that fills itself at its first use. Validation loops gather a million of them and look into none."""
+
+    __slots__ = ()
+
+    def __init__(self, source: MatchedArea, place: int) -> None:
+        self.source, self.place = source, place
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PendingRecord, (self.source, self.place)
+
+    def fill(self) -> None:
+        dict.update(self, self.source.record(self.place))
+        self.__class__ = FilledRecord  # type: ignore[assignment]
+        del self.source
+
+
+def _filling_first(name: str) -> Callable[..., Any]:
+    def method(*arguments: Any, **keywords: Any) -> Any:
+        for argument in arguments:
+            if type(argument) is PendingRecord:
+                argument.fill()
+        return getattr(dict, name)(*arguments, **keywords)
+
+    return method
+
+
+_OPERATORS = "contains delitem eq getitem ior iter len ne or repr reversed ror setitem".split()  # noqa: SIM905
+for _name in vars(dict).keys() - {"fromkeys"}:
+    if not _name.startswith("_") or _name.strip("_") in _OPERATORS:
+        setattr(PendingRecord, _name, _filling_first(_name))

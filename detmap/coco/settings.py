@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +29,7 @@ class Settings:
     thresholds: list[float]
     area_ranges: list[tuple[float, ...]]
     caps: list[int]
-    sigmas: list[float] | None
+    sigmas: tuple[float, ...] | None
 
     @classmethod
     def of(cls, params: Any) -> Self:
@@ -49,7 +49,7 @@ class Settings:
             numbers(params.iouThrs, "iouThrs"),
             ranges,
             [min(int(cap), NO_CAP) for cap in caps],
-            numbers(params.kpt_oks_sigmas, "kpt_oks_sigmas") if params.iouType == "keypoints" else None,
+            tuple(numbers(params.kpt_oks_sigmas, "kpt_oks_sigmas")) if params.iouType == "keypoints" else None,
         )
 
     @property
@@ -72,7 +72,8 @@ class Settings:
     def protocol(self) -> Protocol:
         """With each threshold once: `threshold_rows` gives their places."""
         return replace(
-            load_protocol("coco", iou_type=self.iou_type, sigmas=self.sigmas),
+            preset(self.iou_type),
+            sigmas=self.sigmas,
             iou_thresholds=fractions(self.thresholds),
             class_agnostic=not self.uses_classes,
             max_detections=max(self.caps[-1], 1),
@@ -86,6 +87,11 @@ class Settings:
     @cached_property
     def threshold_rows(self) -> Counts:
         return np.searchsorted(self.protocol.iou_thresholds, np.clip(self.thresholds, 0, 1))
+
+
+@cache
+def preset(iou_type: IouType) -> Protocol:
+    return load_protocol("coco", iou_type=iou_type)
 
 
 def plain_ids(ids: Any) -> list[Key]:

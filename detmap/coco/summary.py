@@ -8,8 +8,8 @@ import numpy as np
 
 from detmap import parallel
 from detmap.arrays import Floats
+from detmap.coco.settings import preset
 from detmap.coco.tables import UNDEFINED, Tables, View
-from detmap.presets import load_protocol
 from detmap.protocol import SummaryRow
 
 _RECALL_NAMES = {"AR10": "second", "AR{cap}": "third"}
@@ -42,7 +42,7 @@ def summarize(params: Any, tables: Tables | Mapping[str, Any]) -> list[Line]:
 
 def _rows(params: Any) -> list[SummaryRow]:
     """The preset's rows with the caps that pycocotools picks, or where it has none to pick, the nearest."""
-    protocol, caps = load_protocol("coco", iou_type=params.iouType), list(params.maxDets)
+    protocol, caps = preset(params.iouType), list(params.maxDets)
     if params.iouType == "keypoints":
         chosen = [protocol.cap if protocol.cap in caps else caps[-1]] * len(protocol.summary)
     else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from detmap import parallel
 from detmap.arrays import Counts, Floats
-from detmap.coco.records import matches_of
+from detmap.coco.gathered import matches_of
 from detmap.coco.settings import Settings, fractions
 from detmap.coco.stored import Record
 from detmap.detection.accumulate import Curves, Detail, Ranking, rank_matches
