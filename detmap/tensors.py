@@ -1,6 +1,6 @@
 """Take arrays from any library without importing it."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,10 @@ from detmap.errors import InputError
 def as_array(values: Any, name: str) -> NDArray[Any]:
     """A list, an array, a pandas column or a tensor on any device, as a NumPy array. It may share memory."""
     if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        if values.is_floating_point() and str(values.dtype) not in ("torch.float16", "torch.float32"):
-            values = values.double()  # NumPy has no bfloat16
+        try:
+            return cast(NDArray[Any], values.numpy(force=True))
+        except TypeError:  # NumPy has no bfloat16
+            values = values.detach().cpu().double()
     try:
         return np.asarray(values)
     except (TypeError, ValueError) as error:

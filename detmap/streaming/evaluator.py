@@ -131,13 +131,13 @@ class Evaluator:
 
     def compute(self) -> Result:
         """The figures of all images so far. More batches may follow."""
+        self._match_waiting()
         notices = sorted(self._notices) + self._scorer.notices_on(self._seen)
         if not self._is_gathered and _worker_count() > 1:
             notices.append("These figures are of one worker's images. Call gather() on every worker first.")
         with thread_limit(self._threads):
             if self._keep_boxes:
                 return self._scorer.score_whole(self._waiting, self._seen, notices)
-            self._match_waiting()
             return Result(merge_matches(self._scorer.completed(self._matched, self._seen)), notices=notices)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -154,7 +154,9 @@ class Evaluator:
     def _match_waiting(self) -> None:
         if self._waiting and not self._keep_boxes:
             with thread_limit(self._threads):
-                self._matched.append(self._scorer.match(Batch.join(self._waiting)))
+                matches, notices = self._scorer.match(Batch.join(self._waiting))
+            self._matched.append(matches)
+            self._notices.update(notices)
             self._waiting, self._waiting_rows = [], 0
 
     def _parts_without(self, ids: Collection[Key]) -> tuple[list[Batch], list[Matches]]:

@@ -1,34 +1,37 @@
 """One side of a batch: from a dict of arrays per image, as training loops have them, to one table."""
 
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain, pairwise
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from detmap.arrays import Floats, Indices
-from detmap.errors import InputError, quote
+from detmap.boxes import Layout
+from detmap.errors import InputError, quote, some
+from detmap.streaming.table_kernel import copy_columns, digests, is_ordinary
 from detmap.tensors import as_array
+from detmap.validation import LARGEST_COORDINATE
 
 Image = Mapping[str, Any]
 
 
 class Column(NamedTuple):
     key: str
-    place: int | slice  # in the table
+    first: int  # in the table
+    width: int = 1
     default: float | None = None  # for an image that lacks the key; None if it is needed
 
 
 BOX, LABEL, SCORE, AREA, CROWD, DIFFICULT = slice(0, 4), 4, 5, 5, 6, 7
-PREDICTIONS = (Column("labels", LABEL), Column("boxes", BOX), Column("scores", SCORE))
+PREDICTIONS = (Column("labels", LABEL), Column("boxes", 0, 4), Column("scores", SCORE))
 TARGETS = (
     *PREDICTIONS[:2],
-    Column("area", AREA, np.nan),
-    Column("iscrowd", CROWD, 0),
-    Column("difficult", DIFFICULT, 0),
+    Column("area", AREA, default=np.nan),
+    Column("iscrowd", CROWD, default=0),
+    Column("difficult", DIFFICULT, default=0),
 )
 
 
@@ -42,18 +45,16 @@ class Rows:
     @classmethod
     def read(cls, images: Sequence[Image], columns: Sequence[Column], side: str) -> Self:
         """Copy the images' arrays, widened to float64. An image without boxes needs no arrays."""
-        labels = [
-            _array(image, "labels", side) if "labels" in image or image.keys() - {"image_id"} else _NOTHING
-            for image in images
-        ]
-        counts = [each.size for each in labels]
+        labels = _arrays(images, "labels", side)
+        counts = [0 if each is None else each.size for each in labels]
         table = np.empty((sum(counts), len(columns) + 3))
-        for key, place, default in columns:
-            if default is not None and not any(key in image for image in images):
-                table[:, place] = default
+        for column in columns:
+            arrays = labels if column.key == "labels" else _arrays(images, column.key, side)
+            if column.default is not None and all(array is None for array in arrays):
+                table[:, column.first] = column.default
             else:
-                arrays = labels if key == "labels" else _arrays(images, counts, key, default, side)
-                _fill(table[:, place], arrays, counts, f"{side}: {key}")
+                conform = partial(_conformed, images, counts, column, side)
+                copy_columns(arrays, counts, table, column.first, column.width, conform)
         return cls(counts, table)
 
     @classmethod
@@ -69,40 +70,32 @@ class Rows:
     def image_of_each(self) -> Indices:
         return np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
 
+    def is_ordinary(self, layout: Layout) -> bool:
+        """A quick look, which spares most batches the validation that gives refusals their words."""
+        return is_ordinary(self.table, layout in ("xyxy", "yxyx"), LARGEST_COORDINATE)
+
     def digests(self) -> list[int]:
         """A checksum of each image's rows."""
-        return [zlib.crc32(self.table[start:stop].data) for start, stop in pairwise(accumulate(self.counts, initial=0))]
+        return digests(self.table, self.counts)
 
 
-_NOTHING = np.empty(0)
+def _arrays(images: Sequence[Image], key: str, side: str) -> list[Any]:
+    name, given = f"{side}: {key}", [image.get(key) for image in images]
+    return [each if type(each) is np.ndarray or each is None else as_array(each, name) for each in given]
 
 
-def _array(image: Image, key: str, side: str) -> NDArray[Any]:
-    if key not in image:
-        raise InputError(f"{side}: an image has no {quote(key)}. Its keys: {', '.join(map(quote, image))}.")
-    return as_array(image[key], f"{side}: {key}")
-
-
-def _arrays(images: Sequence[Image], counts: list[int], key: str, default: float | None, side: str) -> list[Any]:
-    return [
-        np.full(count, default or 0)
-        if key not in image and (default is not None or not count)
-        else _array(image, key, side)
-        for image, count in zip(images, counts, strict=True)
-    ]
-
-
-def _fill(target: Floats, arrays: list[NDArray[Any]], counts: list[int], name: str) -> None:
-    fitting = []
-    for number, (array, count) in enumerate(zip(arrays, counts, strict=True)):
-        shape = (count, *target.shape[1:])
-        if array.shape != shape:
-            if np.squeeze(array).shape != tuple(side for side in shape if side != 1) and (count or array.size):
-                raise InputError(f"{name} of the batch's image {number} has shape {array.shape}, but must be {shape}.")
-            array = array.reshape(shape)
-        if count:
-            fitting.append(array)
-    try:
-        np.concatenate(fitting or [target], out=target)
-    except TypeError:
-        raise InputError(f"{name} must be numbers, but are {quote(fitting[0].ravel()[0])} and the like.") from None
+def _conformed(images: Sequence[Image], counts: list[int], column: Column, side: str, place: int) -> Floats:
+    """One image's array as float64 of the right shape, however it was given."""
+    image, where = images[place], f"{side}: {column.key} of the batch's image {place}"
+    shape = (counts[place],) if column.width == 1 else (counts[place], column.width)
+    if image.get(column.key) is None:
+        is_empty = (image.get("labels") is not None and not counts[place]) or image.keys() <= {"image_id"}
+        if column.default is None and not is_empty:
+            raise InputError(f"{where} are missing. Its keys: {some(image, 20)}.")
+        return np.full(shape, column.default or 0.0)
+    array = as_array(image[column.key], where)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{where} must be numbers, but are {quote(array.tolist())}.")
+    if np.squeeze(array).shape != tuple(length for length in shape if length != 1) and (shape[0] or array.size):
+        raise InputError(f"{where} have shape {array.shape}, but must be {shape}.")
+    return np.array(array, np.float64).reshape(shape)

@@ -22,7 +22,7 @@ from detmap.formats.joining import find_images
 from detmap.formats.options import Reading
 from detmap.protocol import Protocol
 from detmap.streaming.batch import Batch, Unnamed
-from detmap.streaming.rows import Image
+from detmap.streaming.rows import LABEL, Image
 from detmap.validation import validate_detections, validate_ground_truth
 
 _FOR_TARGETS_TOO = {"box_format", "gt_box_format", "iou_type", "names", "normalized"}
@@ -39,8 +39,9 @@ class Scorer:
             raise InputError("an Evaluator takes no image_list: give it a ground truth of only those images.")
         self._protocol, self._truth, self._reading = protocol, truth, reading
         self._layout, self._is_normalized = reading.get("box_format") or "xyxy", bool(reading.get("normalized"))
+        self._target_layout = reading.get("gt_box_format") or self._layout
         self._names = read_names(reading)
-        self._known_classes: set[Key] = set()
+        self._known_labels: set[float] = set()
         fingerprint = None if truth is None else (len(truth.images), zlib.crc32(truth.boxes.values.data))
         self.settings: Any = (protocol, given | {"box_format": self._layout, "names": self._names}, fingerprint)
 
@@ -54,22 +55,19 @@ class Scorer:
         """A batch that is sure to be scored, and notices on it."""
         if targets is None and self._truth is None:
             raise InputError("update() needs targets, unless the Evaluator was given a ground_truth.")
-        batch = Batch.read(predictions, targets, reads_targets=self._truth is None)
-        detections, notices = batch.detections(self._layout, self._is_normalized), []
-        validate_detections(detections, allow_negative_sizes=True)
-        if np.minimum(*detections.boxes.sides()).min(initial=0) < 0:
-            notices.append(
-                "Some predictions have a negative size, and were scored as in pycocotools. Check box_format."
-            )
-        if self._truth is not None:
-            return self._on_known_images(batch, detections, self._truth, notices), notices
-        if batch.ids:
-            validate_ground_truth(truth := self._targets(batch))
-            notices += flag_notices(truth, self._protocol)
-        return batch, notices
+        batch, notices = Batch.read(predictions, targets, reads_targets=self._truth is None), []
+        if not batch.predictions.is_ordinary(self._layout):
+            validate_detections(detections := self._predictions(batch), allow_negative_sizes=True)
+            if np.minimum(*detections.boxes.sides()).min() < 0:
+                notices.append("Some predictions have a negative size, and were scored as in pycocotools.")
+        if not batch.targets.is_ordinary(self._target_layout):
+            validate_ground_truth(self._targets(batch))
+        return batch if self._truth is None else self._on_ground_truth(batch, self._truth, notices), notices
 
-    def match(self, batch: Batch) -> Matches:
-        return match(*self._aligned(batch), self._protocol)
+    def match(self, batch: Batch) -> tuple[Matches, list[str]]:
+        """With notices."""
+        truth, detections = self._aligned(batch)
+        return match(truth, detections, self._protocol), list(flag_notices(truth, self._protocol))
 
     def completed(self, parts: Sequence[Matches], seen: Collection[Key]) -> list[Matches]:
         """With the ground truth's images that never came, and with ids that put the unnamed in order of arrival."""
@@ -77,29 +75,30 @@ class Scorer:
         if names:
             parts = [replace(part, images=Catalog([names.get(k, k) for k in part.images.ids])) for part in parts]
         unseen = self._unseen(seen)
-        return [*parts, self.match(unseen)] if unseen.ids or not parts else list(parts)
+        return [*parts, self.match(unseen)[0]] if unseen.ids or not parts else list(parts)
 
     def score_whole(self, batches: Sequence[Batch], seen: Collection[Key], notices: list[str]) -> Result:
         batch, names = Batch.join([*batches, self._unseen(seen)]), _names_by_arrival(seen)
         batch = replace(batch, ids=[names.get(key, key) for key in batch.ids])
         truth, detections = self._aligned(batch.take(Catalog(batch.ids).order_by_id()))
+        notices = list(dict.fromkeys([*notices, *flag_notices(truth, self._protocol)]))
         return Result(match(truth, detections, self._protocol), truth, detections, notices)
 
     def notices_on(self, seen: Collection[Key]) -> list[str]:
         if self._truth is None:
             return [] if seen else ["There are no images: update() was not called."]
-        notices = [*self._truth.notices, *flag_notices(self._truth, self._protocol)]
+        notices = list(self._truth.notices)
         if unseen := len(self._truth.images) - len(seen):
             notices.append(
                 f"{unseen:,} of the ground truth's {len(self._truth.images):,} images never came, and count as missed."
             )
         return notices
 
-    def _on_known_images(self, batch: Batch, detections: Detections, truth: GroundTruth, notices: list[str]) -> Batch:
+    def _on_ground_truth(self, batch: Batch, truth: GroundTruth, notices: list[str]) -> Batch:
         """With the ground truth's own ids, so that an image is known again however it is spelt."""
         if Unnamed in map(type, batch.ids):
             raise InputError("with a ground_truth, the predictions of each image need its image_id.")
-        found = find_images(truth.images, detections.images).tolist()
+        found = find_images(truth.images, Catalog(batch.ids)).tolist()
         known = [at for at, image in enumerate(found) if image >= 0]
         if len(known) < len(found):
             if not self._reading.get("ignore_unknown"):
@@ -108,11 +107,12 @@ class Scorer:
             notices.append(f"Left out the predictions for images that are not in {truth.origin.name}.")
         batch = replace(batch.take(known), ids=[truth.images.ids[found[at]] for at in known])
         # A ground truth that lists no classes can judge them only all together.
-        if not (truth.classes.is_open or self._known_classes.issuperset(detections.classes.ids)):
-            if len(align_classes(truth, detections, self._reading)[1]) < len(detections):
+        labels = set(batch.predictions.table[:, LABEL].tolist())
+        if not (truth.classes.is_open or labels <= self._known_labels):
+            if len(align_classes(truth, self._predictions(batch), self._reading)[1]) < len(batch):
                 notices.append(f"Left out the predictions of classes that are not in {truth.origin.name}.")
             else:
-                self._known_classes.update(detections.classes.ids)
+                self._known_labels |= labels
         return batch
 
     def _unseen(self, seen: Collection[Key]) -> Batch:
@@ -120,10 +120,13 @@ class Scorer:
         return Batch.read([{"image_id": key} for key in ids], None, reads_targets=False)
 
     def _targets(self, batch: Batch) -> GroundTruth:
-        return batch.ground_truth(self._reading.get("gt_box_format") or self._layout, self._is_normalized)
+        return batch.ground_truth(self._target_layout, self._is_normalized)
+
+    def _predictions(self, batch: Batch) -> Detections:
+        return batch.detections(self._layout, self._is_normalized)
 
     def _aligned(self, batch: Batch) -> tuple[GroundTruth, Detections]:
-        detections = batch.detections(self._layout, self._is_normalized)
+        detections = self._predictions(batch)
         if self._truth is not None:
             truth = self._truth.select_images(self._truth.images.find_ids(batch.ids).tolist())
             return align(truth, detections, self._reading)

@@ -137,6 +137,21 @@ def test_narrow_floats_are_widened_before_any_arithmetic():
     assert figures(fed(images)) == pycocotools_figures(truth, results)
 
 
+@pytest.mark.fuzz
+@pytest.mark.parametrize("kind", ["f4", "f8", ">f8", "i8", "u2"])
+@pytest.mark.parametrize("arrange", [np.asfortranarray, lambda array: np.repeat(array[::-1], 2, axis=0)[::-2]])
+def test_arrays_of_any_type_and_strides(kind, arrange):
+    truth, results = random_scene(10)
+    for each in truth["annotations"] + results:
+        each["bbox"], each["area"], each["score"] = (
+            np.round(each["bbox"]).tolist(),
+            2000,
+            round(each.get("score", 0) * 99),
+        )
+    images = per_image(truth, results, lambda values: arrange(np.array(values, kind)))
+    assert figures(fed(images)) == pycocotools_figures(truth, results)
+
+
 def test_arguments_are_neither_changed_nor_relied_on_later():
     images = per_image(*random_scene(8, images=2, objects=6, detections=9))
     before = copy.deepcopy(images)
@@ -153,11 +168,14 @@ def test_arguments_are_neither_changed_nor_relied_on_later():
         ({"scores": [np.nan]}, {"image_id": "a"}, "predictions for image_id 'a', index 0: score"),
         ({"boxes": [[0, 0, np.inf, 1]]}, {}, "predictions for the batch's image 1, index 0: box"),
         ({}, {"boxes": [[9, 9, 1, 1]]}, "(?s)targets .* negative"),
-        ({"scores": [1, 2]}, {}, r"scores of the batch's image 1 has shape \(2,\)"),
+        ({"scores": [1, 2]}, {}, r"scores of the batch's image 1 have shape \(2,\)"),
         ({"boxes": [[1, 2, 3, 4, 5]]}, {}, r"must be \(1, 4\)"),
         ({"labels": [], "scores": []}, {}, r"must be \(0, 4\)"),
+        ({"labels": None}, {}, "labels .* are missing"),
+        ({"scores": None}, {}, "scores .* are missing"),
+        ({}, {"area": [-1]}, "area is -1"),
         ({"labels": [1.5]}, {}, "label is .*1.5"),
-        ({"labels": ["cat"]}, {}, "labels must be numbers"),
+        ({"labels": ["cat"]}, {}, "labels .* must be numbers"),
         ({}, {"image_id": np.float32(2**25)}, "float32"),
         ({"image_id": 1}, {"image_id": 2}, "beside the targets of 2"),
     ],

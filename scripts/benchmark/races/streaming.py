@@ -2,7 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from scripts.benchmark.race import Call, Race
 from scripts.benchmark.scenes.write import detection_scene
 
 BATCH = 8
+KEYS = {"boxes": "bbox", "labels": "category_id", "iscrowd": "iscrowd", "area": "area"}
 
 
 def by_image(folder: Path) -> tuple[dict, list[tuple[dict, list[dict], np.ndarray]]]:
@@ -44,7 +46,7 @@ def as_a_network_gives_them(folder: Path, convert: Callable[[np.ndarray], Any]) 
     return in_batches([sides(*each) for each in by_image(folder)[1]])
 
 
-def loop(evaluator: Any, batches: list[tuple[list, ...]]) -> Any:
+def loop(evaluator: Any, batches: Iterable[tuple]) -> Any:
     for batch in batches:
         evaluator.update(*batch)
     return evaluator
@@ -61,23 +63,42 @@ def detmap_on(kind: str) -> Call:
     return prepare
 
 
-def hotcoco(folder: Path) -> Callable[[], float]:
-    """On its fastest input: one N x 7 array per batch, made before the clock starts."""
-    from hotcoco import StreamingEval
+def hotcoco_on(kind: str) -> Call:
+    """Arrays come in its fastest form, one N x 7 per batch. Tensors must first be brought into that form."""
 
-    truth, images = by_image(folder)
-    batches = [
-        (pictures, [each for some in objects for each in some], np.concatenate(rows))
-        for pictures, objects, rows in in_batches(images)
+    def prepare(folder: Path) -> Callable[[], float]:
+        from hotcoco import StreamingEval
+
+        truth, images = by_image(folder)
+        ready = [(each, list(chain(*objects)), np.concatenate(rows)) for each, objects, rows in in_batches(images)]
+        tensors = as_a_network_gives_them(folder, __import__("torch").from_numpy) if kind == "tensors" else []
+
+        def work() -> float:
+            batches = (for_hotcoco(*batch) for batch in tensors) if tensors else ready
+            run = loop(StreamingEval(truth["categories"], iou_type="bbox"), batches).finalize()
+            run.accumulate()
+            run.summarize()
+            return run.stats[0]
+
+        return work
+
+    return prepare
+
+
+def for_hotcoco(predictions: list[dict], targets: list[dict]) -> tuple[list, list, np.ndarray]:
+    ids = [target["image_id"] for target in targets]
+    objects = [
+        {
+            "id": target["image_id"] * 1000 + at,
+            "image_id": target["image_id"],
+            **dict(zip(KEYS.values(), row, strict=True)),
+        }
+        for target in targets
+        for at, row in enumerate(zip(*(target[key].tolist() for key in KEYS), strict=True))
     ]
-
-    def work() -> float:
-        run = loop(StreamingEval(truth["categories"], iou_type="bbox"), batches).finalize()
-        run.accumulate()
-        run.summarize()
-        return run.stats[0]
-
-    return work
+    columns = [np.concatenate([each[key].numpy() for each in predictions]) for key in ("boxes", "scores", "labels")]
+    image = np.repeat(ids, [len(each["scores"]) for each in predictions])
+    return [{"id": key} for key in ids], objects, np.column_stack([image, *columns])
 
 
 def torchmetrics(folder: Path) -> Callable[[], float]:
@@ -90,10 +111,10 @@ def torchmetrics(folder: Path) -> Callable[[], float]:
 
 RACES = [
     *(
-        Race(f"arrays-{name}", detection_scene(name), {"detmap": detmap_on("arrays"), "hotcoco": hotcoco})
+        Race(f"arrays-{name}", detection_scene(name), {"detmap": detmap_on("arrays"), "hotcoco": hotcoco_on("arrays")})
         for name in ("small", "coco")
     ),
-    Race("tensors-coco", detection_scene("coco"), {"detmap": detmap_on("tensors"), "hotcoco": hotcoco}),
+    Race("tensors-coco", detection_scene("coco"), {"detmap": detmap_on("tensors"), "hotcoco": hotcoco_on("tensors")}),
     Race(
         "torchmetrics-coco",  # it computes in float32
         detection_scene("coco"),
