@@ -15,6 +15,8 @@ from detmap.detection.matches import Matches
 from detmap.errors import InputError, quote
 from detmap.ranking.order_kernel import group_rows
 
+MOST_ROWS = np.iinfo(np.int32).max
+
 
 def merge_matches(parts: Sequence[Matches]) -> Matches:
     """Parts of one protocol that share no image. In whatever order they come, ties fall by image id and then by row."""
@@ -26,6 +28,8 @@ def merge_matches(parts: Sequence[Matches]) -> Matches:
     shared = parts[0].shared_outcomes
     outcome_starts = list(accumulate((len(part.hits) - shared for part in parts), initial=0))
     row_starts = list(accumulate((len(part.image) for part in parts), initial=0))
+    if row_starts[-1] > MOST_ROWS:
+        raise InputError(f"there are {row_starts[-1]:,} detections, past detmap's limit of {MOST_ROWS:,}.")
 
     def joined(column: Callable[[int, Matches], NDArray[Any]]) -> NDArray[Any]:
         return np.concatenate([column(number, part) for number, part in enumerate(parts)])

@@ -15,7 +15,7 @@ from detmap.detection.matching import match
 from detmap.detection.notices import flag_notices
 from detmap.detection.result import Result
 from detmap.errors import InputError, quote
-from detmap.formats.align import align
+from detmap.formats.align import align, listed_images
 from detmap.formats.align_classes import align_classes
 from detmap.formats.class_names import read_names
 from detmap.formats.joining import find_images
@@ -35,8 +35,10 @@ class Scorer:
         given = {keyword: value for keyword, value in reading.items() if value is not None}
         if truth is None and (needless := given.keys() - _FOR_TARGETS_TOO):
             raise InputError(f"{min(needless)}= applies only together with ground_truth=.")
-        if "image_list" in given:
-            raise InputError("an Evaluator takes no image_list: give it a ground truth of only those images.")
+        if truth is not None and (listed := given.pop("image_list", None)) is not None:
+            truth = truth.select_images(listed_images(truth, listed, reading.get("encoding")))
+        # Batches are aligned one by one, so nothing may be inferred from the classes that happen to be in one.
+        reading = {**reading, "image_list": None, "class_offset": reading.get("class_offset") or 0}
         self._protocol, self._truth, self._reading = protocol, truth, reading
         self._layout, self._is_normalized = reading.get("box_format") or "xyxy", bool(reading.get("normalized"))
         self._target_layout = reading.get("gt_box_format") or self._layout

@@ -75,6 +75,13 @@ def test_images_that_never_come_count_as_missed():
     assert any("5 of the ground truth's 12 images" in notice for notice in evaluator.compute().notices)
 
 
+def test_an_image_list_narrows_the_ground_truth():
+    truth = ground_truth(box(*A), box(*A, image=2), images=[1, 2])
+    evaluator = detmap.Evaluator(ground_truth=truth, image_list=["picture2.jpg"])
+    evaluator.update([{**FOUND, "image_id": "picture2.jpg"}])
+    assert evaluator.compute().metrics["AR100"] == 1
+
+
 def test_an_id_with_other_content_is_refused_until_reset():
     evaluator, target = detmap.Evaluator(), {**TARGET, "image_id": 7}
     evaluator.update([FOUND], [target])
