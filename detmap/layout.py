@@ -1,7 +1,7 @@
-"""Lay out text for a terminal."""
+"""Lay out text for a terminal or a notebook."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
@@ -15,6 +15,12 @@ def printable(text: str) -> str:
 
 def _is_control(character: str) -> bool:
     return unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") or character in _REORDERING
+
+
+def shortened(text: str, most: int) -> str:
+    """Printable, and cut in the middle, since long names often differ only at the end."""
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most - most // 3 - 3]}...{text[-(most // 3) :]}"
 
 
 def cell(value: object) -> str:
@@ -36,6 +42,29 @@ def table(rows: Iterable[Sequence[object]], text_columns: Sequence[int] = (0,)) 
         return text + padding if column in text_columns else padding + text
 
     return "\n".join("  ".join(padded(text, column) for column, text in enumerate(row)).rstrip() for row in cells)
+
+
+def records(entries: Sequence[Mapping[str, object]], without: Sequence[str] = ()) -> list[list[object]]:
+    """Dicts with the same keys as the rows of a table, under a header of those keys."""
+    keys = [key for key in (entries[0] if entries else ()) if key not in without]
+    return [[key.replace("_", " ") for key in keys], *([entry[key] for key in keys] for entry in entries)]
+
+
+def html(heading: str, tables: Iterable[Sequence[Sequence[object]]], notices: Iterable[str]) -> str:
+    """A result as a notebook shows it. Each table's first row is its header; a long one scrolls."""
+    from html import escape
+
+    def text(value: object) -> str:
+        return escape(cell(value)).replace("$", "<span>$</span>")  # notebooks set what lies between two as TeX
+
+    def line(row: Sequence[object], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{text(value)}</{tag}>' for value in row)}</tr>"
+
+    parts = [f"<p><b>{text(heading)}</b></p>"]
+    for header, *rows in tables:
+        table = f"<thead>{line(header, 'th')}</thead><tbody>{''.join(line(row, 'td') for row in rows)}</tbody>"
+        parts.append(f'<div style="max-height:30em;overflow:auto"><table>{table}</table></div>')
+    return "\n".join([*parts, *(f"<p>Note: {text(notice)}</p>" for notice in notices)])
 
 
 def notes(notices: Iterable[str]) -> str:

@@ -1,11 +1,13 @@
 """What an evaluation returns."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from detmap import layout
 from detmap.arrays import Counts, Floats
 from detmap.catalog import Key
 from detmap.dataset import Detections, GroundTruth
@@ -14,8 +16,11 @@ from detmap.detection.matches import Matches
 from detmap.detection.notices import cap_notices, undefined_notices
 from detmap.detection.summary import summarize
 from detmap.detection.suspicions import suspicions
-from detmap.detection.table import as_text
+from detmap.detection.table import as_text, heading
 from detmap.errors import InputError, quote, some
+
+if TYPE_CHECKING:
+    from detmap.detection.operating import OperatingPoints
 
 
 class PrecisionRecall(NamedTuple):
@@ -33,6 +38,7 @@ class Result:
 
     `metrics` maps each name of the protocol's summary to a fraction, or to None where it is undefined.
     `truth` and `detections` are the two sides as they were scored, if they were kept.
+    `threshold` is the score at which the detector is to be used, if one was given. It changes no AP.
     """
 
     def __init__(
@@ -44,8 +50,9 @@ class Result:
     ) -> None:
         self.matches, self.truth, self.detections, self.protocol = matches, truth, detections, matches.protocol
         self.ranking = rank_matches(matches)
-        self.metrics, self._reasons = summarize(self.ranking)
+        self.metrics, self.reasons = summarize(self.ranking)
         self._input_notices = notices
+        self.threshold: float | None = None
 
     @cached_property
     def per_class(self) -> list[dict[str, Any]]:
@@ -79,7 +86,7 @@ class Result:
         notices = list(self._input_notices)
         if self.truth is not None and self.detections is not None:
             notices += suspicions(self.truth, self.detections, self.protocol)
-        return [*notices, *cap_notices(self.ranking), *undefined_notices(self.matches, self._reasons)]
+        return [*notices, *cap_notices(self.ranking), *undefined_notices(self.matches, self.reasons)]
 
     def curve(self, name: Key, iou: float | None = None) -> PrecisionRecall:
         """The precision-recall curve of a class, by name or id, at one threshold: by default the first."""
@@ -95,6 +102,22 @@ class Result:
         return PrecisionRecall(
             score, true_positives / so_far, true_positives / objects, true_positives, so_far - true_positives
         )
+
+    def with_threshold(self, threshold: float | None) -> Self:
+        """The same result with another `threshold`, which the analysis and the report then start from."""
+        if threshold == self.threshold:
+            return self
+        from detmap.detection.operating import checked_threshold  # plain scoring has no use for that module
+
+        changed = copy.copy(self)
+        changed.threshold = None if threshold is None else checked_threshold(threshold)
+        return changed
+
+    def at_threshold(self, threshold: float | None = None, iou: float | None = None) -> "OperatingPoints":
+        """Precision, recall, F1 and counts of the detections that score `threshold` or more: by default its own."""
+        from detmap.detection.operating import Sweeps
+
+        return Sweeps(self.ranking, self.threshold_index(iou)).at(self.threshold if threshold is None else threshold)
 
     def class_index(self, name: Key) -> int:
         """The place in `per_class` of the class with this name, or else this id."""
@@ -120,10 +143,18 @@ class Result:
             "metrics": dict(self.metrics),
             "per_class": [dict(row) for row in self.per_class],
             "notices": list(self.notices),
+            **({} if self.threshold is None else {"at_threshold": self.at_threshold().to_dict()}),
         }
 
     def __str__(self) -> str:
-        return as_text(self.matches, self.metrics, self.per_class, self.notices)
+        text = as_text(self.matches, self.metrics, self.per_class, self.notices)
+        return text if self.threshold is None else f"{text}\n\n{self.at_threshold()}"
+
+    def _repr_html_(self) -> str:
+        tables = [layout.records([self.metrics]), layout.records(self.per_class, without=["id"])]
+        if self.threshold is not None:
+            tables.append(self.at_threshold().rows())
+        return layout.html(heading(self.matches), tables, self.notices)
 
     def __repr__(self) -> str:
         name, value = next(iter(self.metrics.items()))

@@ -1,0 +1,117 @@
+"""Precision, recall and F1 at score thresholds, overall and per class."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from detmap import layout
+from detmap.arrays import Flags
+from detmap.detection.accumulate import Ranking
+from detmap.errors import InputError, quote
+from detmap.protocol import Protocol
+from detmap.ranking.sweep import OperatingPoint, Sweep
+from detmap.ranking.ties import rank_scores
+
+_COLUMNS = ("threshold", "precision", "recall", "F1", "TP", "FP", "FN")
+
+
+@dataclass(frozen=True)
+class OperatingPoints:
+    """`overall` pools the detections of all classes. It is None, as are a class's figures, where no threshold will do.
+
+    Each entry of `per_class` has `name`, `id` and the fields of an `OperatingPoint`.
+    """
+
+    title: str
+    iou: float
+    overall: OperatingPoint | None
+    per_class: list[dict[str, Any]]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"iou": self.iou, "overall": _fields(self.overall), "per_class": [dict(row) for row in self.per_class]}
+
+    def __str__(self) -> str:
+        return f"{self.title}\n{layout.table(self.rows())}"
+
+    def rows(self) -> list[list[object]]:
+        """A table with its header. Thresholds keep every digit, since a rounded one would keep other detections."""
+        entries = [{"name": "(all)", **_fields(self.overall)}, *self.per_class]
+        rows = [
+            [entry["name"], None if entry["threshold"] is None else repr(entry["threshold"])]
+            + [entry[field] for field in OperatingPoint._fields[1:]]
+            for entry in entries
+        ]
+        return [["class", *_COLUMNS], *rows]
+
+
+class Sweeps:
+    """The scores of the true and false positives at the IoU threshold with this index.
+
+    `is_hit` and `is_false` mark them among the detections; the others are ignored.
+    """
+
+    def __init__(self, ranking: Ranking, iou_index: int) -> None:
+        self._ranking, self._matches = ranking, ranking.matches
+        self.iou = self._matches.protocol.iou_thresholds[iou_index]
+        self._iou_index = iou_index
+        self.is_hit, self.is_false = _verdicts(ranking, iou_index)
+        self._objects: list[int] = self._matches.objects_per_class().tolist()
+
+    @cached_property
+    def overall(self) -> Sweep:
+        is_judged = self.is_hit | self.is_false
+        score, is_hit = self._matches.score.compress(is_judged), self.is_hit.compress(is_judged)
+        if not len(score):
+            return Sweep.of(score, is_hit, sum(self._objects))
+        return Sweep.ranked(rank_scores(score, is_hit), score, sum(self._objects))
+
+    @cached_property
+    def per_class(self) -> list[Sweep]:
+        classes = np.arange(len(self._objects), dtype=np.int32)
+        judged = self._ranking.judged(classes, self._iou_index, 0, self._matches.protocol.cap)
+        return [Sweep.of(*each, objects) for each, objects in zip(judged, self._objects, strict=True)]
+
+    def at(self, threshold: float | None) -> OperatingPoints:
+        score = checked_threshold(threshold)
+        return self.choose(f"At a score of {score:g} or more", lambda sweep: sweep.at(score))
+
+    def choose(self, title: str, rule: Callable[[Sweep], OperatingPoint | None]) -> OperatingPoints:
+        """Apply one rule to all classes together, and to each by itself."""
+        classes = self._matches.classes
+        per_class = [
+            {"name": classes.title(label), "id": classes.ids[label], **_fields(rule(sweep))}
+            for label, sweep in enumerate(self.per_class)
+        ]
+        title = f"{title}, {at_overlap(self._matches.protocol, self.iou)}"
+        return OperatingPoints(title, self.iou, rule(self.overall), per_class)
+
+
+def _verdicts(ranking: Ranking, iou_index: int) -> tuple[Flags, Flags]:
+    matches = ranking.matches
+    is_hit, is_ignored = matches.verdicts(iou_index)
+    verdict = (is_hit + np.uint8(2) * ~(is_hit | is_ignored)).take(matches.outcome)
+    if len(ranking.rows) < len(verdict):  # some are past a cap, or left out
+        is_ranked = np.zeros(len(verdict), bool)
+        is_ranked[ranking.rows] = True
+        verdict *= is_ranked
+    return verdict == 1, verdict == 2
+
+
+def checked_threshold(threshold: object) -> float:
+    if not (isinstance(threshold, Real) and math.isfinite(threshold)):
+        raise InputError(f"the threshold is {quote(threshold)}, but must be a finite score, such as 0.5.")
+    return float(threshold)
+
+
+def at_overlap(protocol: Protocol, iou: float) -> str:
+    """`IoU 0.5`, or what the protocol's shapes call their overlap."""
+    return f"{'OKS' if protocol.iou_type == 'keypoints' else 'IoU'} {iou:g}"
+
+
+def _fields(point: OperatingPoint | None) -> dict[str, Any]:
+    return dict.fromkeys(OperatingPoint._fields) if point is None else point._asdict()
