@@ -4,14 +4,19 @@ examples:
   detmap eval instances_val.json results.json
   detmap eval VOCdevkit/VOC2007 results/ --split test
   detmap eval labels/ detections/ --protocol voc12 --box-format xywh --json
+  detmap eval instances_val.json results.json --threshold 0.5 --analyze
+  detmap eval instances_val.json results.json --plots plots/ --report report.html --images val2017/
 """
 
 import argparse
 
-from detmap.cli import flags, gates
+from detmap import report
+from detmap.cli import drawing, flags, gates, questions
 from detmap.cli.output import show
 from detmap.detection.evaluate import evaluate
 from detmap.detection.result import Result
+from detmap.errors import InputError
+from detmap.parallel import thread_limit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,26 +24,56 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("detections", metavar="DETECTIONS", help="a file or a folder")
     flags.add_measuring_flags(parser)
     flags.add_reading_flags(parser)
+    questions.add_question_flags(parser)
     output = parser.add_argument_group("output")
     output.add_argument("--json", action="store_true", help="print one JSON object in place of the table")
     output.add_argument("--csv", metavar="FILE", help="also write the table of classes")
+    output.add_argument("--outcomes", metavar="FILE", help="also write a CSV row per detection and per missed object")
+    drawing.add_drawing_flags(output)
+    output.add_argument("--overlays", metavar="DIR", help="also save the worst of --images, with their errors drawn")
     output.add_argument("--verify", action="store_true", help="run pycocotools too, and exit with 1 if it differs")
     gates.add_gate_flag(output)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    result = evaluate(arguments.ground_truth, arguments.detections, **flags.keywords(arguments))
-    failures = gates.missed_gates(arguments.fail_under, result.metrics)
+    inputs = [arguments.ground_truth, arguments.detections]
+    if arguments.overlays and not arguments.images:
+        raise InputError("--overlays needs the pictures. Give their folder with --images.")
+    draws_pictures = bool(arguments.overlays or (arguments.report and arguments.images))
+    drawing.check_outputs(arguments, inputs, [arguments.csv, arguments.outcomes], draws_pictures)
+
+    result = evaluate(*inputs, threshold=arguments.threshold, **flags.keywords(arguments))
+    failures = gates.missed_gates(arguments.fail_under, _gated_figures(result, arguments))
     if arguments.verify:
         failures += _verify(result)
-    if arguments.csv:
-        from detmap.report.files import refuse_overwriting, write_csv
+    with thread_limit(arguments.threads):
+        _write_files(result, arguments, inputs)
+        sections = questions.answers(result, arguments)
+    show(result.with_threshold(None), arguments.json, sections)  # the answers have its threshold, at --analysis-iou
+    return gates.exit_status(failures)
 
-        refuse_overwriting(arguments.csv, [arguments.ground_truth, arguments.detections])
+
+def _gated_figures(result: Result, arguments: argparse.Namespace) -> dict[str, float | None]:
+    """With `--threshold`, a gate may also name what is reached there."""
+    if arguments.threshold is None or not arguments.fail_under:
+        return result.metrics
+    point = result.at_threshold(arguments.threshold, arguments.analysis_iou).to_dict()["overall"]
+    return result.metrics | {name: point[name] for name in ("precision", "recall", "f1")}
+
+
+def _write_files(result: Result, arguments: argparse.Namespace, inputs: list[str]) -> None:
+    iou, pictures = arguments.analysis_iou, {"images": arguments.images}
+    pictures |= {"most": arguments.worst} if arguments.worst else {}
+    if arguments.csv:
+        from detmap.report.files import write_csv
+
         columns = ["name", "objects", "detections", "AP", "AP50"]
         write_csv(arguments.csv, columns, ([row[column] for column in columns] for row in result.per_class))
-    show(result, arguments.json)
-    return gates.exit_status(failures)
+    if arguments.outcomes:
+        report.write_outcomes(result, arguments.outcomes, iou=iou)
+    drawing.draw(result, arguments, inputs, iou, **pictures)
+    if arguments.overlays:
+        drawing.add_notices(result, report.write_overlays(result, arguments.overlays, iou=iou, **pictures).notices)
 
 
 def _verify(result: Result) -> list[str]:

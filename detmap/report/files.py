@@ -1,11 +1,14 @@
 """Write output files whole or not at all."""
 
+import codecs
 import csv
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
+
+from numpy.typing import NDArray
 
 from detmap.errors import InputError
 
@@ -33,10 +36,46 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"cannot write {path}: {error.strerror or error}.") from None
 
 
+def make_folder(path: str | os.PathLike[str]) -> Path:
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {path}: {error.strerror or error}.") from None
+    return Path(path)
+
+
 def refuse_overwriting(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
     """A slip on the command line must not cost the user an input file."""
     if os.path.isfile(path) and any(os.path.isfile(each) and os.path.samefile(path, each) for each in inputs):
         raise InputError(f"{path} is also an input. Write to another file.")
+
+
+def check_destinations(paths: Sequence[str], inputs: Sequence[str]) -> None:
+    """Refuse, before any work is done, the files that could not or should not be written after it."""
+    for at, path in enumerate(paths):
+        refuse_overwriting(path, inputs)
+        if os.path.isdir(path) or not Path(path).parent.is_dir():
+            reason = "it is a folder" if os.path.isdir(path) else f"there is no folder {Path(path).parent}"
+            raise InputError(f"cannot write {path}: {reason}.")
+        if os.path.realpath(path) in map(os.path.realpath, paths[:at]):
+            raise InputError(f"{path} is named for two outputs. Give each a file of its own.")
+
+
+def write_columns(path: str | os.PathLike[str], columns: Mapping[str, NDArray[Any]]) -> None:
+    """As `write_csv`, for long columns. NaN and masked entries are empty cells."""
+    import pyarrow
+    import pyarrow.csv
+
+    def converted(values: NDArray[Any]) -> Any:
+        if values.dtype != object:
+            return pyarrow.array(values, from_pandas=True)
+        entries = values.tolist()
+        texts = {value: str(_inert(value)).encode(errors="backslashreplace") or None for value in set(entries)}
+        return pyarrow.array(list(map(texts.get, entries)), pyarrow.string())
+
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(codecs.BOM_UTF8)
+        pyarrow.csv.write_csv(pyarrow.table({name: converted(values) for name, values in columns.items()}), file)
 
 
 def write_csv(path: str | os.PathLike[str], header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,0 +1,69 @@
+"""Say whether B is really better than A: the difference, its 95% interval, and a verdict.
+
+examples:
+  detmap compare instances_val.json old.json new.json
+  detmap compare instances_val.json old.json new.json --metric AP50 --resamples 5000 --json
+  detmap compare scores.csv --label label --score old new
+"""
+
+import argparse
+
+from detmap.analysis.bootstrap import Bootstrap
+from detmap.analysis.comparison import RESAMPLES, compare
+from detmap.analysis.difference import Comparison
+from detmap.cli import flags
+from detmap.cli.output import show
+from detmap.detection.evaluate import evaluate
+from detmap.errors import InputError
+from detmap.parallel import thread_limit
+
+_USAGE = "give a ground truth and two sets of detections, or one table with --label COL --score A B."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("ground_truth", metavar="GT", help="a file or a folder; or a table of labels and scores")
+    parser.add_argument("a", metavar="A", nargs="?", help="the detections to beat")
+    parser.add_argument("b", metavar="B", nargs="?", help="the new detections")
+    parser.add_argument("--json", action="store_true", help="print one JSON object in place of the table")
+    add = parser.add_argument_group("two detectors: a paired bootstrap over the images").add_argument
+    add("--metric", metavar="NAME", help="default: the protocol's first figure")
+    add("--resamples", type=int, default=RESAMPLES, metavar="N", help=f"default: {RESAMPLES}")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add = parser.add_argument_group("two classifiers: DeLong's test of ROC AUC").add_argument
+    add("--label", metavar="COL", help="the true class")
+    add("--score", metavar="COL", nargs="+", action="extend", help="the columns of A and B")
+    add("--positive", metavar="VALUE", help="the class that high scores stand for (default: 1 or true)")
+    flags.add_measuring_flags(parser)
+    flags.add_reading_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    is_table = arguments.label or arguments.score or arguments.positive
+    show(_compare_columns(arguments) if is_table else _compare_detectors(arguments), arguments.json)
+    return 0
+
+
+def _compare_columns(arguments: argparse.Namespace) -> Comparison:
+    from detmap.classification import ClassificationResult
+    from detmap.classification.tables import Choice, read_samples
+
+    if arguments.a or not arguments.label or len(arguments.score or ()) != 2:
+        raise InputError(_USAGE)
+    reading = {"positive": arguments.positive, "encoding": arguments.encoding}
+    with thread_limit(arguments.threads):
+        a, b = (
+            ClassificationResult(
+                read_samples(arguments.ground_truth, None, Choice(arguments.label, [score]), **reading).samples
+            )
+            for score in arguments.score
+        )
+        return compare(a, b, metric=arguments.metric)
+
+
+def _compare_detectors(arguments: argparse.Namespace) -> Comparison:
+    if arguments.b is None:
+        raise InputError(_USAGE)
+    Bootstrap(arguments.resamples, arguments.seed)  # a mistake in these shows before the reading
+    a, b = (evaluate(arguments.ground_truth, each, **flags.keywords(arguments)) for each in (arguments.a, arguments.b))
+    with thread_limit(arguments.threads):
+        return compare(a, b, metric=arguments.metric, resamples=arguments.resamples, seed=arguments.seed)

@@ -1,0 +1,45 @@
+"""`--plots` and `--report`, for every command that has them. Nothing that draws is imported unless they are given."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from detmap import report
+
+
+def add_drawing_flags(group: argparse._ArgumentGroup) -> None:
+    group.add_argument("--plots", metavar="DIR", help="also save curves and charts in this folder")
+    group.add_argument("--plot-format", choices=("png", "pdf", "svg"), default="png", help="default: png")
+    group.add_argument("--report", metavar="FILE.html", help="also write a report: one page that works offline")
+
+
+def check_outputs(
+    arguments: argparse.Namespace, inputs: Sequence[str], files: Sequence[str | None] = (), draws_pictures: bool = False
+) -> None:
+    """Refuse before any work if a library is missing, or if the report or another of `files` cannot be written."""
+    wanted = {"plots": arguments.plots, "reports": arguments.report, "overlays": draws_pictures}
+    paths = list(filter(None, [arguments.report, *files]))
+    if paths or any(wanted.values()):
+        from detmap.report.extras import require
+        from detmap.report.files import check_destinations
+
+        require(*(feature for feature, is_wanted in wanted.items() if is_wanted))
+        check_destinations(paths, inputs)
+
+
+def draw(
+    result: Any, arguments: argparse.Namespace, inputs: Sequence[str], iou: float | None = None, **page: Any
+) -> None:
+    """Write what was asked for, and add to the result's notices what had to be left out."""
+    notices = []
+    if arguments.plots:
+        notices += report.write_plots(result, arguments.plots, plot_format=arguments.plot_format, iou=iou).notices
+    if arguments.report:
+        title = " against ".join(os.path.basename(os.path.abspath(path)) for path in reversed(inputs))
+        notices += report.write_report(result, arguments.report, title=title, iou=iou, **page).notices
+    add_notices(result, notices)
+
+
+def add_notices(result: Any, notices: Sequence[str]) -> None:
+    result.notices.extend([notice for notice in dict.fromkeys(notices) if notice not in result.notices])

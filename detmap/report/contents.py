@@ -1,0 +1,32 @@
+"""What plots and pages show, in one form for detectors and classifiers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from detmap.analysis.confusion import Confusion
+from detmap.analysis.diagnosis import ErrorTypes
+from detmap.analysis.reliability import Calibration
+from detmap.ranking.sweep import Sweep
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contents:
+    """A part that a result cannot give is None or empty, and is then not shown."""
+
+    heading: str
+    metrics: Mapping[str, float | None]
+    notices: Sequence[str]
+    per_class: Sequence[Mapping[str, Any]]  # `name`, then the figures to list
+    ranked_by: str  # the figure that says how good a class is
+
+    overall: Sweep | None = None
+    sweeps: Sequence[Sweep] = ()  # one per class
+    threshold: float | None = None
+    conditions: str = ""  # what makes an answer right, such as `at IoU 0.5`
+    images: int | None = None  # of a detector, which has no true negatives
+
+    confusion: Confusion | None = None
+    errors: ErrorTypes | None = None
+    calibration: Calibration | None = None
+    lists: Mapping[str, Sequence[Mapping[str, Any]]] = field(default_factory=dict)  # further tables, by title

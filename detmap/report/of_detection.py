@@ -1,0 +1,52 @@
+"""Gather what plots and pages show of a detector."""
+
+from detmap.analysis import thresholds
+from detmap.analysis.confusion import confusion_of
+from detmap.analysis.diagnosis import diagnose, price
+from detmap.analysis.pairing import Pairing
+from detmap.analysis.reliability import calibration
+from detmap.analysis.rows import unlabelled, worst_images
+from detmap.detection.operating import at_overlap
+from detmap.detection.result import Result
+from detmap.detection.table import heading
+from detmap.errors import InputError
+from detmap.report.contents import Contents
+
+MOST_LISTED = 10
+
+
+def detection_contents(result: Result, iou: float | None) -> Contents:
+    sweeps = thresholds.sweeps(result, iou)
+    threshold = thresholds.working_threshold(result, None, sweeps)
+    notices, calibrated, confusion, errors = list(result.notices), None, None, None
+    lists = {f"The worst images at a score of {threshold:g} or more": worst_images(result, threshold, iou=iou)}
+    try:
+        calibrated = calibration(result, iou=iou)
+    except InputError as reason:
+        notices.append(f"Left out: {reason}")
+    if result.truth is None:
+        notices.append("Left out: errors and the confusion matrix need the boxes. Give the Evaluator keep_boxes=True.")
+    else:
+        pairing = Pairing(result, iou)
+        diagnosis = diagnose(pairing)
+        confusion, errors = confusion_of(pairing, threshold), price(pairing, diagnosis)
+        suspects = unlabelled(pairing, diagnosis, threshold, MOST_LISTED)
+        lists["Likely missing labels: confident detections near no object"] = suspects
+    has_ap50 = 0.5 in result.protocol.iou_thresholds and len(result.protocol.iou_thresholds) > 1
+    columns = ["name", "objects", "detections", "AP", *["AP50"] * has_ap50]
+    return Contents(
+        heading=heading(result.matches),
+        metrics=result.metrics,
+        notices=notices,
+        per_class=[{column: row[column] for column in columns} for row in result.per_class],
+        ranked_by="AP",
+        overall=sweeps.overall if sweeps.per_class else None,
+        sweeps=sweeps.per_class,
+        threshold=threshold,
+        conditions=f"at {at_overlap(result.protocol, sweeps.iou)}",
+        images=len(result.matches.images),
+        confusion=confusion,
+        errors=errors,
+        calibration=calibrated,
+        lists=lists,
+    )

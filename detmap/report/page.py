@@ -1,0 +1,96 @@
+"""The report: one HTML file, with its style, script, data and pictures inside."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import numpy as np
+
+import detmap
+from detmap import layout
+from detmap.analysis.confusion import Confusion
+from detmap.analysis.diagnosis import MEANINGS
+from detmap.arrays import Floats
+from detmap.ranking.sweep import Sweep, ratio
+from detmap.report import curves
+from detmap.report.contents import Contents
+
+if TYPE_CHECKING:
+    from detmap.report.overlays import Overlay
+
+SLIDER_STEPS = 100
+MOST_IN_MATRIX = 20
+POINTS_IN_ALL = 100_000  # shared out among the classes' curves
+
+
+def render(contents: Contents, title: str, overlays: Sequence["Overlay"] = ()) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"cell": layout.cell, "records": layout.records, "base64": _base64}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment.get_template("report.html").render(
+        contents=contents,
+        title=title,
+        overlays=overlays,
+        meanings=MEANINGS,
+        matrix=contents.confusion and _matrix(contents.confusion),
+        data=_script_data(contents),
+        version=detmap.__version__,
+    )
+
+
+def _script_data(contents: Contents) -> dict[str, Any]:
+    """Counts are exact at each of the slider's thresholds; the curves are only for drawing."""
+    data: dict[str, Any] = {"calibration": contents.calibration and contents.calibration.bins}
+    if contents.overall is None:
+        return data
+    best = contents.overall.best_f1()
+    marked = {"start": contents.threshold, "best": best and best.threshold}
+    grid = curves.threshold_grid(contents.overall, SLIDER_STEPS, [at for at in marked.values() if at is not None])
+    points = min(max(POINTS_IN_ALL // len(contents.sweeps), 20), 300)
+
+    def series(sweep: Sweep, most: int) -> dict[str, Any]:
+        counts, is_detector = sweep.at_each(grid), contents.images is not None
+        has_roc = not is_detector and sweep.positives and len(sweep.wrong)
+        return {
+            "positives": sweep.positives,
+            "negatives": len(sweep.wrong),
+            "tp": counts.tp.tolist(),
+            "fp": counts.fp.tolist(),
+            "pr": _rounded(curves.precision_recall(sweep, is_detector, most)) if sweep.positives else None,
+            "roc": _rounded(curves.roc(sweep, None, most)) if has_roc else None,
+        }
+
+    return data | {
+        "thresholds": grid.tolist(),
+        **{name: None if at is None else int(np.searchsorted(grid, at)) for name, at in marked.items()},
+        "overall": series(contents.overall, 300),
+        "classes": [series(sweep, points) for sweep in contents.sweeps],
+    }
+
+
+def _matrix(confusion: Confusion) -> dict[str, Any]:
+    labels, counts = confusion.most_confused(MOST_IN_MATRIX)
+    shares = np.nan_to_num(ratio(counts, counts.sum(axis=1, keepdims=True)))
+    return {
+        "labels": labels,
+        "counts": counts.tolist(),
+        "shares": shares.tolist(),
+        "shown": MOST_IN_MATRIX if labels != confusion.labels else None,
+        "mix_ups": confusion.mix_ups(10),
+    }
+
+
+def _rounded(line: Sequence[Floats]) -> list[list[float]]:
+    return [values.round(3).tolist() for values in line]
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()

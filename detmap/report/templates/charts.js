@@ -1,0 +1,48 @@
+"use strict";
+// Line charts in SVG. The vertical axis always runs from 0 to 1.
+
+const CHART = { width: 440, height: 262, left: 46, right: 424, top: 22, bottom: 222 };
+
+// A line has x, y and colour, and may have a name, dashes, or isStepped: each y then holds from the x before it.
+// A dot is a pair of x and y.
+function drawChart(svg, { xName, yName, xRange = [0, 1], lines, dots = [] }) {
+  const { width, height, left, right, top, bottom } = CHART;
+  const [low, high] = xRange;
+  const across = (x) => (left + ((x - low) / (high - low || 1)) * (right - left)).toFixed(1);
+  const up = (y) => (bottom - y * (bottom - top)).toFixed(1);
+  const add = (tag, attributes, text = "") => {
+    const node = svg.appendChild(document.createElementNS(svg.namespaceURI, tag));
+    for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+    node.textContent = text;
+  };
+  const write = (text, x, y, anchor, more) => add("text", { x, y, "text-anchor": anchor, ...more }, text);
+
+  svg.replaceChildren();
+  svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
+  for (let tick = 0; tick <= 5; tick++) {
+    const x = low + ((high - low) * tick) / 5;
+    add("path", { class: "grid", d: `M${left} ${up(tick / 5)}H${right}M${across(x)} ${top}V${bottom}` });
+    write(tick / 5, left - 6, Number(up(tick / 5)) + 4, "end");
+    write(Number(x.toPrecision(4)), across(x), bottom + 16, "middle");
+  }
+  write(xName, (left + right) / 2, height - 7, "middle");
+  write(yName, -(top + bottom) / 2, 11, "middle", { transform: "rotate(-90)" });
+
+  let keyStart = left;
+  for (const { x, y, colour, name, dashes = "none", isStepped } of lines) {
+    const look = { stroke: colour, "stroke-dasharray": dashes };
+    const points = x.map((value, at) => [value, y[at]]).filter((point) => point[1] !== null);
+    const moves = points.map(([x, y], at) =>
+      at && isStepped ? `V${up(y)}H${across(x)}` : `${at ? "L" : "M"}${across(x)} ${up(y)}`,
+    );
+    add("path", { d: moves.join(""), ...look });
+    if (name) {
+      add("path", { d: `M${keyStart} 8h20`, ...look });
+      write(name, keyStart + 25, 12, "start");
+      keyStart += 45 + 6.5 * name.length;
+    }
+  }
+  for (const [x, y] of dots) {
+    if (x !== null && y !== null) add("circle", { cx: across(x), cy: up(y), r: 4 });
+  }
+}

@@ -1,0 +1,122 @@
+"""Write a result's files. `iou` picks one of the protocol's thresholds, and the score threshold is the result's own,
+or else that of the best F1. Each function imports the libraries that it needs, and no others.
+"""
+
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from detmap.analysis.pairing import NO_ROW, Pairing
+from detmap.analysis.rows import check_most, outcomes, worst_indices
+from detmap.analysis.thresholds import working_threshold
+from detmap.detection.result import Result
+from detmap.errors import InputError, quote
+from detmap.formats.source import PathLike
+from detmap.report.contents import Contents
+from detmap.report.extras import require
+from detmap.report.files import make_folder, replacing, write_columns
+from detmap.report.of_detection import detection_contents
+
+if TYPE_CHECKING:
+    from detmap.classification import ClassificationResult
+    from detmap.folds.result import FoldResult
+    from detmap.report.overlays import Overlay
+
+    Scored = Result | ClassificationResult | FoldResult[Any]
+
+PLOT_FORMATS = ("png", "pdf", "svg")
+WORST_PICTURES = 12
+LONGEST_SIDE_IN_PAGE, LONGEST_SIDE_IN_FILE = 1_100, 4_000
+
+
+class Written(NamedTuple):
+    files: list[Path]
+    notices: list[str]  # on what was left out
+
+
+def write_plots(result: "Scored", folder: PathLike, *, plot_format: str = "png", iou: float | None = None) -> Written:
+    """Save the figures of a detector or a classifier in `folder`."""
+    require("plots")
+    if plot_format not in PLOT_FORMATS:
+        raise InputError(f"the plot format is {quote(plot_format)}, but must be one of {', '.join(PLOT_FORMATS)}.")
+    from detmap.report.plots import draw_plots
+
+    contents, left_out = _contents(result, iou)
+    files, notices = draw_plots(contents, folder, plot_format)
+    return Written(files, left_out + notices)
+
+
+def write_report(
+    result: "Scored",
+    path: PathLike,
+    *,
+    images: PathLike | None = None,
+    most: int = WORST_PICTURES,
+    title: str = "Evaluation report",
+    iou: float | None = None,
+) -> Written:
+    """Save one HTML file that needs nothing else. With `images`, a folder, it shows the `most` worst pictures."""
+    require("reports", *["overlays"] * (images is not None))
+    from detmap.report.page import render
+
+    contents, left_out = _contents(result, iou)
+    overlays, skipped = ([], []) if images is None else _overlays(result, images, most, iou, LONGEST_SIDE_IN_PAGE)
+    pooled = ["The folds are pooled here."] * hasattr(result, "whole")
+    contents = replace(contents, notices=[*contents.notices, *pooled, *skipped])
+    with replacing(path) as draft:
+        draft.write_text(render(contents, title, overlays), encoding="utf-8")
+    return Written([Path(path)], left_out + skipped)
+
+
+def write_overlays(
+    result: Result, folder: PathLike, *, images: PathLike, most: int = WORST_PICTURES, iou: float | None = None
+) -> Written:
+    """Save the `most` worst pictures under `images` with their hits, false alarms and misses drawn in."""
+    require("overlays")
+    if Path(folder).resolve().is_relative_to(Path(images).resolve()):
+        raise InputError(f"{folder} is among the pictures of the data set. Write the overlays to another folder.")
+    overlays, notices = _overlays(result, images, most, iou, LONGEST_SIDE_IN_FILE)
+    files = [make_folder(folder) / overlay.file_name(place) for place, overlay in enumerate(overlays, 1)]
+    for file, overlay in zip(files, overlays, strict=True):
+        with replacing(file) as draft:
+            draft.write_bytes(overlay.jpeg)
+    return Written(files, notices if files or notices else ["No image has an error, so there are no overlays."])
+
+
+def write_outcomes(result: Result, path: PathLike, *, iou: float | None = None) -> Written:
+    """Save `detmap.analysis.outcomes` as CSV, with an empty cell for NaN and for no row."""
+    columns = outcomes(result, iou=iou)
+    rows = {name: np.ma.masked_equal(columns[name], NO_ROW) for name in ("detection", "object", "near_object")}
+    write_columns(path, columns | rows)
+    return Written([Path(path)], [])
+
+
+def _contents(result: "Scored", iou: float | None) -> tuple[Contents, list[str]]:
+    """With the notices that are its own, and not the result's."""
+    whole: Any = getattr(result, "whole", result)  # of folds
+    if isinstance(whole, Result):
+        contents = detection_contents(whole, iou)
+    else:
+        from detmap.report.of_classification import classification_contents
+
+        contents = classification_contents(whole)
+    return contents, list(contents.notices[len(whole.notices) :])
+
+
+def _overlays(
+    result: "Scored", images: PathLike, most: int, iou: float | None, longest_side: int
+) -> tuple[list["Overlay"], list[str]]:
+    from detmap.report.overlays import Painter
+
+    result = getattr(result, "whole", result)
+    if not isinstance(result, Result):
+        raise InputError("only a detector's errors can be drawn on pictures.")
+    check_most(most)
+    pairing = Pairing(result, iou)
+    threshold = working_threshold(result, None, pairing.sweeps)
+    painter = Painter(pairing, threshold, images, longest_side)
+    overlays = painter.overlays(*worst_indices(result.matches, pairing.sweeps, threshold))
+    return list(islice(overlays, most)), painter.notices
