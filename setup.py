@@ -30,7 +30,7 @@ setup(
     ext_modules=kernels,
     packages=[*find_packages(include=["detmap*"]), "detmap.configs"],
     package_dir={"detmap.configs": "configs"},
-    package_data={"": ["*.pxd", "*.toml", "py.typed"]},
+    package_data={"": ["*.pxd", "*.toml", "py.typed", "templates/*"]},
     options={
         # Forced, because a checked and a plain build write the same files.
         "build_ext": {"parallel": os.cpu_count(), "force": True},

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from detmap import layout
 from detmap.arrays import Counts, Floats, Indices
 from detmap.classification.measures import COUNTS, Measures, as_figure, rates
 from detmap.classification.notices import undefined_notices
 from detmap.classification.samples import Samples
-from detmap.classification.text import as_text
+from detmap.classification.text import as_text, heading
 from detmap.errors import InputError, quote, some
 from detmap.formats.labels import plain_spelling
 from detmap.ranking.ties import MOST_ROWS, Thresholds, TiedRanking
@@ -168,6 +169,10 @@ class ClassificationResult:
 
     def __str__(self) -> str:
         return as_text(self.to_dict())
+
+    def _repr_html_(self) -> str:
+        tables = [[["measure", "value"], *map(list, self.metrics.items())], layout.records(self.per_class)]
+        return layout.html(heading(self.to_dict()), tables, self.notices)
 
     def __repr__(self) -> str:
         name = "accuracy" if self.samples.score is None else "roc_auc"

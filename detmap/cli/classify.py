@@ -15,10 +15,10 @@ import numpy as np
 
 from detmap import parallel
 from detmap.classification import ClassificationResult, evaluate_table
-from detmap.cli import gates
+from detmap.cli import drawing, gates
 from detmap.cli.output import show
 from detmap.folds.result import FoldResult
-from detmap.report.files import refuse_overwriting, write_csv
+from detmap.report.files import write_csv
 
 _KEYWORDS = (
     "label",
@@ -64,12 +64,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_argument("--json", action="store_true", help="print one JSON object in place of the table")
     output.add_argument("--csv", metavar="FILE", help="also write the table of classes")
     output.add_argument("--curves", metavar="FILE", help="also write every measure at every threshold, as CSV")
+    drawing.add_drawing_flags(output)
     gates.add_gate_flag(output)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    for path in filter(None, (arguments.csv, arguments.curves)):
-        refuse_overwriting(path, filter(None, (arguments.table, arguments.scores)))
+    inputs = list(filter(None, (arguments.table, arguments.scores)))
+    drawing.check_outputs(arguments, inputs, [arguments.csv, arguments.curves])
     result = evaluate_table(arguments.table, arguments.scores, **{name: getattr(arguments, name) for name in _KEYWORDS})
     whole = result.whole if isinstance(result, FoldResult) else result
     failures = gates.missed_gates(arguments.fail_under, result.metrics)
@@ -78,6 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
         write_csv(arguments.curves, next(rows), rows)
     if arguments.csv:
         write_csv(arguments.csv, list(whole.per_class[0]), (list(row.values()) for row in whole.per_class))
+    drawing.draw(result, arguments, inputs)
     show(result, arguments.json)
     return gates.exit_status(failures)
 

@@ -18,6 +18,7 @@ REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 COMMANDS = {
     "eval": "score detections against a ground truth",
     "explain": "show the score under each protocol, and why they differ",
+    "compare": "say whether B is really better than A",
     "convert": "write a ground truth or detections as COCO, VOC or YOLO",
 }
 

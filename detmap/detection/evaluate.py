@@ -28,6 +28,7 @@ def evaluate(
     max_dets: int | None = None,
     classes: Sequence[Key] | None = None,
     class_agnostic: bool | None = None,
+    threshold: float | None = None,
     threads: int | None = None,
     **reading: Unpack[Reading],
 ) -> Result:
@@ -39,6 +40,7 @@ def evaluate(
     protocol: a preset's name, a TOML file or a `Protocol`. By default, the ground truth's own.
     iou, max_dets, class_agnostic: replace those settings of the protocol.
     classes: score only these, by name or id.
+    threshold: a score; the result then also shows precision, recall and F1 from there up. It changes no AP.
     threads: by default, one per core that the process may use. The figures never depend on it.
     reading: how to read the files; see `detmap.Reading`.
 
@@ -53,7 +55,7 @@ def evaluate(
         sides = read_sides(ground_truth, detections, reading, classes)
         if protocol is None and sides.truth.default_protocol != chosen.name:
             chosen = load_protocol(sides.truth.default_protocol, **changes)
-        return checked_score(sides, chosen)
+        return checked_score(sides, chosen).with_threshold(threshold)
 
 
 def protocol_changes(
