@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +13,7 @@ from detmap.analysis.rules import way_between
 from detmap.analysis.ties import Ties
 from detmap.dataset import Detections, GroundTruth
 from detmap.detection.accumulate import rank_matches
-from detmap.detection.evaluate import evaluate
+from detmap.detection.evaluate import evaluate, protocol_changes
 from detmap.detection.matching import match
 from detmap.detection.result import Result
 from detmap.detection.roles import repeated_objects
@@ -71,13 +70,8 @@ class _Study:
         self._detections: Detections = result.detections
         self._start = start = result.protocol
         iou = keywords.get("iou")
-        self._changes = {
-            "iou_type": start.iou_type,
-            "sigmas": start.sigmas,
-            "iou_thresholds": [iou] if isinstance(iou, Real) else iou,
-            "max_detections": keywords.get("max_dets"),
-            "class_agnostic": keywords.get("class_agnostic"),
-        }
+        self._changes = protocol_changes({}, iou, keywords.get("max_dets"), keywords.get("class_agnostic"))
+        self._changes |= {"iou_type": start.iou_type, "sigmas": start.sigmas}
         self._thresholds = (0.5,) if iou is None else start.iou_thresholds
         self._protocols = {start.name: start}
         self.summaries = {start.name: result.metrics}

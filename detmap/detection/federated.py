@@ -11,17 +11,23 @@ from detmap.protocol import Protocol
 from detmap.ranking.order_kernel import group_rows
 
 
+def require_image_labels(truth: GroundTruth, protocol: Protocol) -> None:
+    """Refuse a ground truth that lacks them, if the protocol needs them."""
+    if protocol.verified_only and truth.image_labels is None:
+        raise InputError(
+            f"protocol {protocol.name} judges a detection only where its class was verified, and "
+            f"{truth.origin.name} does not say where that is: real false positives would be dropped.\n"
+            "Pass --image-labels, give a ground truth with LVIS's neg_category_ids, or use another --protocol."
+        )
+
+
 class Federation:
     """Gives detections the outcome `left_out` in unchecked classes, and `excused` in partly boxed ones."""
 
     def __init__(self, truth: GroundTruth, objects: Indices, protocol: Protocol, excused: int, left_out: int) -> None:
         """`objects` are the rows that vouch for their class in their image."""
-        if truth.image_labels is None:
-            raise InputError(
-                f"protocol {protocol.name} judges a detection only where its class was verified, and "
-                f"{truth.origin.name} does not say where that is: real false positives would be dropped.\n"
-                "Pass --image-labels, give a ground truth with LVIS's neg_category_ids, or use another --protocol."
-            )
+        require_image_labels(truth, protocol)
+        assert truth.image_labels is not None
         labels = truth.image_labels.on(truth.images, truth.classes)
         order, self._starts = group_rows(np.append(labels.image, truth.image[objects]), len(truth.images))
         self._label = np.append(labels.label, truth.label[objects])[order]

@@ -29,6 +29,15 @@ def match(truth: GroundTruth, detections: Detections, protocol: Protocol, *, kee
         return matcher.run(advance)
 
 
+def within_image_cap(detections: Detections, cap: int) -> Detections:
+    """The best `cap` of each image. Such a cap is over all classes, so it must come before any are set aside."""
+    rows, starts = group_rows(detections.image, len(detections.images))
+    sort_groups_by_score(rows, starts, detections.score)
+    is_kept = np.empty(len(rows), bool)
+    is_kept[rows] = np.arange(len(rows)) - starts[detections.image[rows]] < cap
+    return detections.where(is_kept)
+
+
 class _Grouped(NamedTuple):
     """One side's rows by image, and the labels that matching goes by."""
 

@@ -23,9 +23,9 @@ def group_objects(truth: GroundTruth, protocol: Protocol) -> Flags:
 def object_areas(truth: GroundTruth, protocol: Protocol) -> Floats:
     """The area by which each object falls into a size range."""
     if protocol.iou_type == "obb" and truth.area is None:
-        from detmap.geometry.rotated import in_box_units
+        from detmap.geometry.rotated import rotated_boxes
 
-        return in_box_units(truth, truth).areas()
+        return rotated_boxes(truth).areas()
     return truth.areas()
 
 

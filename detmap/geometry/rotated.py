@@ -11,14 +11,14 @@ from detmap.geometry.box import BoxGeometry
 from detmap.geometry.pairs import Candidates, Pairs
 from detmap.geometry.rotated_kernel import rotated_overlaps
 from detmap.protocol import Protocol
-from detmap.rotated_boxes import RotatedBoxes
+from detmap.shapes.rotated import RotatedBoxes
 
 
 class RotatedGeometry:
     """`is_region` marks the objects whose overlap is the share of the detection that lies inside them."""
 
     def __init__(self, truth: GroundTruth, detections: Detections, is_region: Flags, protocol: Protocol) -> None:
-        self._objects, self._detections = in_box_units(truth, truth), in_box_units(detections, truth)
+        self._objects, self._detections = rotated_boxes(truth), rotated_boxes(detections)
         self._is_region = is_region.view(np.uint8)
         continuous = replace(protocol, box_arithmetic="corners", extra_pixel=False)
         self._extents = BoxGeometry(truth.boxes, detections.boxes, is_region, continuous)
@@ -51,11 +51,3 @@ def rotated_boxes(side: Annotations) -> RotatedBoxes:
             "with poly or rbox and --iou-type obb. To score upright boxes, pass --iou-type bbox."
         )
     return RotatedBoxes(np.empty((0, 8)))
-
-
-def in_box_units(side: Annotations, truth: GroundTruth) -> RotatedBoxes:
-    """A side's rotated boxes, in pixels if aligning has put its upright ones in pixels."""
-    boxes = rotated_boxes(side)
-    if boxes.is_normalized and not side.boxes.is_normalized and truth.image_sizes is not None:
-        return boxes.in_pixels(truth.image_sizes[side.image])
-    return boxes

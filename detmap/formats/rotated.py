@@ -1,0 +1,66 @@
+"""Give rows their rotated boxes, whatever format they came from."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from detmap.arrays import Indices
+from detmap.dataset import Rows
+from detmap.errors import InputError, counted, more_like_it
+from detmap.formats.options import Reading
+from detmap.formats.scanner.fields import Field, Records
+from detmap.formats.scanner.lines import NumberRows
+from detmap.shapes.rotated import RotatedBoxes
+from detmap.validation import refuse_rows
+
+# Four corners, as Ultralytics writes them; or centre, size and radians, as it and hotcoco do.
+JSON_FIELDS = [Field("poly", 8), Field("rbox", 5), Field("obb", 5)]
+
+
+def with_rotated_boxes(rows: Rows, rotated: RotatedBoxes, is_normalized: bool = False) -> Rows:
+    """The upright boxes become those around the rotated ones."""
+    boxes, is_crossed = rotated.inspect()
+    rows = replace(rows, shapes=rotated, boxes=replace(boxes, is_normalized=is_normalized))
+    crossed = int(np.count_nonzero(is_crossed))
+    if 2 * crossed > len(rows):
+        advice = "Its sides cross. Write the corners as x1 y1 ... x4 y4, in their order around the box."
+        refuse_rows(rows, is_crossed, "the box", rotated.corners, advice)
+    if crossed:  # real labels have a few
+        first = rows.place(int(is_crossed.argmax()))
+        return rows.noting(
+            f"The sides of {counted(crossed, 'box')} cross, which spoils the overlap. The first: {first}."
+        )
+    return rows
+
+
+def with_yolo_corners(rows: Rows, numbers: NumberRows, first: int, counts: Indices, reading: Reading) -> Rows:
+    """Each row's shape is `counts` numbers from its place `first` on. Four points may be a rotated box or a polygon."""
+    if reading.get("iou_type") != "obb":
+        if reading.get("iou_type") is None and len(counts) and (counts == 8).all():
+            return rows.noting(
+                f"Every row of {rows.origin.name} has four corners, and the upright box around them was taken. "
+                "To score rotated boxes, pass --iou-type obb."
+            )
+        return rows
+    if len(misfits := np.flatnonzero(counts != 8)):
+        raise InputError(
+            f"{rows.place(misfits[0])}: a rotated box is four corners, x1 y1 ... x4 y4, but this row has "
+            f"{counted(int(counts[misfits[0]]), 'coordinate')}{more_like_it(len(misfits))}."
+        )
+    return with_rotated_boxes(rows, RotatedBoxes(numbers.columns(first, 8)), is_normalized=True)
+
+
+def with_json_boxes(rows: Rows, records: Records) -> Rows:
+    """Each record is read by the first of `JSON_FIELDS` that it has."""
+    corners = records.numbers["poly"]
+    for key in ("rbox", "obb"):
+        centres = records.numbers[key]
+        if (is_used := np.isnan(corners[:, 0]) & ~np.isnan(centres[:, 0])).any():
+            if (is_negative := is_used & (np.minimum(centres[:, 2], centres[:, 3]) < 0)).any():
+                refuse_rows(rows, is_negative, key, centres, "Expected centre x, centre y, width, height and radians.")
+            turned = RotatedBoxes.from_centres(centres).corners
+            corners = turned if is_used.all() else np.where(is_used[:, None], turned, corners)
+    if (is_missing := np.isnan(corners[:, 0])).any():
+        advice = "A rotated box needs poly (four corners), or rbox or obb (centre x, centre y, width, height, radians)."
+        refuse_rows(rows, is_missing, "poly", corners, advice)
+    return with_rotated_boxes(rows, RotatedBoxes(corners))

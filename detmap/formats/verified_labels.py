@@ -1,0 +1,73 @@
+"""Open Images' table of verified labels: `ImageID, LabelName, Confidence`, with 1 for present and 0 for absent."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from detmap.arrays import Indices
+from detmap.catalog import AMBIGUOUS, UNKNOWN, Catalog, Key
+from detmap.dataset import GroundTruth
+from detmap.errors import InputError, counted, quote, some
+from detmap.formats.joining import find_images
+from detmap.formats.keys import class_key, coded
+from detmap.formats.options import Reading
+from detmap.formats.table import open_table
+from detmap.image_labels import ABSENT, PRESENT, ImageLabels, LabelRows
+
+_COLUMNS = ("ImageID", "LabelName", "Confidence")
+
+
+def with_verified_labels(truth: GroundTruth, reading: Reading) -> GroundTruth:
+    """The labels are part of the ground truth: an image that has some counts, even without a box."""
+    table = open_table(reading["image_labels"], reading.get("encoding"), expected=_COLUMNS, name="image_labels")
+    if table.find("XMin"):
+        raise InputError(f"{table.name} is a table of boxes. --image-labels takes the image-level labels.")
+    columns = table.read(text=_COLUMNS[:2], numbers=_COLUMNS[2:])
+    image, label, confidence = (
+        columns.coded["ImageID"],
+        columns.coded["LabelName"],
+        columns.numbers["Confidence"].ravel(),
+    )
+    if (is_guess := (confidence != 0) & (confidence != 1)).any():
+        raise InputError(
+            f"{columns.origin.place(int(is_guess.argmax()))}: Confidence is {confidence[is_guess][0]:g}, but must be "
+            "1 for present or 0 for absent. Give the labels that people verified, not those made by a machine."
+        )
+    truth, found = _with_images(truth, Catalog(image.values, image.values), table.name)
+    new_index, ids = coded(own_ids(truth, label.values, table.name))
+    kind = np.where(confidence == 1, PRESENT, ABSENT).astype(np.int32)
+    rows = LabelRows(found[image.codes], new_index[label.codes], kind)
+    return replace(truth, image_labels=ImageLabels.of(truth.images, Catalog(ids), rows), default_protocol="openimages")
+
+
+def own_ids(truth: GroundTruth, words: list[str], where: str) -> list[Key]:
+    """The ground truth's id for each class that another file names. One that it lacks is its own id."""
+    classes = truth.classes
+    by_id = classes.find_ids(words)
+    found = np.where(by_id >= 0, by_id, classes.find_names(words)).tolist()
+    if len(classes) and max(found, default=UNKNOWN) < 0:
+        raise InputError(
+            f"{where} and {truth.origin.name} share no class: one has {some(words) or 'none'}, "
+            f"the other {some(map(classes.title, range(len(classes))))}. Write the classes alike in both."
+        )
+    return [classes.ids[at] if at >= 0 else class_key(word) or word for word, at in zip(words, found, strict=True)]
+
+
+def _with_images(truth: GroundTruth, labelled: Catalog, where: str) -> tuple[GroundTruth, Indices]:
+    """Also the place among the ground truth's images of each labelled one."""
+    images, found = truth.images, find_images(truth.images, labelled)
+    if AMBIGUOUS in found:
+        name = quote(labelled.ids[int(np.argmax(found == AMBIGUOUS))])
+        raise InputError(f"{where}: {name} fits more than one image of {truth.origin.name}. Make the names distinct.")
+    if found.max(initial=UNKNOWN) < 0:
+        raise InputError(f"{where} has no image of {truth.origin.name}. Check that both are of the same split.")
+    new = [str(labelled.ids[index]) for index in np.flatnonzero(found == UNKNOWN).tolist()]
+    if not new:
+        return truth, found
+    found[found == UNKNOWN] = np.arange(len(images), len(images) + len(new))
+    names, pictures = images.names and [*images.names, *new], images.pictures and [*images.pictures, *[""] * len(new)]
+    images = replace(images, ids=[*images.ids, *new], names=names, pictures=pictures)
+    sizes = truth.image_sizes
+    sizes = None if sizes is None else np.vstack([sizes, np.full((len(new), 2), np.nan)])
+    grown = replace(truth, images=images, image_sizes=sizes)
+    return grown.noting(f"{where} adds {counted(len(new), 'image')} with labels but no box."), found

@@ -1,0 +1,46 @@
+"""Rotated boxes, as a column of quadrilaterals."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from detmap import parallel
+from detmap.arrays import Flags, Floats, Indices
+from detmap.boxes import Boxes
+from detmap.shapes.corners_kernel import find_corners, inspect_corners
+
+
+@dataclass(frozen=True)
+class RotatedBoxes:
+    """One row of x1, y1, ... x4, y4 per box, in the units of the upright boxes. The corners run either way around."""
+
+    corners: Floats
+
+    @classmethod
+    def from_centres(cls, values: Floats) -> Self:
+        """From rows of centre x, centre y, width, height, and the radians by which x is turned toward y."""
+        corners = np.empty((len(values), 8))
+        parallel.map_parallel(lambda rows: find_corners(values[rows], corners[rows]), parallel.row_ranges(len(values)))
+        return cls(corners)
+
+    def __getitem__(self, rows: slice | Indices) -> Self:
+        return type(self)(self.corners[rows] if isinstance(rows, slice) else self.corners.take(rows, axis=0))
+
+    def inspect(self) -> tuple[Boxes, Flags]:
+        """The upright box around each, and whether two of its sides cross."""
+        extents, is_crossed = np.empty((len(self.corners), 4)), np.empty(len(self.corners), np.uint8)
+        parallel.map_parallel(
+            lambda rows: inspect_corners(self.corners[rows], extents[rows], is_crossed[rows]),
+            parallel.row_ranges(len(extents)),
+        )
+        return Boxes(extents, "xyxy"), is_crossed.view(bool)
+
+    def areas(self) -> Floats:
+        x1, y1, x2, y2, x3, y3, x4, y4 = self.corners.T
+        areas: Floats = np.abs((x3 - x1) * (y4 - y2) - (y3 - y1) * (x4 - x2)) / 2
+        return areas
+
+    def in_pixels(self, image_sizes: Floats) -> Self:
+        """Scale normalised corners, given the width and height of each one's image."""
+        return type(self)(self.corners * np.tile(image_sizes, 4))
