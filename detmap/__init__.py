@@ -14,6 +14,8 @@ from detmap.presets import load_protocol
 from detmap.protocol import Protocol
 
 if TYPE_CHECKING:
+    from detmap.analysis.explain import explain
+    from detmap.analysis.miss_rate import fppi_curve, miss_rate
     from detmap.conversion.convert import convert
     from detmap.streaming.evaluator import Evaluator
     from detmap.streaming.shards import evaluate_shards
@@ -30,7 +32,10 @@ __all__ = [
     "convert",
     "evaluate",
     "evaluate_shards",
+    "explain",
+    "fppi_curve",
     "load_protocol",
+    "miss_rate",
     "read_ground_truth",
 ]
 
@@ -40,6 +45,9 @@ _MODULE_OF = {
     "Evaluator": "streaming.evaluator",
     "convert": "conversion.convert",
     "evaluate_shards": "streaming.shards",
+    "explain": "analysis.explain",
+    "fppi_curve": "analysis.miss_rate",
+    "miss_rate": "analysis.miss_rate",
 }
 
 

@@ -1,12 +1,15 @@
 """The whole pipeline in one call: read, align, match, rank."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, Unpack
 
 from detmap.catalog import Key
 from detmap.dataset import Detections, GroundTruth
-from detmap.detection.matching import match
+from detmap.detection.federated import require_image_labels
+from detmap.detection.matching import match, within_image_cap
 from detmap.detection.notices import input_notices
 from detmap.detection.result import Result
 from detmap.formats.options import Reading, check_reading
@@ -52,7 +55,7 @@ def evaluate(
     if protocol is not None:
         reading["iou_type"] = chosen.iou_type
     with thread_limit(threads):
-        sides = read_sides(ground_truth, detections, reading, classes)
+        sides = read_sides(ground_truth, detections, reading, classes, partial(require_image_labels, protocol=chosen))
         if protocol is None and sides.truth.default_protocol != chosen.name:
             chosen = load_protocol(sides.truth.default_protocol, **changes)
         return checked_score(sides, chosen).with_threshold(threshold)
@@ -72,6 +75,8 @@ def protocol_changes(
 
 def checked_score(sides: Sides, protocol: Protocol) -> Result:
     """Score two sides, unless the score is low and another reading of the files would multiply it."""
+    if sides.classes is not None and protocol.cap_per == "image":
+        sides = replace(sides, detections=within_image_cap(sides.detections, protocol.cap))
     result = score(*sides.aligned(), protocol)
     headline = next(iter(result.metrics.values()))
     if headline is not None and headline < (LOW_AT_ONE_THRESHOLD if len(protocol.iou_thresholds) == 1 else LOW):

@@ -96,7 +96,10 @@ def _in_the_same_units(truth: GroundTruth, detections: Detections) -> tuple[Grou
         return list(images[np.isnan(sizes[:, 0] + sizes[:, 1])[images]][:1])
 
     def in_pixels(rows: Rows) -> Rows:
-        return replace(rows, boxes=rows.boxes.in_pixels(sizes[rows.image])) if rows.boxes.is_normalized else rows
+        if not rows.boxes.is_normalized:
+            return rows
+        own, scale = sizes[rows.image], getattr(rows.shapes, "in_pixels", None)  # rotated boxes share the boxes' units
+        return replace(rows, boxes=rows.boxes.in_pixels(own), shapes=scale(own) if scale else rows.shapes)
 
     if not (unsized := first_without_size(truth) + first_without_size(detections)):
         return in_pixels(truth), in_pixels(detections)

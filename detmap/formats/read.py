@@ -24,9 +24,9 @@ def read_ground_truth(
 ) -> GroundTruth:
     """Read a ground truth once, to score against it many times.
 
-    `source` is a file, a folder, a COCO dict or a data frame.
-    Of the keywords of `evaluate`, these matter here: `gt_format`,
-    `gt_box_format`, `gt_normalized`, `split`, `names`, `images`, `image_sizes`, `encoding` and `ignore_unknown`.
+    `source` is a file, a folder, a COCO dict or a data frame. Of the keywords of `evaluate`, these matter here:
+    `iou_type`, `gt_format`, `gt_box_format`, `gt_normalized`, `split`, `names`, `images`, `image_sizes`,
+    `image_labels`, `hierarchy`, `encoding` and `ignore_unknown`.
     """
     check_reading(reading)
     with thread_limit(threads):
@@ -36,8 +36,9 @@ def read_ground_truth(
 def load_ground_truth(source: GroundTruthLike, reading: Reading, results_split: str | None = None) -> GroundTruth:
     """`results_split` is the image set that the detections' files are named after."""
     if isinstance(source, GroundTruth):
-        truth = _with_sizes(with_names(source, reading), reading)
-        return truth if len(truth.images) == len(source.images) else truth.select_images(truth.images.order_by_id())
+        truth = _completed(source, reading)
+        is_in_order = (len(truth.images), len(truth.classes)) == (len(source.images), len(source.classes))
+        return truth if is_in_order else _in_order(truth)
     if isinstance(source, Mapping):
         truth = coco.read_ground_truth(source, reading)
     elif isinstance(source, str | os.PathLike | Source):
@@ -50,7 +51,24 @@ def load_ground_truth(source: GroundTruthLike, reading: Reading, results_split: 
         kind = type(source).__name__
         raise InputError(f"the ground truth is a {kind}, but must be a path, a COCO dict or a data frame.")
     validate_ground_truth(truth)
-    truth = _with_sizes(with_names(_in_units(truth, reading.get("gt_normalized")), reading), reading)
+    return _in_order(_completed(_in_units(truth, reading.get("gt_normalized")), reading))
+
+
+def _completed(truth: GroundTruth, reading: Reading) -> GroundTruth:
+    """With what other files say of its classes and images."""
+    truth = with_names(truth, reading)
+    if reading.get("image_labels") is not None:
+        from detmap.formats.verified_labels import with_verified_labels
+
+        truth = with_verified_labels(truth, reading)
+    if (hierarchy := reading.get("hierarchy")) is not None:
+        from detmap.formats.hierarchy import with_hierarchy
+
+        truth = with_hierarchy(truth, as_source(hierarchy), reading)
+    return _with_sizes(truth, reading)
+
+
+def _in_order(truth: GroundTruth) -> GroundTruth:
     return truth.select_images(truth.images.order_by_id()).select_classes(truth.classes.order_by_id())
 
 

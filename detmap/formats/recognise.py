@@ -34,6 +34,7 @@ GROUND_TRUTH_FORMATS = {
     "text": Format("text", (".txt",)),
     "yolo": Format("yolo", (".txt", ".yaml", ".yml", FOLDER), outranks=("text",)),
     "yolo-pose": Format("yolo"),
+    "dota": Format("dota", (".txt", FOLDER), outranks=("text",)),
     "cvat": Format("cvat", (".xml",), is_one_file=True),
     "labelme": Format("labelme", (".json",), outranks=("coco",)),
     "table": Format("box_table", _TABLES, is_one_file=True),
@@ -46,6 +47,7 @@ DETECTION_FORMATS = {
     "voc": Format("voc_results", (".txt", FOLDER), outranks=("text", "yolo")),
     "yolo": Format("yolo", (".txt", FOLDER), outranks=("text",)),
     "yolo-pose": Format("yolo"),
+    "dota": Format("dota", (".txt",), outranks=("text", "yolo")),
     "table": Format("box_table", _TABLES, is_one_file=True),
     "openimages": Format("box_table", is_one_file=True),
 }

@@ -1,6 +1,6 @@
 """Read both sides of an evaluation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from detmap.catalog import Key
@@ -29,8 +29,14 @@ class Sides:
 
 
 def read_sides(
-    ground_truth: GroundTruthLike, detections: DetectionsLike, reading: Reading, classes: Sequence[Key] | None = None
+    ground_truth: GroundTruthLike,
+    detections: DetectionsLike,
+    reading: Reading,
+    classes: Sequence[Key] | None = None,
+    check: Callable[[GroundTruth], None] = lambda truth: None,
 ) -> Sides:
+    """`check` may refuse the ground truth before the two are joined, whose own refusal would hide the cause."""
     found = load_detections(detections, reading)  # first, since their file names may choose the image set
     truth = load_ground_truth(ground_truth, reading, found.split)
+    check(truth)
     return Sides(*align_images(truth, found, reading), reading, classes)

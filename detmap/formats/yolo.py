@@ -1,6 +1,7 @@
 """YOLO: one text file per image, of rows `class centre-x centre-y width height [score]` in fractions of the image.
 
-A row may have a polygon's points in place of the box, or keypoints after it. Only the box is kept.
+A row may have a polygon's points in place of the box, or keypoints after it. Only the box is kept, unless rotated boxes
+are asked for.
 """
 
 from dataclasses import replace
@@ -17,6 +18,7 @@ from detmap.formats.image_files import images_named_by, sample_rows, text_files
 from detmap.formats.image_sizes import noting_background
 from detmap.formats.keys import classes_of, coded_numbers, is_number
 from detmap.formats.options import Reading
+from detmap.formats.rotated import with_yolo_corners
 from detmap.formats.scanner.lines import NumberRows, read_number_rows
 from detmap.formats.source import Source
 from detmap.formats.yolo_tree import Labels, find_labels, is_tree
@@ -73,6 +75,7 @@ def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
         split=labels.split,
         notices=(*labels.notices, *_polygon_notices(source, counts, is_pose, "--gt-format")),
     )
+    truth = with_yolo_corners(truth, rows, 1, counts, reading)
     if reading.get("gt_normalized") is None:
         _refuse_pixels(truth)
     return _with_listed_classes(noting_background(truth, len(labels.images) - len(labels.files)), labels, reading)
@@ -89,7 +92,7 @@ def read_detections(source: Source, reading: Reading) -> Detections:
     names = None if reading.get("names") is not None else names_in(folder, reading)
     if names and all(isinstance(key, int) and 0 <= key < len(names) for key in classes.ids):
         classes = Catalog(classes.ids, [names[int(key)] for key in classes.ids])
-    return Detections(
+    detections = Detections(
         origin=rows.origin,
         images=images_named_by(found),
         classes=classes,
@@ -100,6 +103,7 @@ def read_detections(source: Source, reading: Reading) -> Detections:
         score_column=("first" if is_first else "last") if (counts == 4).all() else None,
         notices=_polygon_notices(folder, counts, is_pose, "--dt-format"),
     )
+    return with_yolo_corners(detections, rows, 1 + is_first, counts, reading)
 
 
 def _classes(rows: NumberRows) -> tuple[Catalog, Indices]:

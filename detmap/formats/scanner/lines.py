@@ -78,14 +78,19 @@ class _Scanned(NamedTuple):
 _Scan = Callable[[bytes, Indices], tuple[list[Any], int, int | None]]
 
 
-def read_lines(folder: Source, files: Sequence[Source], width: int, expected: str, encoding: str | None) -> Lines:
-    """Read lines that hold `width` numbers. `expected` shows such a line, for the refusal of any other."""
+def read_lines(
+    folder: Source, files: Sequence[Source], width: int, expected: str, encoding: str | None, name_is_last: bool = False
+) -> Lines:
+    """Read lines that hold `width` numbers. `expected` shows such a line, for the refusal of any other.
+
+    With `name_is_last`, the name is all that follows the numbers, and a short line that begins with a word is a header.
+    """
     columns = GrowingColumns([Field("name"), Field("numbers", width), Field("marker")])
 
     def scan(text: bytes, lines: Indices) -> tuple[list[Any], int, int | None]:
         most = min(len(lines), len(text) // (2 * width))
         (names, markers), numbers = np.empty((2, most, 2), np.int32), np.empty((most, width))
-        rows, misfit = scan_lines(text, len(text) - _PADDING, names, numbers, markers, lines)
+        rows, misfit = scan_lines(text, len(text) - _PADDING, names, numbers, markers, lines, name_is_last)
         return [names[:rows], numbers[:rows], markers[:rows]], rows, misfit
 
     def keep(scanned: _Scanned) -> None:

@@ -20,6 +20,7 @@ def scan_lines(
     numbers: FloatTableOut,
     markers: IndexTableOut,
     lines: IndicesOut,
+    name_is_last: cython.bint = False,
 ) -> tuple[int, int | None]:
     """Fill one row per line that has words: the name's and marker's start and length, the numbers, the line's index.
 
@@ -36,12 +37,14 @@ def scan_lines(
     with cython.nogil:
         while line < start + length:
             following: Text = _split(line, words, cython.address(count))
-            if count:
+            if count and not (name_is_last and count <= width and not words[0].is_number):
                 last: cython.pointer[Word] = cython.address(words[count - 1])
-                first_number: cython.int = count - width - (not last.is_number)
-                if count == MOST_WORDS or first_number < 1 or not _are_numbers(words + first_number, width):
+                name_words: cython.int = count - width - (not name_is_last and not last.is_number)
+                first_number: cython.int = 0 if name_is_last else name_words
+                if count == MOST_WORDS or name_words < 1 or not _are_numbers(words + first_number, width, name_is_last):
                     break
-                names[row, 0], names[row, 1] = words[0].start - start, words[first_number - 1].end - words[0].start
+                name: cython.pointer[Word] = words + width * name_is_last
+                names[row, 0], names[row, 1] = name.start - start, name[name_words - 1].end - name.start
                 markers[row, 0], markers[row, 1] = last.start - start, 0 if last.is_number else last.end - last.start
                 for place in range(width):
                     numbers[row, place] = words[first_number + place].value
@@ -135,12 +138,12 @@ def _ends_word(byte: cython.uchar) -> cython.bint:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _are_numbers(words: cython.pointer[Word], count: cython.int) -> cython.bint:
+def _are_numbers(words: cython.pointer[Word], count: cython.int, begin_line: cython.bint) -> cython.bint:
     """Whether these words are numbers. A comma is a separator only if it is the one in use: `0,9 12` is no two."""
     commas: cython.int = 0
     place: cython.int
     for place in range(count):
         if not words[place].is_number:
             return False
-        commas += words[place].follows_comma
+        commas += words[place + begin_line].follows_comma
     return commas in (0, count)
