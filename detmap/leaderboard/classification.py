@@ -1,0 +1,216 @@
+"""A competition in classification. Its ids and its list of classes are public; which row has which class is not."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detmap.arrays import Flags, Floats, Indices
+from detmap.classification.classes import binary_classes, classes_named_by, convention_of, yes_or_no
+from detmap.classification.measures import COUNTS
+from detmap.classification.result import LOWER_IS_BETTER, ClassificationResult
+from detmap.classification.samples import Samples, Task
+from detmap.classification.tables import join, other_columns, refuse_repeats
+from detmap.classification.tasks import threshold_for
+from detmap.dataset import Origin
+from detmap.errors import InputError, quote, some
+from detmap.formats.labels import Labels, in_natural_order, labels_in, labels_of, spelt_alike
+from detmap.formats.scanner.fields import Coded
+from detmap.formats.source import Source
+from detmap.formats.table import Table, open_table
+from detmap.formats.table.cells import as_numbers
+from detmap.leaderboard.members import Meter
+from detmap.leaderboard.outline import NAME
+from detmap.leaderboard.picking import pick_results
+from detmap.leaderboard.rules import Rules
+
+if TYPE_CHECKING:
+    from detmap.analysis.bootstrap import Bootstrap
+
+_TELLING = (*COUNTS, "majority_accuracy")  # these would give away how many rows have a class
+_HEADLINES = {"binary": "roc_auc", "multi-class": "accuracy", "multi-label": "mAP"}
+_Answer = tuple[Floats | None, NDArray[Any] | None]  # scores and predictions, as in `Samples`
+
+
+@dataclass
+class ClassificationEntry:
+    samples: Samples
+    notices: list[str]
+
+    def metrics(self, among: Flags | None) -> dict[str, float | None]:
+        return {name: value for name, value in self._result(among).metrics.items() if name not in _TELLING}
+
+    def resample(self, bootstrap: "Bootstrap", metric: str, among: Flags | None) -> Floats:
+        result = self._result(among)
+        every_row = np.ones(len(result.samples), bool)
+        return np.array(bootstrap.run(lambda weights: result.measure(metric, weights), every_row), np.float64)
+
+    def _result(self, among: Flags | None) -> ClassificationResult:
+        return ClassificationResult(self.samples if among is None else self.samples.take(among))
+
+
+class ClassificationTask:
+    """Rows are held in order of id, since the file's own order may follow the classes or the splits."""
+
+    unit = "row"
+    lower_is_better = LOWER_IS_BETTER
+
+    def __init__(self, rules: Rules, may_be_outline: bool) -> None:
+        table = open_table(
+            rules.ground_truth, rules.encoding, expected=[rules.id or "id", *filter(None, [rules.label])]
+        )
+        self._rules, self._id = rules, rules.id or table.find("id") or table.header[0]
+        others = other_columns(table, self._id, "Usage")
+        self._label = rules.label or (others[0] if len(others) == 1 else None)
+        wanted = [self._label] if self._label else list(map(str, rules.classes or others))
+        is_outline = may_be_outline and not others and bool(rules.classes)
+        columns = table.read([self._id] if is_outline else [self._id, *wanted])
+        if not (columns.count and wanted):
+            raise InputError(f"{table.name} needs a column of ids, a column of labels, and rows.")
+        ids = labels_in(columns, self._id)
+        refuse_repeats(ids)
+        self._ids = Labels(np.arange(columns.count, dtype=np.int32), sorted(ids.words), Origin(NAME, "row"), ids.name)
+        order = np.argsort(ids.among(self._ids.words))
+        self._kind: Task = "multi-label"
+        self._classes = wanted
+        if is_outline:
+            truth: NDArray[Any] = self._single(None) if self._label else np.zeros((columns.count, len(wanted)), bool)
+        elif self._label:
+            truth = self._single(labels_in(columns, self._label))
+        else:
+            truth = np.column_stack([yes_or_no(labels_in(columns, name)) for name in wanted])
+        self._truth = truth[order]
+        first_row = np.arange(len(self)) == 0
+        self.metric_names = list(dict.fromkeys([_HEADLINES[self._kind], *self._perfect(first_row)]))
+
+    def _single(self, labels: Labels | None) -> NDArray[Any]:
+        """Settle the kind of task and its classes, and return each row's class."""
+        rules = self._rules
+        listed = labels_of(list(rules.classes), "classes") if rules.classes else labels
+        named = None if rules.positive is None else labels_of([rules.positive], "positive")
+        assert listed is not None
+        listed, labels, chosen = spelt_alike(listed, labels or listed, named or listed)
+        if strays := [word for word in labels.words if word not in listed.words]:
+            raise labels.refusal(strays[0], "It is not among the competition file's classes.")
+        self._listed = in_natural_order(listed.words)
+        self._kind, self._classes = "multi-class", self._listed
+        if named is not None or convention_of(listed.words):
+            self._kind, self._classes = "binary", list(binary_classes(listed.words, named and chosen.words[0]))
+            self._listed = in_natural_order(list({*listed.words, *(self._classes if len(listed.words) < 2 else ())}))
+        return self._coded(labels) if len(labels.codes) == len(self) else np.zeros(len(self), np.int32)
+
+    def _coded(self, labels: Labels) -> NDArray[Any]:
+        return labels.holds(self._classes[1]).view(np.uint8) if self._kind == "binary" else labels.among(self._classes)
+
+    def __len__(self) -> int:
+        return len(self._ids.words)
+
+    def is_defined(self, metric: str, among: Flags | None) -> bool:
+        return self._perfect(among)[metric] is not None
+
+    def _perfect(self, among: Flags | None) -> dict[str, float | None]:
+        """The figures of a submission without a mistake."""
+        truth = self._truth if among is None else self._truth[among]
+        is_true = truth if truth.ndim == 2 else truth[:, None] == np.arange(self._kind == "binary", len(self._classes))
+        samples = Samples(task=self._kind, classes=self._classes, truth=truth, score=is_true * 1.0, predicted=truth)
+        return ClassificationEntry(samples, []).metrics(None)
+
+    def listed(self, path: str) -> Flags:
+        if not (lines := Source(path).read_list(self._rules.encoding)):
+            raise InputError(f"{path} lists no ids.")
+        wanted = labels_of(lines, path)
+        ids, wanted = (self._ids, wanted) if {*wanted.words} <= {*self._ids.words} else spelt_alike(self._ids, wanted)
+        if (places := wanted.among(ids.words)).min() < 0:
+            raise wanted.refusal(wanted.words[wanted.codes[places.argmin()]], "The ground truth has no such id.")
+        return np.isin(ids.codes, places)
+
+    def accept(self, meter: Meter, metric: str) -> ClassificationEntry:
+        source, notices = pick_results(meter, None)
+        table = open_table(source, expected=[self._id])
+        table.place_of(self._id)
+        score, predicted = self._read(table, other_columns(table, self._id), meter)
+        threshold = None
+        if predicted is None and score is not None and self._kind == "multi-class":
+            predicted = score.argmax(axis=1).astype(np.int32)
+        elif (
+            predicted is None
+            and score is not None
+            and (threshold := threshold_for(score, self._rules.threshold)) is not None
+        ):
+            predicted = score >= threshold if self._kind == "multi-label" else (score[:, 0] >= threshold).view(np.uint8)
+        samples = Samples(task=self._kind, classes=self._classes, truth=self._truth, score=score, predicted=predicted)
+        self._refuse_unmeasurable(samples, metric, table.name)
+        return ClassificationEntry(samples, notices)
+
+    def _read(self, table: Table, headers: Sequence[str], meter: Meter) -> _Answer:
+        """In the order of the competition's rows."""
+        is_one = len(headers) == 1 and self._kind != "multi-label"
+        is_text = is_one and self._listed != ["0", "1"]  # 0 and 1 mean the same as classes and as scores
+        chosen = list(headers) if is_one else self._columns_by_class(table, headers)
+        columns = table.read([self._id, *chosen]) if is_text else table.read([self._id], chosen)
+        meter.limits.check_detections(table.name, columns.count)
+        order = join(self._ids, labels_in(columns, self._id))
+        if is_text:
+            return self._classes_or_scores(labels_in(columns, chosen[0]), order)
+        score = np.column_stack([columns.numbers[name][order] for name in chosen])
+        if is_one and self._classes[1] == "0" and np.isin(score, (0, 1)).all():
+            return 1 - score, None  # predicted classes, of which 0 is the positive one
+        return score, None
+
+    def _classes_or_scores(self, column: Labels, order: Indices) -> _Answer:
+        listed, spelt = spelt_alike(labels_of(self._listed, "classes"), column)
+        own = dict(zip(listed.words, self._listed, strict=True))
+        if not (strays := [word for word in spelt.words if word not in own]):
+            predicted = self._coded(spelt.respelt([own[word] for word in spelt.words]))[order]
+            return predicted[:, None] * 1.0 if self._kind == "binary" else None, predicted
+        if self._kind != "binary" or not any(map(str.isdigit, strays[0])):
+            scores = "one score per row" if self._kind == "binary" else "one column of scores per class"
+            raise spelt.refusal(strays[0], f"Give one of the classes {some(self._listed, 20)}, or {scores}.")
+        return as_numbers(Coded(column.codes, column.words), column.origin, column.name.strip("'"))[order, None], None
+
+    def _columns_by_class(self, table: Table, headers: Sequence[str]) -> list[str]:
+        classes = self._classes if self._kind == "multi-label" else self._listed
+        named = classes_named_by(headers, classes) if headers else []
+        if sorted(named) != sorted(classes):
+            lacking = [name for name in classes if name not in named]
+            fault = f"no column for {some(lacking)}" if lacking else "more columns than the competition has classes"
+            one = "" if self._kind == "multi-label" else ", or one column in all"
+            raise InputError(
+                f"{table.name} has {fault}.\nBeside {quote(self._id)}, give one column of scores per class{one}. "
+                f"The classes: {some(classes, 20)}."
+            )
+        return [headers[named.index(name)] for name in self._classes[self._kind == "binary" :]]
+
+    def _refuse_unmeasurable(self, samples: Samples, metric: str, name: str) -> None:
+        """Whether the metric lacks scores or predictions shows on made-up rows, so the answers play no part."""
+        if samples.score is not None and samples.predicted is not None:
+            return
+        is_true = np.eye(max(len(self._classes), 2), dtype=bool)[:, : len(self._classes)]
+        truth = is_true if self._kind == "multi-label" else np.arange(len(is_true), dtype=self._truth.dtype)
+        score, predicted = (
+            (None, truth) if samples.score is None else (is_true[:, self._kind == "binary" :] * 1.0, None)
+        )
+        if (
+            ClassificationResult(replace(samples, truth=truth, score=score, predicted=predicted)).metrics.get(metric)
+            is None
+        ):
+            needs = "one column of scores per class" if samples.score is None else "scores from 0 to 1, to cut at 0.5"
+            raise InputError(f"{name} cannot be measured by {metric}, which needs {needs}.")
+
+    def settings(self) -> dict[str, Any]:
+        positive = self._classes[1] if self._kind == "binary" else None
+        return {"name": self._kind, "classes": self._classes, "positive": positive, "threshold": self._rules.threshold}
+
+    def fingerprint(self) -> list[Any]:
+        return [self._ids.words, self._classes, self._truth]
+
+    def outline(self) -> tuple[str, str, dict[str, Any]]:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(zip([self._id, *self._ids.words]))
+        classes = self._classes if self._kind == "multi-label" else self._listed
+        known = {"id": self._id, "label": self._label, "classes": classes, "encoding": None}
+        return "ids.csv", text.getvalue(), {**self._rules.given(), **known}

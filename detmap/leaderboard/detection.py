@@ -1,0 +1,231 @@
+"""A competition in detection."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from detmap.arrays import Flags, Floats
+from detmap.catalog import UNKNOWN, Catalog
+from detmap.dataset import Detections, GroundTruth
+from detmap.detection.accumulate import Ranking, rank_matches
+from detmap.detection.matching import match
+from detmap.detection.summary import summarize
+from detmap.errors import InputError, counted, quote, some
+from detmap.formats.align import align, listed_images
+from detmap.formats.class_names import read_class_map, read_names
+from detmap.formats.options import Reading, check_reading
+from detmap.formats.read import load_detections, load_ground_truth
+from detmap.formats.recognise import DETECTION_FORMATS
+from detmap.formats.scanner.row_limit import row_limit
+from detmap.formats.source import Source
+from detmap.leaderboard import outline
+from detmap.leaderboard.limits import SPARE_ROWS, Limits
+from detmap.leaderboard.members import Meter
+from detmap.leaderboard.picking import pick_results
+from detmap.leaderboard.rules import Rules
+from detmap.presets import load_protocol
+from detmap.protocol import Protocol
+
+if TYPE_CHECKING:
+    from detmap.analysis.bootstrap import Bootstrap
+    from detmap.formats.prediction_string import Grouping
+    from detmap.formats.table import Table
+
+_HOSTS_OWN = ("encoding", "images", "image_sizes", "image_labels", "hierarchy", "gt_format", "gt_box_format")
+_NO_END = 1e10  # what COCO's area ranges write for one
+_UNLISTED = "The competition lists no classes, so a misspelt class is not refused: its objects count as missed."
+
+
+@dataclass
+class DetectionEntry:
+    ranking: Ranking
+    notices: list[str]
+
+    def metrics(self, among: Flags | None) -> dict[str, float | None]:
+        return summarize(self.ranking, None, None if among is None else among.astype(np.int32)).metrics
+
+    def resample(self, bootstrap: "Bootstrap", metric: str, among: Flags | None) -> Floats:
+        return bootstrap.resample(self.ranking, self.ranking.matches.protocol.summary_rows()[metric], among).overall
+
+
+class DetectionTask:
+    """A submission is read and aligned against the outline alone. Only matching sees the objects."""
+
+    unit = "image"
+    lower_is_better: frozenset[str] = frozenset()
+
+    def __init__(self, truth: GroundTruth, rules: Rules) -> None:
+        self._rules, self._protocol = rules, protocol_of(rules, truth.default_protocol)
+        self._reading = cast(Reading, {key: value for key, value in reading_of(rules).items() if key not in _HOSTS_OWN})
+        self._reading["iou_type"] = self._protocol.iou_type
+        if listed := rules.classes or (truth.classes.is_open and truth.classes.names and rules.names):
+            truth = outline.with_listed_classes(truth, listed)
+        nothing = load_detections({"annotations": []}, {"iou_type": self._protocol.iou_type, "normalized": True})
+        in_pixels, self._nothing = align(truth, nothing, {})  # or still in fractions, where sizes are unknown
+        self._truth = in_pixels if len(truth) else truth
+        self._outline = outline.outline_of(self._truth)
+        self.metric_names = list(self._protocol.summary_rows())
+
+    def __len__(self) -> int:
+        return len(self._truth.images)
+
+    def listed(self, path: str) -> Flags:
+        among = np.zeros(len(self), bool)
+        among[listed_images(self._truth, path, self._rules.encoding)] = True
+        return among
+
+    def is_defined(self, metric: str, among: Flags | None) -> bool:
+        row = {metric: self._protocol.summary_rows()[metric]}
+        return (
+            summarize(self._unranked, row, None if among is None else among.astype(np.int32)).metrics[metric]
+            is not None
+        )
+
+    @cached_property
+    def _unranked(self) -> Ranking:
+        return rank_matches(match(self._truth, self._nothing, self._protocol))
+
+    def accept(self, meter: Meter, metric: str) -> DetectionEntry:
+        source, notices = pick_results(meter, self._outline.images)
+        limits = meter.limits
+        with row_limit(limits.detections + SPARE_ROWS, lambda rows: limits.check_detections(meter.listing.name, rows)):
+            detections = self._read(source)
+        return self.accept_detections(detections.noting(*notices) if notices else detections, limits)
+
+    def accept_detections(self, detections: Detections, limits: Limits) -> DetectionEntry:
+        limits.check_detections(detections.origin.name, len(detections))
+        seen, detections = align(self._outline, detections, self._reading)
+        self._refuse_misfits(seen, detections)
+        per_image = np.bincount(detections.image, minlength=1)
+        fullest = quote(seen.images.title(int(per_image.argmax())))
+        limits.check_image(f"{detections.origin.name}: image {fullest}", int(per_image.max()))
+        notices = [*detections.notices, *self._notices(detections, per_image)]
+        truth, detections = self._on_the_same_classes(detections)
+        return DetectionEntry(rank_matches(match(truth, detections, self._protocol)), notices)
+
+    def _read(self, source: Source) -> Detections:
+        table = _table_of_strings(source, self._rules)
+        return load_detections(source, self._reading) if table is None else self.read_strings(table)
+
+    def read_strings(self, table: "Table", id_column: str | None = None) -> Detections:
+        from detmap.formats.prediction_string import read_detections
+
+        grouping, classes = grouping_of(self._rules), self._outline.classes
+        detections = read_detections(table, grouping, bool(self._rules.normalized), id_column)
+        if "class" in grouping.words:
+            return detections
+        any_class = classes.take([0]) if len(classes) else Catalog([0 if classes.names is None else "object"])
+        return replace(detections, classes=any_class)
+
+    def _refuse_misfits(self, seen: GroundTruth, detections: Detections) -> None:
+        """What `align` cannot tell without objects."""
+        name, classes = detections.origin.name, self._outline.classes
+        if len(detections) and seen.boxes.is_normalized != self._truth.boxes.is_normalized:
+            raise InputError(f"{name} has boxes in pixels, but the competition takes fractions of the image.")
+        has_names = classes.names is not None
+        if classes.is_open and len(seen.classes) and (str in map(type, seen.classes.ids)) != has_names:
+            kind = "names" if has_names else "numbers"
+            raise InputError(f"{name} has the classes {some(seen.classes.ids)}, but the competition's are {kind}.")
+
+    def _on_the_same_classes(self, detections: Detections) -> tuple[GroundTruth, Detections]:
+        """Where classes were never listed, all those without objects become one more."""
+        truth, classes = self._truth, self._truth.classes
+        if not classes.is_open:
+            return truth, replace(detections, classes=classes)
+        found = classes.find_ids(detections.classes.ids)
+        wider = Catalog([*classes.ids, ""], is_open=True)
+        new_index = np.where(found == UNKNOWN, len(classes), found).astype(np.int32)
+        return replace(truth, classes=wider), detections.with_classes(wider, new_index)
+
+    def _notices(self, detections: Detections, per_image: Any) -> Iterator[str]:
+        """From the submission alone, whichever split its images are in."""
+        protocol = self._protocol
+        if not len(detections):
+            yield "There are no detections, so every object is missed."
+        if self._outline.classes.is_open and not protocol.class_agnostic and self._outline.classes.names is not None:
+            yield _UNLISTED
+        is_per_image = protocol.class_agnostic or protocol.cap_per == "image"
+        counts = per_image
+        if not is_per_image and per_image.max() > protocol.cap:
+            cells = detections.image.astype(np.int64) * len(detections.classes) + detections.label
+            counts = np.unique(cells, return_counts=True)[1]
+        if dropped := int(np.maximum(counts - protocol.cap, 0).sum()):
+            cell = "image" if is_per_image else "image and class"
+            yield f"Only the best {protocol.cap:,} per {cell} count, which leaves out {counted(dropped, 'detection')}."
+
+    def settings(self) -> dict[str, Any]:
+        return self._protocol.to_dict()
+
+    def fingerprint(self) -> list[Any]:
+        truth = self._truth
+        return [truth.images.ids, truth.classes.ids, truth.image, truth.label, truth.boxes.values]
+
+    def outline(self) -> tuple[str, str, dict[str, Any]]:
+        withheld = dict.fromkeys([*_HOSTS_OWN, "classes", "gt_normalized"])
+        protocol = self._rules.protocol or self._truth.default_protocol
+        return "images.json", outline.as_json(self._outline), {**self._rules.given(), **withheld, "protocol": protocol}
+
+
+def check_settings(rules: Rules) -> Rules:
+    """Find the host's mistakes that need no ground truth, and read the files that each submission would read again."""
+    protocol_of(rules, "coco")
+    reading = reading_of(rules)
+    check_reading(reading)
+    if rules.dt_format not in (None, *DETECTION_FORMATS):
+        raise InputError(f"dt_format is {quote(rules.dt_format)}, but must be one of {', '.join(DETECTION_FORMATS)}.")
+    if rules.prediction_string is not None and "class" not in grouping_of(rules).words:
+        rules = replace(rules, class_agnostic=True)
+    if "class_map" in rules.files():
+        pairs = read_class_map(reading, Catalog([])).items()
+        rules = replace(rules, class_map={str(own): listed for own, listed in pairs})
+    return replace(rules, names=tuple(read_names(reading) or ()) or None)
+
+
+def read_truth(rules: Rules, may_be_outline: bool) -> GroundTruth:
+    reading, source = reading_of(rules), Source(rules.ground_truth)
+    reading.pop("ignore_unknown", None)  # a favour to participants, not leave to drop objects
+    reading["iou_type"] = protocol_of(rules, "coco").iou_type
+    if source.suffix == ".csv" and (table := _table_of_strings(source, rules, rules.encoding)) is not None:
+        from detmap.formats.prediction_string import read_ground_truth
+
+        return read_ground_truth(table, grouping_of(rules), bool(rules.normalized))
+    truth = outline.read_outline(source, reading) if may_be_outline else None
+    return load_ground_truth(source, reading) if truth is None else truth
+
+
+def _table_of_strings(source: Source, rules: Rules, encoding: str | None = None) -> "Table | None":
+    """The table, if it is Kaggle's kind. One of two columns is taken for that, to be told what it lacks."""
+    if rules.prediction_string is None or source.is_folder() or source.suffix in (".json", ".txt"):
+        return None
+    from detmap.formats.prediction_string import COLUMN, open_strings
+
+    table = open_strings(source, encoding)
+    return table if table.find(COLUMN) or len(table.header) <= 2 else None
+
+
+def grouping_of(rules: Rules) -> "Grouping":
+    from detmap.formats.prediction_string import Grouping
+
+    return Grouping.parse(rules.prediction_string or "", rules.no_boxes or "")
+
+
+def reading_of(rules: Rules) -> Reading:
+    return cast(Reading, {key: value for key, value in rules.given().items() if key in Reading.__optional_keys__})
+
+
+def protocol_of(rules: Rules, default: str) -> Protocol:
+    """The host's protocol, in which no detection is too large to be a false positive."""
+    protocol = load_protocol(
+        rules.protocol or default,
+        iou_type=rules.iou_type,
+        iou_thresholds=[rules.iou] if isinstance(rules.iou, float) else rules.iou,
+        max_detections=rules.max_dets,
+        class_agnostic=rules.class_agnostic,
+        sigmas=rules.sigmas,
+    )
+    areas = {name: (low, math.inf if high >= _NO_END else high) for name, (low, high) in protocol.areas.items()}
+    return replace(protocol, areas=areas)

@@ -1,0 +1,91 @@
+"""A ground truth without its objects: all that a submission is checked against, and all that a kit gives away."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from detmap.catalog import Catalog, Key
+from detmap.dataset import GroundTruth, Origin
+from detmap.errors import InputError, some
+from detmap.formats.align import listed_classes
+from detmap.formats.keys import class_key
+from detmap.formats.options import Reading
+from detmap.formats.read import load_ground_truth
+from detmap.formats.source import Source
+
+NAME = "the competition"
+
+
+def with_listed_classes(truth: GroundTruth, listed: Sequence[Key]) -> GroundTruth:
+    """The host's list selects among a ground truth's classes, or becomes the list of one that has none."""
+    if not truth.classes.is_open:
+        return truth.select_classes(listed_classes(truth, listed))
+    keys = list(dict.fromkeys(class_key(str(key)) or key for key in listed))
+    classes = Catalog(keys, list(map(str, keys)) if str in map(type, keys) else None)
+    classes = classes.take(classes.order_by_id())
+    found = classes.find_ids(truth.classes.ids)
+    if found.min(initial=0) < 0 and np.count_nonzero(found >= 0) < len(classes):
+        unlisted = some(truth.classes.title(index) for index in np.flatnonzero(found < 0).tolist())
+        raise InputError(
+            f"{truth.origin.name} has the classes {unlisted}, which are not listed, and lacks some that are."
+        )
+    return truth.with_classes(classes, found)
+
+
+def outline_of(truth: GroundTruth) -> GroundTruth:
+    """Where classes were never listed, they are those with objects, so only whether they have names is kept."""
+    outline = truth.where(np.zeros(len(truth), bool))
+    classes = _without_unused_namesakes(truth)
+    if classes.is_open:
+        classes = replace(classes, ids=[], names=None if classes.names is None else [])
+    sizes = None if truth.boxes.is_normalized else truth.image_sizes
+    return replace(outline, origin=Origin(NAME), classes=classes, image_sizes=sizes, image_labels=None, notices=())
+
+
+def _without_unused_namesakes(truth: GroundTruth) -> Catalog:
+    """Roboflow lists a parent class, which never has objects, under the name of a real one."""
+    names = truth.classes.names
+    if names is None or len(set(names)) == len(names):
+        return truth.classes
+    used = set(np.unique(truth.label).tolist())
+    taken = {names[index] for index in used}
+    distinct = [f"{name} (parent)" if index not in used and name in taken else name for index, name in enumerate(names)]
+    return replace(truth.classes, names=distinct)
+
+
+def as_json(outline: GroundTruth) -> str:
+    """A COCO file without annotations. What COCO has no place for stands under `info`."""
+
+    def records(catalog: Catalog, name_key: str) -> list[dict[str, Any]]:
+        names = catalog.names
+        return [{"id": key, **({name_key: names[at]} if names else {})} for at, key in enumerate(catalog.ids)]
+
+    images = records(outline.images, "file_name")
+    for image, size in zip(images, [] if outline.image_sizes is None else outline.image_sizes.tolist(), strict=False):
+        image |= {} if np.isnan(size).any() else {"width": size[0], "height": size[1]}
+    info = {
+        "normalized": outline.boxes.is_normalized,
+        "classes_have_names": outline.classes.names is not None,
+        "classes_count_from_zero": outline.classes.counts_from_zero,
+    }
+    return json.dumps({"info": info, "images": images, "categories": records(outline.classes, "name")})
+
+
+def read_outline(source: Source, reading: Reading) -> GroundTruth | None:
+    """From a COCO file that lists images but no annotations, or else None."""
+    try:
+        document = json.loads(source.read_text(reading.get("encoding"))) if source.suffix == ".json" else None
+    except (json.JSONDecodeError, RecursionError):
+        return None  # the reader of ground truths says what is wrong
+    if not isinstance(document, dict) or document.get("annotations"):
+        return None
+    truth = load_ground_truth({**document, "annotations": []}, reading)
+    info = document["info"] if isinstance(document.get("info"), dict) else {}
+    classes = replace(truth.classes, counts_from_zero=bool(info.get("classes_count_from_zero")))
+    if info.get("classes_have_names") and not len(classes):
+        classes = replace(classes, names=[])
+    boxes = replace(truth.boxes, is_normalized=bool(info.get("normalized")))
+    return replace(truth, classes=classes, boxes=boxes, split=reading.get("split"))
