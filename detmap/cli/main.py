@@ -20,6 +20,8 @@ COMMANDS = {
     "explain": "show the score under each protocol, and why they differ",
     "compare": "say whether B is really better than A",
     "convert": "write a ground truth or detections as COCO, VOC or YOLO",
+    "score": "score one untrusted submission to a competition",
+    "rank": "rank the submissions to a competition",
 }
 
 
