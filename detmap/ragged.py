@@ -25,6 +25,11 @@ class Ragged:
         return type(self)(self.values, self.start[rows], self.length[rows])
 
     @classmethod
+    def of_table(cls, table: Floats) -> Self:
+        rows, width = table.shape
+        return cls(table.ravel(), np.arange(rows, dtype=np.int64) * width, np.full(rows, width, np.int32))
+
+    @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         offsets = np.cumsum([0, *(len(part.values) for part in parts[:-1])])
         return cls(
@@ -46,4 +51,5 @@ class Ragged:
         shift = self.start - (length.cumsum(dtype=np.int64) - length)
         if not shift[length > 0].any():
             return self.values[: length.sum()]
-        return self.values[np.repeat(shift, length) + np.arange(length.sum())]
+        places: Counts = np.repeat(shift, length) + np.arange(length.sum())
+        return self.values[places]

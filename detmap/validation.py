@@ -1,4 +1,4 @@
-"""The one place where columns are checked, whatever they were read from."""
+"""The one place where columns are checked, whatever they were read from. Shapes are checked as they are made."""
 
 from typing import NoReturn
 
@@ -53,5 +53,8 @@ def _validate_boxes(annotations: Annotations, flag: str, allow_negative_sizes: b
 
 
 def _are_sound(boxes: Boxes) -> bool:
-    is_tame = boxes.values.min() >= -LARGEST_COORDINATE and boxes.values.max() <= LARGEST_COORDINATE
-    return bool(is_tame and np.minimum(*boxes.sides()).min() >= 0)
+    return are_tame(boxes.values) and bool(np.minimum(*boxes.sides()).min() >= 0)
+
+
+def are_tame(coordinates: Floats) -> bool:
+    return bool(coordinates.min() >= -LARGEST_COORDINATE and coordinates.max() <= LARGEST_COORDINATE)

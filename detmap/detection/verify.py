@@ -1,4 +1,4 @@
-"""Score the same boxes with pycocotools, and compare."""
+"""Score the same shapes with pycocotools, and compare."""
 
 import contextlib
 import io
@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from detmap.dataset import Annotations, Detections, GroundTruth
+from detmap.dataset import Annotations, Detections, GroundTruth, Rows
+from detmap.detection.matching import ONE_CLASS
 from detmap.detection.result import Result
 from detmap.errors import InputError
+from detmap.geometry.choose import blank_objects, fit_shapes
 from detmap.presets import load_protocol
 from detmap.protocol import Protocol, SummaryRow
+from detmap.shapes.masks import Masks
+from detmap.shapes.poses import Poses
 
 # What pycocotools takes as parameters. It cannot follow a protocol that differs from COCO's in anything else.
 _ADJUSTABLE = (
@@ -40,12 +44,14 @@ def verify(result: Result) -> Verification:
 
     protocol = result.protocol
     coco = load_protocol("coco", iou_type=protocol.iou_type)
+    if protocol.iou_type == "obb":
+        raise InputError("--verify runs pycocotools, which has no rotated boxes.")
     if replace(protocol, **{setting: getattr(coco, setting) for setting in _ADJUSTABLE}) != coco:
         raise InputError(f"--verify runs pycocotools, which cannot compute {protocol.name}. Pass --protocol coco.")
     if result.truth is None or result.detections is None:
         raise InputError("verifying needs the boxes, which this result did not keep.")
     with contextlib.redirect_stdout(io.StringIO()):
-        run = _run_pycocotools(result.truth, result.detections, protocol)
+        run = _run_pycocotools(*fit_shapes(result.truth, result.detections, protocol), protocol)
     metrics = {
         name: _figure(run, row, protocol) if result.matches.has_sizes or not protocol.area_index(row.area) else None
         for name, row in protocol.summary_rows().items()
@@ -58,16 +64,29 @@ def verify(result: Result) -> Verification:
 def _run_pycocotools(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Any:
     from pycocotools.cocoeval import COCOeval
 
-    objects = _as_coco(truth, area=truth.areas(), iscrowd=truth.is_crowd)
-    found = _as_coco(detections, area=detections.boxes.areas(), score=detections.score)
-    run = COCOeval(objects, found, protocol.iou_type)
+    is_merged = protocol.class_agnostic and protocol.iou_type == "keypoints"  # with useCats off, it matches no pose
+    if is_merged:
+        truth, detections = _as_one_class(truth), _as_one_class(detections)
+    areas = detections.boxes.areas()
+    if detections.area is not None:
+        areas = np.where(np.isnan(detections.area), areas, detections.area)
+    objects = _as_coco(truth, area=truth.areas(), iscrowd=truth.is_crowd, num_keypoints=~blank_objects(truth, protocol))
+    run = COCOeval(objects, _as_coco(detections, area=areas, score=detections.score), protocol.iou_type)
+    if protocol.sigmas:
+        run.params.kpt_oks_sigmas = np.array(protocol.sigmas)
     run.params.iouThrs, run.params.recThrs = np.array(protocol.iou_thresholds), protocol.recall_grid()
     run.params.maxDets = sorted({row.cap or protocol.cap for row in protocol.summary_rows().values()} | {protocol.cap})
     run.params.areaRng, run.params.areaRngLbl = list(map(list, protocol.areas.values())), list(protocol.areas)
-    run.params.useCats = int(not protocol.class_agnostic)
+    run.params.useCats = int(is_merged or not protocol.class_agnostic)
     run.evaluate()
     run.accumulate()
     return run
+
+
+def _as_one_class(side: Rows) -> Rows:
+    """Class by class, which is how pycocotools lines rows up when it disregards classes."""
+    side = side.take(side.label.argsort(kind="stable").astype(np.int32))
+    return side.with_classes(ONE_CLASS, np.zeros(len(side.classes), np.int32))
 
 
 def _as_coco(side: Annotations, **extra: Any) -> Any:
@@ -76,10 +95,15 @@ def _as_coco(side: Annotations, **extra: Any) -> Any:
 
     ids = np.arange(1, len(side) + 1)
     columns = {"id": ids, "image_id": side.image, "category_id": side.label, "bbox": side.boxes.as_xywh(), **extra}
+    sizes = np.zeros((len(side.images), 2), int)
+    if isinstance(side.shapes, Poses):
+        columns["keypoints"] = side.shapes.points.reshape(len(side), 3 * side.shapes.points.shape[1])
+    elif isinstance(side.shapes, Masks):
+        columns["segmentation"], sizes[side.image] = side.shapes, np.nan_to_num(side.shapes.size)
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     coco = COCO()
     coco.dataset = {
-        "images": [{"id": image} for image in range(len(side.images))],
+        "images": [{"id": at, "height": size[0], "width": size[1]} for at, size in enumerate(sizes.tolist())],
         "categories": [{"id": label} for label in range(len(side.classes))],
         "annotations": [dict(zip(columns, row, strict=True)) for row in rows],
     }

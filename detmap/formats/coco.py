@@ -11,6 +11,7 @@ from detmap.boxes import Boxes
 from detmap.catalog import Catalog, Key, as_number, plain_name
 from detmap.dataset import Detections, GroundTruth, Origin, Rows
 from detmap.errors import InputError, quote
+from detmap.formats.coco_shapes import BOX, ShapeSource, shape_fields, with_shapes
 from detmap.formats.joining import refer_to_classes, refer_to_images
 from detmap.formats.keys import coded, flags_of, keys_of, size_of
 from detmap.formats.options import Reading
@@ -21,7 +22,7 @@ from detmap.formats.source import Source
 
 Document = Source | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
-_ROW = [Field("image_id"), Field("category_id"), Field("bbox", 4)]
+_ROW = [Field("image_id"), Field("category_id"), BOX]
 _RESULT = [*_ROW, Field("score", 1)]
 _IMAGE = [Field("id"), Field("file_name")]
 _CATEGORY = [Field("id"), Field("name")]
@@ -30,11 +31,12 @@ _GROUND_TRUTH: Schema = {
     "categories": _CATEGORY,
     "annotations": [*_ROW, Field("area", 1), Field("iscrowd"), Field("ignore"), Field("difficult")],
 }
-_RESULTS: Schema = {BARE: _RESULT, "annotations": _RESULT, "images": _IMAGE, "categories": _CATEGORY}
+_RESULTS: Schema = {"images": _IMAGE, "categories": _CATEGORY}
 
 
-def read_ground_truth(document: Document, reading: Reading) -> GroundTruth:
-    name, lists = _read_lists(document, _GROUND_TRUTH, "the ground truth", reading)
+def read_ground_truth(document: Source | Mapping[str, Any], reading: Reading) -> GroundTruth:
+    fields = [*_GROUND_TRUTH["annotations"], *shape_fields(reading.get("iou_type"), of_objects=True)]
+    name, lists = _read_lists(document, {**_GROUND_TRUTH, "annotations": fields}, "the ground truth", reading)
     if BARE in lists:
         raise InputError(f"{name} is a list, as results are. Give the ground truth first and the detections second.")
     if missing := [key for key in ("images", "annotations") if key not in lists]:
@@ -46,7 +48,9 @@ def read_ground_truth(document: Document, reading: Reading) -> GroundTruth:
         area=rows.numbers["area"][:, 0],
         is_crowd=flags_of(rows.coded["iscrowd"], origin, "iscrowd"),
         is_difficult=np.logical_or(*(flags_of(rows.coded[key], origin, key) for key in ("ignore", "difficult"))),
+        shape_source=ShapeSource(document, origin, reading.get("encoding")),
     )
+    truth = with_shapes(truth, rows, reading)
     images, kept = _listed(lists["images"], Origin(name, "image"), "file_name")
     truth = refer_to_images(truth, images, images.find_ids(truth.images.ids), "its list of images", reading)
     truth = replace(
@@ -56,7 +60,8 @@ def read_ground_truth(document: Document, reading: Reading) -> GroundTruth:
 
 
 def read_detections(document: Document, reading: Reading) -> Detections:
-    name, lists = _read_lists(document, _RESULTS, "the detections", reading)
+    fields = [*_RESULT, *shape_fields(reading.get("iou_type"), of_objects=False)]
+    name, lists = _read_lists(document, {**_RESULTS, BARE: fields, "annotations": fields}, "the detections", reading)
     rows = lists.get(BARE) or lists.get("annotations")
     if rows is None:
         raise InputError(f"{name} holds no COCO results: expected a list of records, or a list under annotations.")
@@ -67,6 +72,7 @@ def read_detections(document: Document, reading: Reading) -> Detections:
         boxes=Boxes(rows.numbers["bbox"], reading.get("box_format") or "xywh"),
         score=rows.numbers["score"][:, 0],
     )
+    detections = with_shapes(detections, rows, reading)
     if "images" in lists and lists["images"].count:
         images, _ = _listed(lists["images"], Origin(name, "image"), "file_name")
         found = images.find_ids(detections.images.ids)

@@ -1,15 +1,70 @@
-"""Pick the geometry that a protocol's `iou_type` asks for."""
+"""What depends on a protocol's `iou_type`. Each kind of shape is imported only when it is asked for."""
+
+from dataclasses import replace
+
+import numpy as np
 
 from detmap.arrays import Flags
 from detmap.dataset import Detections, GroundTruth
-from detmap.errors import InputError
 from detmap.geometry.box import BoxGeometry
 from detmap.geometry.pairs import Geometry
 from detmap.protocol import Protocol
 
 
+def fit_shapes(truth: GroundTruth, detections: Detections, protocol: Protocol) -> tuple[GroundTruth, Detections]:
+    """Two aligned sides with the masks or poses that the protocol compares. Doing it twice changes nothing."""
+    if protocol.iou_type not in ("segm", "keypoints"):
+        return truth, detections
+    if truth.shape_source and getattr(truth.shapes, "IOU_TYPE", None) != protocol.iou_type:
+        shapes = truth.shape_source(protocol.iou_type)
+        truth = replace(
+            truth, shapes=shapes if shapes is None or truth.source_row is None else shapes[truth.source_row]
+        )
+    if protocol.iou_type == "keypoints":
+        return truth, detections
+    from detmap.geometry.mask_fitting import fit_masks
+
+    return fit_masks(truth, detections)
+
+
 def choose_geometry(truth: GroundTruth, detections: Detections, is_region: Flags, protocol: Protocol) -> Geometry:
-    """`is_region` marks the objects whose overlap is the share of the detection that lies inside them."""
-    if protocol.iou_type != "bbox":
-        raise InputError(f"--iou-type {protocol.iou_type} is not supported. Use bbox.")
+    """For sides from `fit_shapes`. `is_region` marks the objects whose overlap is the detection's share inside them."""
+    if protocol.iou_type == "obb":
+        from detmap.geometry.rotated import RotatedGeometry
+
+        return RotatedGeometry(truth, detections, is_region, protocol)
+    if protocol.iou_type == "segm":
+        from detmap.geometry.mask import MaskGeometry
+        from detmap.geometry.mask_fitting import masks_of
+
+        return MaskGeometry(masks_of(truth), masks_of(detections), detections.boxes, is_region, protocol)
+    if protocol.iou_type == "keypoints":
+        from detmap.geometry.pose import PoseGeometry
+
+        return PoseGeometry(truth, detections, protocol)
     return BoxGeometry(truth.boxes, detections.boxes, is_region, protocol)
+
+
+def blank_objects(truth: GroundTruth, protocol: Protocol) -> Flags:
+    """The poses without labelled points. Such an object does not count, and excuses one detection."""
+    if protocol.iou_type != "keypoints":
+        return np.zeros(len(truth), bool)
+    from detmap.geometry.pose import poses_of
+
+    return poses_of(truth).is_blank()
+
+
+def with_own_areas(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Detections:
+    """Aligned detections whose areas come from the shape that is scored, whatever else they claim.
+
+    A mask's is its pixels, and a pose's is the extent of its points inside the image.
+    """
+    if protocol.iou_type == "segm":
+        return fit_shapes(truth, replace(detections, area=np.full(len(detections), np.nan)), protocol)[1]
+    if protocol.iou_type != "keypoints":
+        return replace(detections, area=None)
+    from detmap.geometry.pose import poses_of
+
+    sizes = np.full((len(truth.images), 2), np.nan) if truth.image_sizes is None else truth.image_sizes
+    low, high = (np.fmin(ends.clip(0), sizes[detections.image]) for ends in poses_of(detections).corners())
+    return replace(detections, area=(high - low).prod(axis=1))

@@ -36,7 +36,7 @@ class GrowingColumns:
             if field.width > 0:
                 array[start : self.rows] = column
             elif field.width < 0:
-                array[start : self.rows] = self._heaps[field.key].append(*column, rows_to_come)
+                array[start : self.rows] = self._heaps[field.key].append(column[0], column[1], rows_to_come)
             else:
                 self._vocabularies[field.key].add_spans(text, column, array[start : self.rows])
 

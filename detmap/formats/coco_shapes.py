@@ -1,0 +1,85 @@
+"""Which shapes to read from COCO records. Those that nobody asks for are skipped, until someone does."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from detmap.dataset import Detections, Origin, Rows, Shapes
+from detmap.errors import InputError
+from detmap.formats.options import Reading
+from detmap.formats.scanner.dicts_kernel import read_dicts
+from detmap.formats.scanner.fields import LIST, MASK, Field, Records
+from detmap.formats.scanner.json_document import read_json
+from detmap.formats.source import STANDARD_INPUT, Source
+
+BOX = Field("bbox", 4)
+_FIELDS = {"segm": Field("segmentation", MASK), "keypoints": Field("keypoints", LIST)}
+
+
+def shape_fields(iou_type: str | None, of_objects: bool) -> list[Field]:
+    """The shape that is asked for, and for records without a box any that can give them one."""
+    fields = [field if kind == iou_type else field._replace(unless=BOX) for kind, field in _FIELDS.items()]
+    return [*fields, Field("num_keypoints", 1, fields[-1].unless)] if of_objects else fields
+
+
+def with_shapes(rows: Rows, records: Records, reading: Reading) -> Rows:
+    """Add what `shape_fields` has read."""
+    present = {kind: field.key for kind, field in _FIELDS.items() if field.key in records.lists}
+    if not present:
+        return rows
+    from detmap.formats.shapes import shapes_in, with_boxes_from
+
+    for kind, key in present.items():
+        is_wanted = kind == reading.get("iou_type")
+        if (is_wanted or np.isnan(rows.boxes.values[:, 0]).any()) and (shapes := shapes_in(records, key, rows.place)):
+            if reading.get("normalized" if isinstance(rows, Detections) else "gt_normalized"):
+                raise InputError(f"{rows.origin.name}: {key} is read in pixels only, never as fractions of the image.")
+            rows = with_boxes_from(replace(rows, shapes=shapes) if is_wanted else rows, shapes)
+    return rows
+
+
+class ShapeSource:
+    """Reads a ground truth's masks or poses on first need, one for each row that it had when it was read."""
+
+    def __init__(self, document: Source | Mapping[str, Any], origin: Origin, encoding: str | None) -> None:
+        self._origin, self._encoding = origin, encoding
+        self._read: dict[str, Shapes | None] = {}
+        self._records, self._path = [], None
+        if isinstance(document, Mapping):
+            self._records = list(document["annotations"])
+        elif document.path != STANDARD_INPUT:
+            self._path = os.path.abspath(document.path)
+        self._is_file, self._stamp = isinstance(document, Source), _stamp(self._path)
+
+    def __call__(self, iou_type: str) -> Shapes | None:
+        from detmap.formats.shapes import shapes_in
+
+        if iou_type not in self._read:
+            records = self._read_records(iou_type)
+            self._read[iou_type] = shapes_in(records, _FIELDS[iou_type].key, self._origin.place)
+        return self._read[iou_type]
+
+    def _read_records(self, iou_type: str) -> Records:
+        fields = [field for field in shape_fields(iou_type, of_objects=True) if not field.unless]
+        if not self._is_file:
+            return read_dicts(self._records, fields, f"{self._origin.name}, annotations")
+        if self._path and self._stamp and self._stamp == _stamp(self._path):
+            lists = read_json(Source(self._path), {"annotations": fields}, self._encoding)
+            if self._stamp == _stamp(self._path):
+                return lists["annotations"]
+        raise InputError(
+            f"{self._origin.name} was read without its {_FIELDS[iou_type].key}, and "
+            f"{'has changed since' if self._stamp else 'can be read only once'}. "
+            f'Pass iou_type="{iou_type}" to read_ground_truth.'
+        )
+
+
+def _stamp(path: str | None) -> tuple[int, int] | None:
+    """What changes when a file does; None for anything but a file."""
+    if path is None or not os.path.isfile(path):
+        return None
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns

@@ -1,0 +1,119 @@
+"""Put masks on their images: check the size of those that state one, and give polygons theirs."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from detmap.arrays import Flags, Floats
+from detmap.dataset import Annotations, Detections, GroundTruth, Rows
+from detmap.errors import InputError, counted, more_like_it, quote
+from detmap.shapes.masks import Masks, size_text
+from detmap.shapes.runs_kernel import MOST_PIXELS
+
+# Filling polygons takes time and memory by how often their edges cross a column of pixels. A plain outline does twice.
+MOST_CROSSINGS = 1 << 22  # of one mask
+CROSSINGS_PER_COLUMN, SPARE_CROSSINGS = 8, 1 << 26  # of one side's masks together
+
+Side = TypeVar("Side", GroundTruth, Detections)
+
+
+def fit_masks(truth: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
+    """Both sides with a mask of its image's size in every row. An object without a stated area gets its mask's."""
+    _refuse_objects_without_masks(truth)
+    sizes = _image_sizes(truth)
+    truth, detections = _on_images(truth, truth, sizes), _on_images(_with_boxes_as_masks(detections), truth, sizes)
+    if truth.area is None:
+        truth = replace(truth, area=masks_of(truth).areas())
+    return _with_areas(truth), _with_areas(detections)
+
+
+def masks_of(side: Annotations) -> Masks:
+    """A side's masks, of which any row may lack one."""
+    return side.shapes if isinstance(side.shapes, Masks) else Masks.absent(len(side))
+
+
+def _refuse_objects_without_masks(truth: GroundTruth) -> None:
+    lacking = np.flatnonzero(~masks_of(truth).packed.is_present())
+    if len(truth) and not isinstance(truth.shapes, Masks):
+        raise InputError(f"{truth.origin.name} has no masks. Give COCO JSON that has them, or pass --iou-type bbox.")
+    if len(lacking):
+        raise InputError(
+            f"{truth.place(lacking[0])}: segmentation is missing or empty{more_like_it(len(lacking))}.\n"
+            "Give every object a mask, or pass --iou-type bbox."
+        )
+
+
+def _image_sizes(truth: GroundTruth) -> Floats:
+    """Height and width per image: as stated, or else those of its first object that has a size."""
+    sizes, masks = np.full((len(truth.images), 2), np.nan), masks_of(truth)
+    sized = np.flatnonzero(~np.isnan(masks.size[:, 0]))[::-1]
+    sizes[truth.image[sized]] = masks.size[sized]
+    if truth.image_sizes is None:
+        return sizes
+    return np.where(np.isnan(truth.image_sizes.sum(axis=1, keepdims=True)), sizes, truth.image_sizes[:, ::-1])
+
+
+def _with_boxes_as_masks(detections: Detections) -> Detections:
+    """As in pycocotools, a detection without a mask fills its box."""
+    masks = masks_of(detections)
+    if not len(lacking := np.flatnonzero(~masks.packed.is_present()).astype(np.int32)):
+        return detections
+    rows = np.arange(len(masks), dtype=np.int32)
+    rows[lacking] = len(masks) + np.arange(len(lacking))
+    masks = Masks.concatenate([masks, Masks.of_boxes(detections.boxes[lacking].as_xywh())])[rows]
+    notice = f"The box stands in for the mask of {counted(len(lacking), 'detection')} without a segmentation."
+    return replace(detections, shapes=masks).noting(notice)
+
+
+def _on_images(side: Rows, truth: GroundTruth, image_sizes: Floats) -> Rows:
+    masks, sizes = masks_of(side), image_sizes.take(side.image, axis=0)
+    is_wrong = np.abs(masks.size[:, 0] - sizes[:, 0]) + np.abs(masks.size[:, 1] - sizes[:, 1]) > 0
+    if is_wrong.any():
+        row = int(is_wrong.argmax())
+        raise InputError(
+            f"{side.place(row)}: the mask has size {size_text(masks.size[row])}, but {_image(side, row)} has height "
+            f"and width {size_text(sizes[row])}{more_like_it(int(is_wrong.sum()))}.\n"
+            "Resize each mask to its image before encoding it."
+        )
+    if not (is_unplaced := np.isnan(masks.size[:, 0])).any():
+        return replace(side, shapes=masks)
+    _refuse_unusable_sizes(side, truth, sizes, is_unplaced)
+    masks = replace(masks, size=np.where(is_unplaced[:, None], sizes, masks.size))
+    _refuse_tangles(side, masks)
+    return replace(side, shapes=masks)
+
+
+def _refuse_unusable_sizes(side: Annotations, truth: GroundTruth, sizes: Floats, is_needed: Flags) -> None:
+    height, width = sizes.T
+    is_usable = (height == np.rint(height)) & (width == np.rint(width)) & (height * width <= MOST_PIXELS)
+    if len(stuck := np.flatnonzero(is_needed & ~is_usable)):
+        raise InputError(
+            f"{side.place(stuck[0])}: a polygon needs the size of its image, and {truth.origin.name} gives none that "
+            f"will do for {_image(side, stuck[0])}{more_like_it(len(stuck))}.\n"
+            f"State its width and height in whole pixels, {MOST_PIXELS:,} in all at most, or pass --image-sizes."
+        )
+
+
+def _refuse_tangles(side: Annotations, masks: Masks) -> None:
+    crossings = masks.crossings()
+    allowed = SPARE_CROSSINGS + CROSSINGS_PER_COLUMN * masks.size[crossings > 0, 1].sum()
+    if crossings.max() > MOST_CROSSINGS or crossings.sum() > allowed:
+        raise InputError(
+            f"{side.place(int(crossings.argmax()))}: the polygons cross columns of pixels {crossings.max():,.0f} "
+            f"times, and all masks' {crossings.sum():,.0f} times. detmap's limits are {MOST_CROSSINGS:,} and "
+            f"{allowed:,.0f}.\nSimplify the polygons, or give the masks as runs."
+        )
+
+
+def _with_areas(side: Side) -> Side:
+    """Count the pixels of the masks whose area is stated as NaN."""
+    if side.area is None or not len(unstated := np.flatnonzero(np.isnan(side.area)).astype(np.int32)):
+        return side
+    area = side.area.copy()
+    area[unstated] = masks_of(side)[unstated].areas()
+    return replace(side, area=area)
+
+
+def _image(side: Annotations, row: int) -> str:
+    return f"{side.origin.image_word} {quote(side.images.ids[side.image[row]])}"

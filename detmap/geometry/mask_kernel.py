@@ -1,0 +1,74 @@
+# mypy: allow-untyped-decorators, no-warn-return-any
+"""The overlap of masks, run by run."""
+
+import cython
+from cython.cimports.detmap.shapes.runs_kernel import Runs
+from cython.cimports.detmap.views import Bytes, Counts, Floats, FloatsOut, FloatTable, Indices
+from cython.cimports.libc.stdint import int64_t
+
+from detmap.shapes.masks import Masks
+
+SLACK = cython.declare(cython.const[cython.double], 0.999999)  # keeps rounding from ruling out a pair at the threshold
+
+
+@cython.final
+@cython.cclass
+class _Side:
+    """One side's masks, and the runs of the one that was last needed."""
+
+    values: Floats
+    start: Counts
+    size: FloatTable
+    known_area: Floats
+    runs: Runs
+    row: cython.int
+    area: int64_t
+
+    def __init__(self, masks: Masks) -> None:
+        self.values, self.start, self.size = masks.packed.values, masks.packed.start, masks.size
+        self.known_area, self.runs, self.row = masks.known_area, Runs(), -1
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def load(self, row: cython.int) -> cython.int:
+        if row != self.row:
+            mask: cython.p_const_double = cython.address(self.values[self.start[row]])
+            self.runs.load(mask, cython.cast(int64_t, self.size[row, 0]), cython.cast(int64_t, self.size[row, 1]))
+            self.row, self.area = row, self.runs.area()
+        return 0
+
+
+def mask_overlaps(
+    detection_masks: Masks,
+    detections: Indices,
+    object_masks: Masks,
+    objects: Indices,
+    is_region: Bytes,
+    lowest: cython.double,
+    overlap: FloatsOut,
+) -> None:
+    """Write the overlap of each pair of rows, which are best in order of object. One below `lowest` may get 0.
+
+    On entry, `overlap` holds a bound on the pixels that each pair shares.
+    """
+    found: _Side = _Side(detection_masks)
+    target: _Side = _Side(object_masks)
+    pair: cython.Py_ssize_t
+    with cython.nogil:
+        for pair in range(overlap.shape[0]):
+            most_shared: cython.double = overlap[pair]
+            own: cython.double = found.known_area[detections[pair]]  # NaN, for polygons, rules nothing out
+            overlap[pair] = 0
+            if most_shared < SLACK * lowest * own:
+                continue
+            target.load(objects[pair])
+            by_own_area: cython.bint = is_region[objects[pair]]
+            most_shared = min(most_shared, target.area, own) if own >= 0 else min(most_shared, target.area)
+            if most_shared < SLACK * lowest * (own if by_own_area else own + target.area - most_shared):
+                continue
+            found.load(detections[pair])
+            shared: int64_t = found.runs.shared_with(target.runs.edges, target.runs.count)
+            if shared:
+                whole: cython.double = found.area if by_own_area else found.area + target.area - shared
+                overlap[pair] = shared / whole

@@ -1,0 +1,111 @@
+# mypy: allow-untyped-decorators, no-warn-return-any
+"""The exponents of object keypoint similarity, in pycocotools' order of operations.
+
+NumPy then takes their powers and sums them, because its last bit is the reference's.
+"""
+
+import cython
+import numpy as np
+from cython.cimports.detmap.views import Floats, FloatsOut, FloatTable, IndexTableOut, Indices
+from cython.cimports.libc.math import INFINITY
+
+from detmap import arrays
+from detmap.geometry.pairs import Candidates
+
+EPSILON = cython.declare(cython.const[cython.double], 2.220446049250313e-16)
+FAR = cython.declare(cython.const[cython.double], -3)  # an exponent below this adds less than FAR_SHARE
+FAR_SHARE = cython.declare(cython.const[cython.double], 0.05)
+
+
+@cython.final
+@cython.cclass
+class PosePairFinder:
+    """Points are rows of x, y, visibility, x, y, ... and boxes are left, top, width and height."""
+
+    detection_points: FloatTable
+    object_points: FloatTable
+    object_boxes: FloatTable
+    object_areas: Floats
+    variances: Floats
+
+    def __init__(
+        self,
+        detection_points: FloatTable,
+        object_points: FloatTable,
+        object_boxes: FloatTable,
+        object_areas: Floats,
+        variances: Floats,
+    ) -> None:
+        self.detection_points, self.object_points, self.variances = detection_points, object_points, variances
+        self.object_boxes, self.object_areas = object_boxes, object_areas
+
+    def find(self, candidates: Candidates, lowest: cython.double) -> tuple[arrays.Indices, arrays.Floats]:
+        """The pairs that may reach `lowest`, as columns of detection, object and start among the exponents.
+
+        Each pair's exponents follow one of minus infinity, whose power adds nothing.
+        """
+        detections: Indices = candidates.detections
+        first: Indices = candidates.first
+        stop: Indices = candidates.stop
+        objects: Indices = candidates.objects
+        most = int((candidates.stop - candidates.first).sum())
+        pairs: IndexTableOut = np.empty((3, most), np.int32)
+        exponents: FloatsOut = np.empty(most * (self.variances.shape[0] + 1))
+        count: cython.Py_ssize_t = 0
+        used: cython.Py_ssize_t = 0
+        candidate: cython.Py_ssize_t
+        position: cython.int
+        with cython.nogil:
+            for candidate in range(detections.shape[0]):
+                for position in range(first[candidate], stop[candidate]):
+                    out: cython.p_double = cython.address(exponents[used]) + 1
+                    points: cython.Py_ssize_t = self._exponents(detections[candidate], objects[position], out)
+                    if _may_reach(out, points, lowest):
+                        pairs[0, count], pairs[1, count], pairs[2, count] = detections[candidate], position, used
+                        exponents[used] = -INFINITY
+                        count, used = count + 1, used + points + 1
+        return np.asarray(pairs)[:, :count], np.asarray(exponents)[:used]
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _exponents(self, detection: cython.int, target: cython.int, out: cython.p_double) -> cython.Py_ssize_t:
+        """One for each labelled point. If there is none, one for every point, by its distance from the tripled box."""
+        found: cython.p_const_double = cython.address(self.detection_points[detection, 0])
+        true: cython.p_const_double = cython.address(self.object_points[target, 0])
+        area: cython.double = self.object_areas[target] + EPSILON
+        count: cython.Py_ssize_t = 0
+        point: cython.Py_ssize_t
+        for point in range(self.variances.shape[0]):
+            dx: cython.double = found[3 * point] - true[3 * point]
+            dy: cython.double = found[3 * point + 1] - true[3 * point + 1]
+            out[count] = (dx * dx + dy * dy) / self.variances[point] / area / -2
+            count += true[3 * point + 2] > 0
+        if count:
+            return count
+        box: cython.p_const_double = cython.address(self.object_boxes[target, 0])
+        for point in range(self.variances.shape[0]):
+            dx, dy = _beyond(found[3 * point], box[0], box[2]), _beyond(found[3 * point + 1], box[1], box[3])
+            out[point] = (dx * dx + dy * dy) / self.variances[point] / area / -2
+        return self.variances.shape[0]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _beyond(coordinate: cython.double, start: cython.double, side: cython.double) -> cython.double:
+    return max(0.0, (start - side) - coordinate) + max(0.0, coordinate - (start + side * 2))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _may_reach(exponents: cython.p_double, count: cython.Py_ssize_t, lowest: cython.double) -> cython.bint:
+    near: cython.Py_ssize_t = 0
+    point: cython.Py_ssize_t
+    for point in range(count):
+        near += exponents[point] >= FAR
+    return near + FAR_SHARE * (count - near) >= lowest * count

@@ -1,0 +1,79 @@
+"""Random masks and poses, and scenes of them."""
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from tests.scenes import random_scene
+
+HEIGHT, WIDTH = 150, 170  # smaller than the scenes' boxes reach, so that some masks are cut
+
+
+def compressed(pixels):
+    runs = coco_mask.encode(np.asfortranarray(pixels, np.uint8))
+    return {"size": runs["size"], "counts": runs["counts"].decode()}
+
+
+def uncompressed(pixels):
+    edges = np.flatnonzero(np.diff(pixels.ravel("F").astype(int), prepend=0))
+    return {"size": list(pixels.shape), "counts": np.diff([0, *edges, pixels.size]).tolist()}
+
+
+def filled(polygons, height=HEIGHT, width=WIDTH):
+    """pycocotools' runs for the union of some polygons."""
+    runs = coco_mask.merge(coco_mask.frPyObjects(polygons, height, width))
+    return {"size": runs["size"], "counts": runs["counts"].decode()}
+
+
+def counts_of(text):
+    """Decoded by the format's definition, not by any library."""
+    counts, value, shift = [], 0, 0
+    for group in (ord(character) - 48 for character in text):
+        value, shift = value | (group & 31) << shift, shift + 5
+        if not group & 32:
+            counts.append(value - (group >> 4 << shift) + (counts[-2] if len(counts) > 2 else 0))
+            value = shift = 0
+    return counts
+
+
+def pixels_of(runs):
+    counts = counts_of(runs["counts"])
+    return np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(runs["size"], order="F")
+
+
+def outline(rng, box):
+    """One or two lumpy polygons in a box."""
+    angle = np.sort(rng.uniform(0, 2 * np.pi, (rng.choice([1, 1, 2]), 14)))
+    unit = 0.5 + 0.5 * rng.uniform(0.9, 1.2, (*angle.shape, 1)) * np.dstack([np.cos(angle), np.sin(angle)])
+    return (box[:2] + unit * box[2:]).round(rng.choice([0, 2])).reshape(len(angle), -1).tolist()
+
+
+def mask_scene(seed, with_boxes=True):
+    """Objects as polygons and both kinds of runs; detections as strings, and with boxes also in the other forms."""
+    truth, results = random_scene(seed, images=6, objects=30, detections=120)
+    rng = np.random.default_rng(seed)
+    for image in truth["images"]:
+        image.update(height=HEIGHT, width=WIDTH)
+    for each in truth["annotations"] + results:
+        polygons = outline(rng, each["bbox"])
+        form = rng.integers(3) if with_boxes or "score" not in each else 0
+        runs = filled(polygons)
+        each["segmentation"] = runs if form == 0 else polygons if form == 1 else uncompressed(pixels_of(runs))
+    return truth, results if with_boxes else without_boxes(results)
+
+
+def pose_scene(seed, points=17, with_boxes=True):
+    """Some objects have no labelled point, and some cells more detections than the cap."""
+    truth, results = random_scene(seed, images=3, classes=2, objects=24, detections=150)
+    rng = np.random.default_rng(seed)
+    skeleton = rng.random((points, 2))
+    for each in truth["annotations"] + results:
+        place = each["bbox"][:2] + (skeleton + rng.normal(0, 0.02, skeleton.shape)) * each["bbox"][2:]
+        is_labelled = (rng.random(points) < rng.choice([0, 0.3, 0.8, 1])) | ("score" in each)
+        each["keypoints"] = (np.c_[place, rng.integers(1, 3, points)] * is_labelled[:, None]).ravel().tolist()
+        if "score" not in each:
+            each["num_keypoints"] = int(is_labelled.sum() if rng.random() < 0.9 else rng.integers(2))
+    return truth, results if with_boxes else without_boxes(results)
+
+
+def without_boxes(records):
+    return [{key: value for key, value in each.items() if key != "bbox"} for each in records]

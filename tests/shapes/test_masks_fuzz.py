@@ -1,0 +1,109 @@
+"""The decoder and the rasteriser against pycocotools, pixel by pixel, and on damaged input."""
+
+import numpy as np
+import pytest
+from pycocotools import mask as coco_mask
+
+import detmap
+from detmap import InputError
+from detmap.detection.matching import match
+from detmap.formats.shapes import read_masks
+from tests.formats.scanner.test_json_fuzz import EFFORT
+from tests.shapes.scenes import compressed, counts_of, filled, pixels_of, uncompressed
+
+pytestmark = pytest.mark.fuzz
+
+
+def overlaps(objects, found, sizes, is_crowd=0):
+    """The overlap of each object with the detection beside it, each pair in an image of its own."""
+    rows = [{"image_id": image, "category_id": 1, "bbox": [0, 0, 1, 1]} for image in range(len(sizes))]
+    truth = {
+        "images": [{"id": image, "height": height, "width": width} for image, (height, width) in enumerate(sizes)],
+        "annotations": [{**row, "segmentation": m, "iscrowd": is_crowd} for row, m in zip(rows, objects, strict=True)],
+    }
+    results = [{**row, "segmentation": mask, "score": 1} for row, mask in zip(rows, found, strict=True)]
+    result = detmap.evaluate(truth, results, iou_type="segm", iou=0)
+    matches = match(result.truth, result.detections, result.protocol, keep_partners=True)
+    return matches.partners.overlap[matches.outcome, 0, 0].tolist(), result.truth.areas().tolist()
+
+
+def random_pixels(rng, size):
+    blocks = rng.random(rng.integers(1, 7, 2)) < rng.choice([0, 0.2, 0.5, 0.9, 1])
+    return blocks[np.sort(rng.integers(0, len(blocks), size[0]))][:, np.sort(rng.integers(0, len(blocks.T), size[1]))]
+
+
+def random_polygons(rng, size):
+    """Tangled, and partly outside. Coarse grids give repeated vertices, and edges through the middles of pixels."""
+    reach, grid = rng.choice([0, 0.3, 0.3, 30]) * max(size), rng.choice([1, 0.5, 0.1, 1e-6])
+    lengths = [rng.integers(3, 12), *rng.integers(1, 8, rng.choice([0, 0, 1, 4]))]
+    points = [rng.uniform(-reach, np.add(size[::-1], reach), (length, 2)) for length in lengths]
+    return [((each / grid).round() * grid).ravel().tolist() for each in points]
+
+
+def test_polygons_fill_the_pixels_that_pycocotools_gives_them():
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(1, rng.choice([6, 40, 300], (1500 * EFFORT, 1)), (1500 * EFFORT, 2)).tolist()
+    polygons = [random_polygons(rng, size) for size in sizes]
+    expected = [filled(each, *size) for each, size in zip(polygons, sizes, strict=True)]
+    areas = [int(coco_mask.area(each)) for each in expected]
+
+    assert overlaps(polygons, expected, sizes) == ([float(area > 0) for area in areas], areas)
+
+
+@pytest.mark.parametrize("is_crowd", [0, 1])
+def test_overlaps_areas_and_boxes_of_runs(is_crowd):
+    rng = np.random.default_rng(is_crowd)
+    sizes = rng.integers(1, 60, (400 * EFFORT, 2)).tolist()
+    objects, found = ([random_pixels(rng, size) for size in sizes] for _ in range(2))
+    strings = list(map(compressed, found))
+    expected = [coco_mask.iou([a], [compressed(b)], [is_crowd]).item() for a, b in zip(strings, objects, strict=True)]
+
+    assert overlaps(list(map(uncompressed, objects)), strings, sizes, is_crowd)[0] == expected
+    for masks in read_masks(strings, "strings"), read_masks(found, "arrays"):
+        assert masks.areas().tolist() == [each.sum() for each in found]
+        assert masks.box.tolist() == [coco_mask.toBbox(each).tolist() for each in strings]
+    assert masks.tolist() == list(map(uncompressed, found))
+
+
+def is_sound(runs):
+    groups = [ord(character) - 48 for character in runs["counts"]]
+    continued = "".join("+" if group & 32 else " " for group in groups)
+    if not all(0 <= group < 64 for group in groups) or continued.endswith("+") or "+" * 7 in continued:
+        return False
+    counts = counts_of(runs["counts"])
+    return min(counts, default=0) >= 0 and sum(counts) == np.prod(runs["size"])
+
+
+def test_a_damaged_string_is_refused_unless_it_is_still_a_mask():
+    rng, survivors = np.random.default_rng(2), 0
+    for _ in range(2000 * EFFORT):
+        runs = compressed(random_pixels(rng, rng.integers(1, 30, 2)))
+        at, text = rng.integers(len(runs["counts"]) + 1), runs["counts"]
+        splinter = rng.choice(["", "0", "00", "O", "P", "o", "p", "/", "é", "oooooo?", "ooooooooooooooo1", "PPPPPP@"])
+        runs["counts"] = text[:at] + splinter + text[at + rng.choice([0, 0, 1, 2, 1000]) :]
+        if is_sound(runs):
+            assert read_masks([runs], "masks").areas().tolist() == [pixels_of(runs).sum()]
+            survivors += 1
+        else:
+            with pytest.raises(InputError, match="counts that are not runs"):
+                read_masks([runs], "masks")
+    assert survivors > 100
+
+
+@pytest.mark.parametrize("counts", [[], [5], [7], [7, -1], [2.5, 3.5], [1e300, 6], [2**32 + 6], [np.inf], ""])
+def test_counts_must_cover_the_image_exactly(counts):
+    with pytest.raises(InputError, match=r"index 0: the mask has counts that are not runs over its size, \[2, 3\]"):
+        read_masks([{"size": [2, 3], "counts": counts}], "masks")
+
+
+@pytest.mark.parametrize("size", [[0, 0], [-2, -3], [1.5, 4], [2**16, 2**16], [1e300, 1e300], [np.inf, 1]])
+def test_impossible_sizes_are_refused(size):
+    with pytest.raises(InputError, match="the mask has size"):
+        read_masks([{"size": size, "counts": [6]}], "masks")
+
+
+def test_the_largest_image_and_the_furthest_vertices():
+    size, far = [65535, 65537], [[-1e6, -1e6, 1e6, -1e6, 1e6, 1e6, -1e6, 1e6]]
+    half = {"size": size, "counts": [2**31, 2**31 - 1]}
+
+    assert overlaps([far], [half], [size]) == ([(2**31 - 1) / (2**32 - 1)], [2**32 - 1])

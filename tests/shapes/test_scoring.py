@@ -1,0 +1,121 @@
+"""Masks and poses from records to figures, against pycocotools with `==`."""
+
+import json
+
+import numpy as np
+import pytest
+from pycocotools import mask as coco_mask
+
+import detmap
+from detmap.detection.matching import match
+from detmap.detection.verify import verify
+from detmap.geometry import pose
+from tests.oracles import pycocotools_figures, run_pycocotools
+from tests.scenes import write
+from tests.shapes.scenes import mask_scene, pose_scene, without_boxes
+
+SCENES = {"segm": mask_scene, "keypoints": pose_scene}
+
+
+def figures(truth, results, **keywords):
+    return list(detmap.evaluate(truth, results, **keywords).metrics.values())
+
+
+@pytest.mark.fuzz
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("with_boxes", [True, False])
+@pytest.mark.parametrize("iou_type", SCENES)
+def test_random_scenes_from_dicts_and_files(tmp_path, iou_type, with_boxes, seed):
+    truth, results = SCENES[iou_type](seed, with_boxes=with_boxes)
+    write(tmp_path, {"gt.json": truth, "dt.json": results})
+    expected = pycocotools_figures(truth, results, iou_type)
+
+    assert expected[0] > 0.01
+    assert figures(truth, results, iou_type=iou_type) == expected
+    assert figures(tmp_path / "gt.json", tmp_path / "dt.json", iou_type=iou_type) == expected
+
+
+@pytest.mark.parametrize("iou_type", SCENES)
+def test_results_without_boxes_are_scored_as_boxes_by_their_shapes(tmp_path, iou_type):
+    truth, results = SCENES[iou_type](5, with_boxes=False)
+    write(tmp_path, {"dt.json": results})
+
+    assert figures(truth, results) == figures(truth, tmp_path / "dt.json") == pycocotools_figures(truth, results)
+
+
+def test_the_first_result_decides_where_every_area_comes_from():
+    truth, results = mask_scene(6, with_boxes=False)
+    for each in results[1:]:
+        each["bbox"] = [0, 0, 150, 150]
+
+    assert figures(truth, results, iou_type="segm") == pycocotools_figures(truth, results, "segm")
+
+
+def test_a_detection_without_a_mask_fills_its_box():
+    truth, results = mask_scene(7)
+    for each in results[::2]:
+        del each["segmentation"]
+    result = detmap.evaluate(truth, results, iou_type="segm")
+
+    assert list(result.metrics.values()) == pycocotools_figures(truth, results, "segm")
+    assert "The box stands in for the mask of 60 detections without a segmentation." in result.notices
+
+
+def test_objects_without_box_or_area_take_them_from_their_masks():
+    truth, results = mask_scene(8)
+    reference = run_pycocotools(truth, results, "segm").cocoGt
+    bare = {**truth, "annotations": without_boxes(truth["annotations"])}
+    for each, bare_one in zip(truth["annotations"], bare["annotations"], strict=True):
+        each["area"] = int(coco_mask.area(reference.annToRLE(each)))
+        del bare_one["area"]
+
+    expected = pycocotools_figures(truth, results, "segm")
+    assert figures(bare, results, iou_type="segm") == expected
+    assert figures(detmap.read_ground_truth(bare), results, iou_type="segm") == expected
+
+
+@pytest.mark.fuzz
+@pytest.mark.parametrize("points", [1, 7, 17, 133, 300])
+def test_every_similarity_is_the_references_for_any_skeleton(monkeypatch, points):
+    monkeypatch.setattr(pose, "POINTS_AT_ONCE", 40 * points)
+    truth, results = pose_scene(points, points)
+    sigmas = np.random.default_rng(0).uniform(0.02, 0.2, points)
+    reference = run_pycocotools(truth, results, "keypoints", kpt_oks_sigmas=sigmas)
+    result = detmap.evaluate(truth, results, iou_type="keypoints", sigmas=sigmas)
+    taken = match(result.truth, result.detections, result.protocol, keep_partners=True).partners.overlap
+
+    assert list(result.metrics.values()) == [None if value == -1 else value for value in reference.stats]
+    assert set() < set(taken[taken > 0]) <= {value for cell in reference.ious.values() for value in np.ravel(cell)}
+
+
+@pytest.mark.parametrize("keywords", [{}, {"class_agnostic": True}, {"iou": [0, 0.3, 1], "max_dets": 3}])
+@pytest.mark.parametrize("iou_type", SCENES)
+def test_verify_agrees(iou_type, keywords):
+    result = detmap.evaluate(*SCENES[iou_type](9, with_boxes=bool(keywords)), iou_type=iou_type, **keywords)
+    reference = verify(result)
+
+    assert reference.differing == []
+    assert reference.metrics["AP"] > 0
+
+
+def test_command_line_with_sigmas(tmp_path, command):
+    truth, results = pose_scene(10, points=3)
+    write(tmp_path, {"gt.json": truth, "dt.json": results})
+    words = ["eval", tmp_path / "gt.json", tmp_path / "dt.json", "--iou-type", "keypoints", "--json", "--verify"]
+
+    status, out, _ = command(*words, "--sigmas", 0.1, 0.05, 0.2)
+
+    expected = pycocotools_figures(truth, results, "keypoints", kpt_oks_sigmas=np.array([0.1, 0.05, 0.2]))
+    assert (status, list(json.loads(out)["metrics"].values())) == (0, expected)
+    assert "3 keypoints per pose, but the protocol has 17 sigmas" in command(*words)[2]
+
+
+@pytest.mark.parametrize("iou_type", SCENES)
+def test_no_detections_and_no_objects(iou_type):
+    truth, results = SCENES[iou_type](11)
+    for result in (
+        detmap.evaluate(truth, [], iou_type=iou_type),
+        detmap.evaluate({**truth, "annotations": []}, results, iou_type=iou_type),
+    ):
+        assert result.metrics["AP"] == (0 if len(result.truth) else None)
+        assert verify(result).differing == []
