@@ -1,6 +1,6 @@
 """Ground truth and detections as columns: one row per box, whatever the format they came from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Protocol, Self, TypeVar
 
@@ -107,6 +107,7 @@ class GroundTruth(Annotations):
     is_difficult: Flags
     image_sizes: Floats | None = None  # width and height per image; NaN where unknown
     image_labels: ImageLabels | None = None  # of a federated data set
+    shape_source: Callable[[str], Shapes | None] | None = None  # reads masks or poses late, by `source_row`
     default_protocol: str = "coco"
 
     def select_images(self, indices: Sequence[int]) -> Self:

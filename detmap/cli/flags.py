@@ -9,7 +9,7 @@ from detmap.formats.recognise import DETECTION_FORMATS, GROUND_TRUTH_FORMATS
 from detmap.presets import preset_names
 from detmap.protocol import IouType
 
-_MEASURING = ("protocol", "iou", "max_dets", "classes", "class_agnostic", "threads")
+_MEASURING = ("protocol", "iou", "max_dets", "classes", "class_agnostic", "sigmas", "threads")
 _SWITCH: dict[str, Any] = {"action": "store_true", "default": None}  # None tells "not given" from "no"
 
 
@@ -22,6 +22,7 @@ def add_measuring_flags(parser: argparse.ArgumentParser) -> None:
     add("--max-dets", type=int, metavar="N", help="keep the best N detections per image and class")
     add("--classes", nargs="+", metavar="NAME", help="score only these classes")
     add("--class-agnostic", **_SWITCH, help="treat all classes as one")
+    add("--sigmas", type=float, nargs="+", metavar="S", help="one per keypoint, for skeletons other than COCO's")
     add("--threads", type=int, metavar="N", help="default: one per available core")
 
 

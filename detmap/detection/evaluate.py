@@ -12,9 +12,11 @@ from detmap.detection.federated import require_image_labels
 from detmap.detection.matching import match, within_image_cap
 from detmap.detection.notices import input_notices
 from detmap.detection.result import Result
+from detmap.errors import InputError
 from detmap.formats.options import Reading, check_reading
 from detmap.formats.read import DetectionsLike, GroundTruthLike
 from detmap.formats.sides import Sides, read_sides
+from detmap.geometry.choose import fit_shapes
 from detmap.parallel import thread_limit
 from detmap.presets import ProtocolLike, load_protocol
 from detmap.protocol import Protocol
@@ -32,6 +34,7 @@ def evaluate(
     classes: Sequence[Key] | None = None,
     class_agnostic: bool | None = None,
     threshold: float | None = None,
+    sigmas: Sequence[float] | None = None,
     threads: int | None = None,
     **reading: Unpack[Reading],
 ) -> Result:
@@ -42,6 +45,7 @@ def evaluate(
         image_id, x, y, width, height, score, category_id.
     protocol: a preset's name, a TOML file or a `Protocol`. By default, the ground truth's own.
     iou, max_dets, class_agnostic: replace those settings of the protocol.
+    sigmas: for keypoints, the spread of each one as a share of the object's scale. By default, COCO's seventeen.
     classes: score only these, by name or id.
     threshold: a score; the result then also shows precision, recall and F1 from there up. It changes no AP.
     threads: by default, one per core that the process may use. The figures never depend on it.
@@ -50,8 +54,10 @@ def evaluate(
     Input that cannot be scored raises `InputError`.
     """
     check_reading(reading)
-    changes = protocol_changes(reading, iou, max_dets, class_agnostic)
+    changes = protocol_changes(reading, iou, max_dets, class_agnostic, sigmas)
     chosen = load_protocol(protocol or "coco", **changes)  # a mistake in it shows before the reading
+    if sigmas is not None and chosen.iou_type != "keypoints":
+        raise InputError("--sigmas describes a skeleton. Pass --iou-type keypoints with it.")
     if protocol is not None:
         reading["iou_type"] = chosen.iou_type
     with thread_limit(threads):
@@ -62,7 +68,11 @@ def evaluate(
 
 
 def protocol_changes(
-    reading: Reading, iou: float | Sequence[float] | None, max_dets: int | None, class_agnostic: bool | None
+    reading: Reading,
+    iou: float | Sequence[float] | None,
+    max_dets: int | None,
+    class_agnostic: bool | None,
+    sigmas: Sequence[float] | None = None,
 ) -> dict[str, Any]:
     """The keywords of `evaluate` as changes for `load_protocol`."""
     return {
@@ -70,6 +80,7 @@ def protocol_changes(
         "iou_thresholds": [iou] if isinstance(iou, Real) else iou,
         "max_detections": max_dets,
         "class_agnostic": class_agnostic,
+        "sigmas": sigmas,
     }
 
 
@@ -88,5 +99,6 @@ def checked_score(sides: Sides, protocol: Protocol) -> Result:
 
 def score(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Result:
     """Score two sides that are already aligned."""
+    truth, detections = fit_shapes(truth, detections, protocol)
     notices = list(input_notices(truth, detections, protocol))
     return Result(match(truth, detections, protocol), truth, detections, notices)

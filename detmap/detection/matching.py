@@ -14,7 +14,7 @@ from detmap.detection.cells_kernel import classify_sizes, find_candidates
 from detmap.detection.federated import Federation
 from detmap.detection.matches import Matches, Partners
 from detmap.detection.roles import dropped_objects, group_objects, object_areas, special_objects
-from detmap.geometry.choose import choose_geometry
+from detmap.geometry.choose import blank_objects, choose_geometry, fit_shapes
 from detmap.geometry.pairs import Candidates
 from detmap.protocol import Protocol
 from detmap.ranking.order_kernel import group_rows, sort_groups_by_score
@@ -24,7 +24,7 @@ ONE_CLASS = Catalog([0], ["all classes"])
 
 def match(truth: GroundTruth, detections: Detections, protocol: Protocol, *, keep_partners: bool = False) -> Matches:
     """Match two aligned sides. With `keep_partners`, also record which object each detection took."""
-    matcher = _Matcher(truth, detections, protocol, keep_partners)
+    matcher = _Matcher(*fit_shapes(truth, detections, protocol), protocol, keep_partners)
     with progress.task("matching", len(truth.images), " images") as advance:
         return matcher.run(advance)
 
@@ -69,7 +69,8 @@ class _Matcher:
         self._geometry = choose_geometry(truth, detections, is_region, protocol)
         self._is_reusable = is_special & protocol.ignored_is_reusable
         self._is_kept = ~np.any([np.zeros(len(truth), bool), *dropped_objects(truth, protocol).values()], axis=0)
-        self._counts = _inside(object_areas(truth, protocol), protocol) & (self._is_kept & ~is_special)[:, None]
+        may_count = self._is_kept & ~is_special & ~blank_objects(truth, protocol)
+        self._counts = _inside(object_areas(truth, protocol), protocol) & may_count[:, None]
         self._federation = None
         if protocol.verified_only or (protocol.excuse_not_exhaustive and truth.image_labels):
             kept = np.flatnonzero(self._is_kept).astype(np.int32)
