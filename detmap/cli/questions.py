@@ -22,6 +22,7 @@ def add_question_flags(parser: argparse.ArgumentParser) -> None:
     add("--confusion", action="store_true", help="the confusion matrix, at --threshold or else the best F1")
     add("--errors", action="store_true", help="six kinds of error, and the AP that each costs")
     add("--calibration", action="store_true", help="how often each range of scores is right")
+    add("--miss-rate", action="store_true", help="the log-average miss rate of pedestrian benchmarks")
     add("--worst", type=_count, metavar="N", help="the N worst images and likely missing labels; also N pictures")
     add("--analyze", action="store_true", help="--best-f1 --confusion --errors --calibration --worst 10")
     add("--analysis-iou", type=_fraction, metavar="T", help="which IoU threshold to analyse (default: the first)")
@@ -39,6 +40,7 @@ def answers(result: Result, arguments: argparse.Namespace) -> dict[str, Printabl
         ("confusion", "confusion_matrix", lambda _: analysis.confusion_matrix(result, iou=iou)),
         ("errors", "error_types", lambda _: analysis.error_types(result, iou=iou)),
         ("calibration", "calibration", lambda _: analysis.calibration(result, iou=iou)),
+        ("miss_rate", "miss_rate", lambda _: _miss_rate(result, iou)),
         ("worst", "worst_images", lambda most: _listing("The worst images", "worst_images", result, most, iou)),
         (
             "worst",
@@ -56,6 +58,12 @@ def answers(result: Result, arguments: argparse.Namespace) -> dict[str, Printabl
             except InputError as reason:
                 result.notices.append(f"Left out: {reason}")
     return sections
+
+
+def _miss_rate(result: Result, iou: float | None) -> Printable:
+    from detmap.analysis.miss_rate import miss_rate
+
+    return miss_rate(result, iou)
 
 
 def _listing(title: str, function: str, result: Result, most: int, iou: float | None) -> Listing:

@@ -24,6 +24,8 @@ class Contents:
     sweeps: Sequence[Sweep] = ()  # one per class
     threshold: float | None = None
     conditions: str = ""  # what makes an answer right, such as `at IoU 0.5`
+    pr_area: str | None = None  # the figures of `per_class` that sum up a class's curves, if any do
+    roc_area: str | None = None
     images: int | None = None  # of a detector, which has no true negatives
 
     confusion: Confusion | None = None

@@ -38,6 +38,8 @@ def classification_contents(result: ClassificationResult) -> Contents:
         sweeps=sweeps,
         threshold=result.threshold,
         conditions="each class against the rest" if len(sweeps) > 1 else "",
+        pr_area="AP",
+        roc_area="ROC AUC",
         confusion=_confusion(samples),
         calibration=calibration,
     )

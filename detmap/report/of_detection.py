@@ -44,6 +44,7 @@ def detection_contents(result: Result, iou: float | None) -> Contents:
         sweeps=sweeps.per_class,
         threshold=threshold,
         conditions=f"at {at_overlap(result.protocol, sweeps.iou)}",
+        pr_area="AP" if len(result.protocol.iou_thresholds) == 1 else "AP50" if sweeps.iou == 0.5 else None,
         images=len(result.matches.images),
         confusion=confusion,
         errors=errors,

@@ -3,6 +3,7 @@
 import importlib.util
 import re
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +23,8 @@ from detmap.rotated_boxes import RotatedBoxes
 # Okabe and Ito's sky blue, vermilion and yellow, in OpenCV's order. They differ in lightness as well as in hue.
 HIT, ALARM, MISS = (233, 180, 86), (0, 94, 213), (66, 228, 240)
 BLACK = (0, 0, 0)
-SHORTEST_SIDE = 800  # smaller pictures are enlarged until their longer side is this, to leave room for labels
+LEAST_SIDE = 800  # a smaller picture is enlarged until its longer side is this, to leave room for labels
+MOST_AT_EASE = 15  # of more marks, the hits are drawn thin and go unlabelled
 MOST_LABELS = 40
 
 
@@ -62,7 +64,7 @@ class Painter:
     @property
     def notices(self) -> list[str]:
         return [
-            f"Skipped {counted(len(names), 'picture')} among the worst, {reason}: {some(names, 3)}."
+            f"Skipped {counted(len(names), 'picture')} among the worst, {reason} ({some(names, 3)})."
             for reason, names in self._skipped.items()
         ]
 
@@ -91,17 +93,18 @@ class Painter:
 
     def _paint(self, picture: Any, image: int) -> Any:
         size = np.array(picture.shape[1::-1], np.float64)
-        shown = np.maximum((size * np.clip(size.max(), SHORTEST_SIDE, self._longest_side) / size.max()).round(), 1)
+        shown = np.maximum((size * np.clip(size.max(), LEAST_SIDE, self._longest_side) / size.max()).round(), 1)
         smoothing = cv2.INTER_AREA if shown.max() < size.max() else cv2.INTER_CUBIC
         picture = cv2.resize(picture, shown.astype(int).tolist(), interpolation=smoothing)
         marks = self._marks(image, size, shown)
-        thickness = max(round(shown.max() / 330), 2) if len(marks) <= MOST_LABELS else max(round(shown.max() / 600), 1)
+        is_crowded, thickness = len(marks) > MOST_AT_EASE, max(round(shown.max() / 300), 2)
         for mark in marks:
-            _outline(picture, mark, thickness)
-        labelled = marks if len(marks) <= MOST_LABELS else [mark for mark in marks if mark.colour != HIT]
+            _outline(picture, mark, max(thickness // 2, 1) if is_crowded and mark.colour == HIT else thickness)
+        labelled = [mark for mark in reversed(marks) if mark.colour != HIT or not is_crowded]
+        is_covered = np.zeros(picture.shape[:2], bool)
         for mark in labelled if len(labelled) <= MOST_LABELS else ():
             name, font = self._name(mark.label)
-            _label(picture, mark, name + mark.suffix, font, round(shown.max() / 48))
+            _place(picture, _tag(name + mark.suffix, mark.colour, font, round(shown.max() / 50)), mark, is_covered)
         return picture
 
     def _marks(self, image: int, size: Floats, shown: Floats) -> list[_Mark]:
@@ -160,14 +163,22 @@ def _outline(picture: Any, mark: _Mark, thickness: int) -> None:
     cv2.polylines(picture, points, False, mark.colour, thickness, cv2.LINE_AA)
 
 
-def _label(picture: Any, mark: _Mark, text: str, font_path: str | None, size: int) -> None:
-    """Above a detection, and at the foot of a miss, which a false alarm often covers. OpenCV writes only ASCII."""
+def _tag(text: str, colour: tuple[int, int, int], font_path: str | None, size: int) -> Bytes:
+    """Written by Pillow, since OpenCV writes only ASCII."""
     font = ImageFont.truetype(font_path, size) if font_path else ImageFont.load_default(size)
-    height, width = picture.shape[:2]
-    tag = Image.new("RGB", (min(int(font.getlength(text)) + 6, width), min(size + 4, height)), mark.colour)
-    ink = "white" if mark.colour == ALARM else "black"
-    ImageDraw.Draw(tag).text((3, tag.height / 2), text, ink, font, anchor="lm")
-    left, top = mark.corners[:, 0].min(), mark.corners[:, 1].min() - tag.height
-    top = mark.corners[:, 1].max() if mark.colour == MISS else top
-    x, y = int(np.clip(left, 0, width - tag.width)), int(np.clip(top, 0, height - tag.height))
-    picture[y : y + tag.height, x : x + tag.width] = np.asarray(tag)
+    tag = Image.new("RGB", (int(font.getlength(text)) + 6, size + 4), colour)
+    ImageDraw.Draw(tag).text((3, tag.height / 2), text, "white" if colour == ALARM else "black", font, anchor="lm")
+    return np.asarray(tag)
+
+
+def _place(picture: Any, tag: Bytes, mark: _Mark, is_covered: Flags) -> None:
+    """At the first corner of the mark where the tag covers no other. If there is none, it is left out."""
+    tag = tag[: picture.shape[0], : picture.shape[1]]
+    height, width = tag.shape[:2]
+    (left, top), (right, bottom) = mark.corners.min(axis=0), mark.corners.max(axis=0)
+    for y, x in product((top - height, bottom, top), (left, right - width, right, left - width)):
+        row, column = int(np.clip(y, 0, picture.shape[0] - height)), int(np.clip(x, 0, picture.shape[1] - width))
+        spot = slice(row, row + height), slice(column, column + width)
+        if not is_covered[spot].any():
+            picture[spot], is_covered[spot] = tag, True
+            return

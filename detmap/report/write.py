@@ -42,7 +42,7 @@ def write_plots(result: "Scored", folder: PathLike, *, plot_format: str = "png",
     require("plots")
     if plot_format not in PLOT_FORMATS:
         raise InputError(f"the plot format is {quote(plot_format)}, but must be one of {', '.join(PLOT_FORMATS)}.")
-    from detmap.report.plots import draw_plots
+    from detmap.report.plots.save import draw_plots
 
     contents, left_out = _contents(result, iou)
     files, notices = draw_plots(contents, folder, plot_format)

@@ -85,6 +85,7 @@ function select(place) {
   rows.forEach((row, at) => row.setAttribute("aria-current", at === selected));
   const all = rows.length === 1 ? nameOf(rows[0]) : "All classes, pooled";
   byId("selected").textContent = selected === null ? all : nameOf(rows[selected]);
+  byId("scope").textContent = `for ${selected === null && rows.length > 1 ? "all classes" : nameOf(rows[place ?? 0])}`;
   byId("all-classes").hidden = selected === null;
   showPoint();
 }
