@@ -11,10 +11,10 @@ from detmap.catalog import Catalog, plain_name
 from detmap.dataset import GroundTruth, Origin
 from detmap.errors import InputError, counted, quote, some
 from detmap.formats.joining import refer_to_classes
-from detmap.formats.keys import coded, flags_of, size_of
+from detmap.formats.keys import coded, flags_of, sizes_of
 from detmap.formats.options import Reading
 from detmap.formats.source import Source
-from detmap.formats.xml import Element, XmlReader, root_tag
+from detmap.formats.xml import Element, root_tag, stream_children
 
 MOST_FRAMES = 1_000_000
 _WITH_AREA = ("box", "polygon", "ellipse", "mask")
@@ -26,16 +26,17 @@ def fits_ground_truth(source: Source, reading: Reading) -> bool:
 
 
 def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
-    root = XmlReader(reading.get("encoding")).read(source)
-    if root.tag != "annotations":
-        raise InputError(f"{source} is no CVAT export: its root is {quote(root.tag)}, not 'annotations'.")
-    shapes = _Shapes(source)
-    names, sizes = _read_video(root, shapes) if root.find("track") is not None else _read_images(root, shapes)
+    if (tag := root_tag(source, reading.get("encoding"))) not in ("annotations", ""):
+        raise InputError(f"{source} is no CVAT export: its root is {quote(tag)}, not 'annotations'.")
+    shapes, export = _Shapes(source), _Export()
+    for element in stream_children(source, ("meta", "image", "track"), reading.get("encoding")):
+        export.add(element, shapes)
+    names, sizes = export.frames(shapes) if export.has_tracks else (export.names, export.sizes)
     if len(set(names)) < len(names):
         raise InputError(f"{source} has two images called {quote(Counter(names).most_common(1)[0][0])}. Rename one.")
     origin = Origin(str(source), "line", row_number=np.array(shapes.lines, np.int32), class_word="label")
     label, words = coded(shapes.labels)
-    listed = [plain_name(each.text or "") for each in root.iterfind("meta/*/labels/label/name")]
+    listed = export.labels
     classes = list(dict.fromkeys(listed or map(plain_name, words)))
     truth = GroundTruth(
         origin=origin,
@@ -46,7 +47,7 @@ def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
         boxes=Boxes(np.array(shapes.corners).reshape(-1, 4), reading.get("gt_box_format") or "xyxy"),
         is_crowd=shapes.flags("crowd", origin),
         is_difficult=shapes.flags("difficult", origin),
-        image_sizes=np.array(sizes).reshape(-1, 2),
+        image_sizes=sizes_of(sizes).reshape(-1, 2),
         notices=shapes.notices(),
     )
     catalog = Catalog(classes, classes, is_open=not listed)
@@ -82,7 +83,7 @@ class _Shapes:
             raise InputError(f"{self.place(shape)}: the {tag}'s numbers are missing or unreadable: {found}.") from None
         if not label:
             raise InputError(f"{self.place(shape)}: the {tag} has no label.")
-        for attribute in shape:
+        for attribute in shape if len(shape) else ():  # the test is quicker than an empty loop
             if flag := _FLAG_NAMES.get(attribute.get("name", "").lower()):
                 self._flags[flag][len(self.labels)] = attribute.text or ""
         self._enclosed += tag != "box"
@@ -111,33 +112,50 @@ class _Shapes:
         return tuple(notices)
 
 
-def _read_images(root: Element, shapes: _Shapes) -> tuple[list[str], list[float]]:
-    """Each image's name, and its width and height."""
-    names: list[str] = []
-    sizes: list[float] = []
-    for number, image in enumerate(root.iterchildren("image")):
+class _Export:
+    """What the file says of its images or frames."""
+
+    def __init__(self) -> None:
+        self.labels: list[str] = []
+        self.names: list[str] = []
+        self.sizes: list[str | None] = []  # width and height by turns
+        self.has_tracks = self._is_project = False
+        self._frame_size: list[str | None] = [None, None]
+        self._frame_range = ["0", "0"]
+        self._frame_step = ""
+
+    def add(self, element: Element, shapes: _Shapes) -> None:
+        if element.tag == "image":
+            self._add_image(element, shapes)
+        elif element.tag == "track":
+            self.has_tracks = True
+            for shape in element:
+                if shape.get("outside") != "1":
+                    shapes.add(shape, _frame(shape.get("frame"), shapes.place(shape)), element.get("label"))
+        else:
+            self.labels = [plain_name(name.text or "") for name in element.iterfind("*/labels/label/name")]
+            self._is_project = element.find("project") is not None
+            self._frame_size = [element.findtext(f".//original_size/{side}") for side in ("width", "height")]
+            self._frame_range = [element.findtext(f"*/{end}_frame") or "0" for end in ("start", "stop")]
+            self._frame_step = element.findtext("*/frame_filter") or ""
+
+    def frames(self, shapes: _Shapes) -> tuple[list[str], list[str | None]]:
+        """The names and sizes of a video's frames, to which it points the shapes. CVAT's other exports name them so."""
+        if self._is_project or self.names:
+            raise InputError(f"{shapes.source} has tracks of several tasks. Export it as `CVAT for images`.")
+        texts = [*self._frame_range, self._frame_step.removeprefix("step=") or "1"]
+        first, last, step = (_frame(text, f"{shapes.source}, meta") for text in texts)
+        frames = sorted({*range(first, last + 1, step or 1), *shapes.images})
+        shapes.images = np.searchsorted(frames, shapes.images).tolist()
+        return [f"frame_{frame:06d}" for frame in frames], self._frame_size * len(frames)
+
+    def _add_image(self, image: Element, shapes: _Shapes) -> None:
         if not (name := image.get("name")):
             raise InputError(f"{shapes.place(image)}: the image has no name.")
-        names.append(name)
-        sizes += size_of(image.get("width")), size_of(image.get("height"))
         for shape in image:
-            shapes.add(shape, number, shape.get("label"))
-    return names, sizes
-
-
-def _read_video(root: Element, shapes: _Shapes) -> tuple[list[str], list[float]]:
-    """As `_read_images`. Frames are named as CVAT names them in its other exports."""
-    if root.find("meta/project") is not None or root.find("image") is not None:
-        raise InputError(f"{shapes.source} has tracks of several tasks. Export it as `CVAT for images`.")
-    for track in root.iterchildren("track"):
-        for shape in track:
-            if shape.get("outside") != "1":
-                shapes.add(shape, _frame(shape.get("frame"), shapes.place(shape)), track.get("label"))
-    first, last = (_frame(root.findtext(f"meta/*/{end}_frame") or "0", str(shapes.source)) for end in ("start", "stop"))
-    frames = sorted({*range(first, last + 1), *shapes.images})
-    shapes.images = np.searchsorted(frames, shapes.images).tolist()
-    size = [size_of(root.findtext(f"meta//original_size/{side}")) for side in ("width", "height")]
-    return [f"frame_{frame:06d}" for frame in frames], size * len(frames)
+            shapes.add(shape, len(self.names), shape.get("label"))
+        self.names.append(name)
+        self.sizes += image.get("width"), image.get("height")
 
 
 def _frame(text: str | None, where: str) -> int:
@@ -148,7 +166,7 @@ def _frame(text: str | None, where: str) -> int:
 
 def _corners(tag: str, get: Any) -> tuple[float, ...]:
     if tag == "box":
-        return float(get("xtl")), float(get("ytl")), float(get("xbr")), float(get("ybr"))
+        return float(get(b"xtl")), float(get(b"ytl")), float(get(b"xbr")), float(get(b"ybr"))  # bytes are quicker
     if tag == "polygon":
         points = np.array([point.split(",") for point in get("points", "").split(";")], np.float64)
         (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from detmap.arrays import Flags, Indices
+from detmap.arrays import Flags, Floats, Indices
 from detmap.catalog import Catalog, Key, plain_name
 from detmap.dataset import Origin
 from detmap.errors import InputError, more_like_it, quote
@@ -81,6 +81,12 @@ def size_of(value: Any) -> float:
         return float(value) if 0 < float(value) < 1e9 else np.nan
     except (TypeError, ValueError, OverflowError):
         return np.nan
+
+
+def sizes_of(texts: Sequence[str | None]) -> Floats:
+    """`size_of` each."""
+    codes, values = coded(texts)
+    return np.array(list(map(size_of, values)), np.float64)[codes]
 
 
 def is_number(word: str) -> bool:

@@ -2,21 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from lxml import etree
 
-from detmap import progress
+from detmap import parallel, progress
+from detmap.arrays import Floats
 from detmap.boxes import Boxes
 from detmap.dataset import GroundTruth, Origin
 from detmap.errors import InputError, quote
 from detmap.formats.image_files import images_named_by, picture_beside
-from detmap.formats.keys import classes_of, coded, flags_of, size_of
+from detmap.formats.keys import classes_of, coded, flags_of, is_number, refuse_value, sizes_of
 from detmap.formats.options import Reading
 from detmap.formats.source import Source
 from detmap.formats.voc_tree import choose_annotations, find_tree
-from detmap.formats.xml import Element, XmlReader, children_by_tag, root_tag, text_of
+from detmap.formats.xml import Elements, XmlReader, root_tag
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_OF_FILE = ("filename", "size/width", "size/height")
+_OF_OBJECT = ("name", "difficult", *(f"bndbox/{corner}" for corner in _CORNERS))
+_FAULTS = {
+    "objects": "keeps its objects under <objects>",
+    "outputs": "keeps its objects under <outputs>",
+    "object/bndbox[2]": "has an object with two boxes",
+}
+_FILES_AT_ONCE = 256
+_MOST_THREADS = 2  # half the work needs Python's lock
+_OBJECT_COUNT = "count"
+
+Texts = dict[str, list[Any]]  # by path: what each file, or each object, has there
 
 
 def fits_ground_truth(source: Source, reading: Reading) -> bool:
@@ -27,73 +42,66 @@ def fits_ground_truth(source: Source, reading: Reading) -> bool:
 def read_ground_truth(source: Source, reading: Reading, results_split: str | None = None) -> GroundTruth:
     """`results_split` is the image set that the result files' names give."""
     chosen = choose_annotations(source, reading, results_split)
-    objects = _Objects(chosen.files, reading.get("encoding"), source.name)
-    image = np.repeat(np.arange(len(chosen.files), dtype=np.int32), objects.counts)
+    files, texts = chosen.files, _read_texts(chosen.files, reading.get("encoding"), source.name)
+    image = np.repeat(np.arange(len(files), dtype=np.int32), np.array(texts[_OBJECT_COUNT], np.intp))
     number_in_file = (np.arange(len(image)) - np.searchsorted(image, image) + 1).astype(np.int32)
-    origin = Origin(str(source), "object", list(map(str, chosen.files)), image, number_in_file, box_word="bndbox")
-    classes, label = classes_of(coded(objects.names), origin)
+    origin = Origin(str(source), "object", list(map(str, files)), image, number_in_file, box_word="bndbox")
+    corners = [_numbers(texts[f"bndbox/{corner}"], corner, origin) for corner in _CORNERS]
+    classes, label = classes_of(coded([name or "" for name in texts["name"]]), origin)
+    pictures = list(map(picture_beside, files, texts["filename"]))
     return GroundTruth(
         origin=origin,
-        images=replace(images_named_by([("", file) for file in chosen.files]), pictures=objects.pictures),
+        images=replace(images_named_by([("", file) for file in files]), pictures=pictures),
         classes=classes,
         image=image,
         label=label,
-        boxes=Boxes(np.array(objects.corners).reshape(-1, 4), reading.get("gt_box_format") or "xyxy"),
+        boxes=Boxes(np.column_stack(corners), reading.get("gt_box_format") or "xyxy"),
         is_crowd=np.zeros(len(image), bool),
-        is_difficult=flags_of(coded(objects.difficult), origin, "difficult"),
-        image_sizes=np.array(objects.sizes).reshape(-1, 2),
+        is_difficult=flags_of(coded(texts["difficult"]), origin, "difficult"),
+        image_sizes=np.column_stack([sizes_of(texts[f"size/{side}"]) for side in ("width", "height")]),
         split=chosen.split,
         default_protocol="voc07" if chosen.is_2007 else "voc12",
     )
 
 
-class _Objects:
-    """The objects of many files, as flat lists."""
+def _read_texts(files: Sequence[Source], encoding: str | None, title: str) -> Texts:
+    texts: Texts = {path: [] for path in (_OBJECT_COUNT, *_OF_FILE, *_OF_OBJECT)}
 
-    def __init__(self, files: Sequence[Source], encoding: str | None, title: str) -> None:
-        self.counts: list[int] = []
-        self.sizes: list[float] = []
-        self.pictures: list[str] = []
-        self.names: list[str] = []
-        self.difficult: list[str] = []
-        self.corners: list[float] = []
-        reader = XmlReader(encoding)
-        with progress.task(f"reading {title}", len(files), " files") as advance:
-            for file in files:
-                self._add_file(reader.read(file), file)
-                advance(1)
+    def keep(batch: Texts) -> None:
+        for path, column in batch.items():
+            texts[path] += column
+        advance(len(batch[_OBJECT_COUNT]))
 
-    def _add_file(self, root: Element, file: Source) -> None:
-        if root.tag.lower() != "annotation":
+    batches = [files[start : start + _FILES_AT_ONCE] for start in range(0, len(files), _FILES_AT_ONCE)]
+    with progress.task(f"reading {title}", len(files), " files") as advance:
+        parallel.run_in_order(
+            lambda batch: _read_batch(batch, encoding), batches, keep, min(len(batches), _MOST_THREADS)
+        )
+    return texts
+
+
+def _read_batch(files: Sequence[Source], encoding: str | None) -> Texts:
+    reader, batch, counts = XmlReader(encoding), etree.Element("batch"), []
+    for file in files:
+        root = reader.read(file)
+        if root.tag != "annotation":
             raise InputError(f"{file} is no VOC annotation: its root is {quote(root.tag)}, not 'annotation'.")
-        count, size, picture = 0, {}, ""
-        for child in root:  # only direct children: an object's parts have boxes of their own
-            tag = str(child.tag).lower()
-            if tag == "object":
-                count += 1
-                self._add_object(children_by_tag(child), file, count)
-            elif tag == "size":
-                size = children_by_tag(child)
-            elif tag == "filename":
-                picture = picture_beside(file, child.text)
-            elif tag in ("objects", "outputs"):
-                raise InputError(f"{file} keeps its objects under <{tag}>, which is not VOC. Export it as Pascal VOC.")
-        self.counts.append(count)
-        self.pictures.append(picture)
-        self.sizes += size_of(text_of(size.get("width"))), size_of(text_of(size.get("height")))
+        counts.append(len(list(root.iterchildren("object"))))
+        batch.append(root)
+    for path, fault in _FAULTS.items():
+        if Elements(batch, f"annotation/{path}").count:
+            file = next(file for file, root in zip(files, batch, strict=True) if root.xpath(path))
+            raise InputError(f"{file} {fault}, which is not VOC. Export it as Pascal VOC.")
+    # Only direct children: an object's parts have names and boxes of their own.
+    roots, objects = Elements(batch, "annotation"), Elements(batch, "annotation/object")
+    texts: Texts = {path: roots.texts(path) for path in _OF_FILE} | {path: objects.texts(path) for path in _OF_OBJECT}
+    return texts | {_OBJECT_COUNT: counts}
 
-    def _add_object(self, parts: dict[str, Element], file: Source, number: int) -> None:
-        if "bndbox" not in parts:
-            raise InputError(f"{file}, object {number}: there is no bndbox.")
-        box = children_by_tag(parts["bndbox"])
-        for corner in _CORNERS:
-            text = text_of(box.get(corner))
-            try:
-                self.corners.append(float(text))
-            except ValueError:
-                shown = quote(text) if corner in box else "missing"
-                raise InputError(
-                    f"{file}, object {number}: {corner} is {shown}, but must be a number like 12.5."
-                ) from None
-        self.names.append(text_of(parts.get("name")))
-        self.difficult.append(text_of(parts.get("difficult")))
+
+def _numbers(texts: list[str | None], word: str, origin: Origin) -> Floats:
+    try:
+        return np.fromiter(map(float, texts), np.float64, len(texts))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        column = coded(texts)
+        code = next(code for code, text in enumerate(column.values) if not is_number((text or "").strip()))
+        refuse_value(column, code, origin, word, "Every object needs a bndbox of four numbers like 12.5.")

@@ -61,7 +61,7 @@ def cvat(images: list[Image]) -> Files:
         f"{''.join(box.format(label, *corners) for label, corners in objects)}  </image>\n"
         for number, (stem, objects) in enumerate(images)
     )
-    yield "boxes", f"<annotations>\n  <version>1.1</version>\n{''.join(parts)}</annotations>\n"
+    yield "boxes.xml", f"<annotations>\n  <version>1.1</version>\n{''.join(parts)}</annotations>\n"
 
 
 def open_images(images: list[Image]) -> Files:
@@ -70,7 +70,7 @@ def open_images(images: list[Image]) -> Files:
         for stem, objects in images
         for label, (x1, y1, x2, y2) in objects
     )
-    yield "boxes", f"ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,IsGroupOf\n{''.join(rows)}"
+    yield "boxes.csv", f"ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,IsGroupOf\n{''.join(rows)}"
 
 
 def coco(images: list[Image]) -> Files:
