@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import islice
 
 from detmap.catalog import Catalog
 from detmap.errors import InputError
@@ -41,11 +42,10 @@ def text_files(source: Source, reading: Reading, mirrored: Collection[str] = ())
 
 
 def sample_rows(source: Source, reading: Reading) -> list[list[str]]:
-    """The words of the first few lines of the first few text files that lie directly in a folder."""
+    """The words of the first few rows in the first few of the `text_files`."""
     rows: list[list[str]] = []
-    for file in source.files(".txt"):
-        if not _is_stray(file, reading):
-            rows += filter(is_row, _first_lines(file, reading))
+    for _, file in text_files(source, reading):
+        rows += filter(is_row, _first_lines(file, reading))
         if len(rows) >= _SAMPLE_ROWS:
             break
     return rows
@@ -82,7 +82,7 @@ def picture_beside(file: Source, stated: object) -> str:
 
 def _first_lines(file: Source, reading: Reading) -> list[list[str]]:
     lines = file.head(reading.get("encoding")).splitlines()
-    return [words for line in lines[:-1][:5] or lines if (words := _WORD.findall(line))]  # the last may be cut
+    return list(islice(filter(None, map(_WORD.findall, lines)), 5))
 
 
 def _is_stray(file: Source, reading: Reading) -> bool:

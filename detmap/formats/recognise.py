@@ -43,7 +43,7 @@ GROUND_TRUTH_FORMATS = {
 DETECTION_FORMATS = {
     "coco": Format("coco", (".json",), is_one_file=True),
     "ultralytics": Format("ultralytics", (".json",), outranks=("coco",), is_one_file=True),
-    "text": Format("text", (".txt",)),
+    "text": Format("text", (".txt", FOLDER)),
     "voc": Format("voc_results", (".txt", FOLDER), outranks=("text", "yolo")),
     "yolo": Format("yolo", (".txt", FOLDER), outranks=("text",)),
     "yolo-pose": Format("yolo"),

@@ -30,7 +30,9 @@ _SAVE_CONF = "Predictions need their scores: save them again with save_conf=True
 
 
 def fits_ground_truth(source: Source, reading: Reading) -> bool:
-    return is_tree(source) or has_yolo_rows(source, reading)
+    folder = source.folder("labels") or source
+    is_labels = folder.name.lower() == "labels" or bool(folder.files(".txt"))
+    return is_tree(source) or (is_labels and has_yolo_rows(folder, reading))
 
 
 def fits_detections(source: Source, reading: Reading) -> bool:
@@ -46,7 +48,7 @@ def has_yolo_rows(source: Source, reading: Reading) -> bool:
     rows = sample_rows(source, reading)
     fitting = sum(
         len(row) >= 5
-        and all(map(is_number, row))
+        and all(map(is_number, row[:5]))
         and float(row[0]).is_integer()
         and all(abs(float(word)) <= LARGEST_FRACTION for word in row[1:5])
         for row in rows
@@ -99,7 +101,7 @@ def read_detections(source: Source, reading: Reading) -> Detections:
         image=rows.file,
         label=label,
         boxes=_boxes(rows, 1 + is_first, counts, is_pose, reading.get("box_format"), f"{_LABEL} score"),
-        score=rows.column(1) if is_first else rows.values[rows.starts + counts + 1],
+        score=rows.values[rows.starts + (1 if is_first else counts + 1)],
         score_column=("first" if is_first else "last") if (counts == 4).all() else None,
         notices=_polygon_notices(folder, counts, is_pose, "--dt-format"),
     )
