@@ -12,6 +12,7 @@ from detmap.arrays import Flags, Floats
 from detmap.catalog import UNKNOWN, Catalog
 from detmap.dataset import Detections, GroundTruth
 from detmap.detection.accumulate import Ranking, rank_matches
+from detmap.detection.matches import Matches
 from detmap.detection.matching import match
 from detmap.detection.summary import summarize
 from detmap.errors import InputError, counted, quote, some
@@ -28,7 +29,7 @@ from detmap.leaderboard.members import Meter
 from detmap.leaderboard.picking import pick_results
 from detmap.leaderboard.rules import Rules
 from detmap.presets import load_protocol
-from detmap.protocol import Protocol
+from detmap.protocol import NO_CAP, Protocol
 
 if TYPE_CHECKING:
     from detmap.analysis.bootstrap import Bootstrap
@@ -42,14 +43,24 @@ _UNLISTED = "The competition lists no classes, so a misspelt class is not refuse
 
 @dataclass
 class DetectionEntry:
-    ranking: Ranking
+    matches: Matches
     notices: list[str]
 
     def metrics(self, among: Flags | None) -> dict[str, float | None]:
-        return summarize(self.ranking, None, None if among is None else among.astype(np.int32)).metrics
+        return summarize(self._ranking(among)).metrics
 
     def resample(self, bootstrap: "Bootstrap", metric: str, among: Flags | None) -> Floats:
-        return bootstrap.resample(self.ranking, self.ranking.matches.protocol.summary_rows()[metric], among).overall
+        return bootstrap.resample(self._ranking(among), self.matches.protocol.summary_rows()[metric], among).overall
+
+    def _ranking(self, among: Flags | None) -> Ranking:
+        """Outside a split, no object counts and every detection is past the cap, so only the split is sorted."""
+        matches = self.matches
+        if among is not None:
+            rank = np.where(among[matches.image], matches.rank, np.int32(NO_CAP))
+            matches = replace(
+                matches, rank=rank, object_counts=matches.object_counts & among[matches.object_image, None]
+            )
+        return rank_matches(matches)
 
 
 class DetectionTask:
@@ -80,13 +91,11 @@ class DetectionTask:
 
     def is_defined(self, metric: str, among: Flags | None) -> bool:
         row = {metric: self._protocol.summary_rows()[metric]}
-        return (
-            summarize(self._unranked, row, None if among is None else among.astype(np.int32)).metrics[metric]
-            is not None
-        )
+        weights = None if among is None else among.astype(np.int32)
+        return summarize(self._empty_ranking, row, weights).metrics[metric] is not None
 
     @cached_property
-    def _unranked(self) -> Ranking:
+    def _empty_ranking(self) -> Ranking:
         return rank_matches(match(self._truth, self._nothing, self._protocol))
 
     def accept(self, meter: Meter, metric: str) -> DetectionEntry:
@@ -105,7 +114,7 @@ class DetectionTask:
         limits.check_image(f"{detections.origin.name}: image {fullest}", int(per_image.max()))
         notices = [*detections.notices, *self._notices(detections, per_image)]
         truth, detections = self._on_the_same_classes(detections)
-        return DetectionEntry(rank_matches(match(truth, detections, self._protocol)), notices)
+        return DetectionEntry(match(truth, detections, self._protocol), notices)
 
     def _read(self, source: Source) -> Detections:
         table = _table_of_strings(source, self._rules)

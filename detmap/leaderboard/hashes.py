@@ -12,8 +12,9 @@ import numpy as np
 from detmap.errors import InputError
 from detmap.formats.source import Source
 from detmap.leaderboard.competition import Competition
+from detmap.leaderboard.files import File
 from detmap.leaderboard.limits import Limits
-from detmap.leaderboard.listing import File, list_submission
+from detmap.leaderboard.listing import list_submission
 
 _ANNOTATIONS = (".json", ".xml", ".txt", ".csv", ".tsv", ".parquet", ".yaml", ".yml")
 

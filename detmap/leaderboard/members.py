@@ -1,8 +1,6 @@
 """A submission's files as `Source`s, through which no reader can reach the disk or read past the limits."""
 
 import io
-import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,10 +10,9 @@ import numpy as np
 
 from detmap.errors import InputError
 from detmap.formats.source import Source
+from detmap.leaderboard.files import File, Listing
 from detmap.leaderboard.limits import SPARE_ROWS, Limits
-from detmap.leaderboard.listing import File, Listing
 
-_DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError, UnicodeError)
 _LONGEST_READ = 1 << 22
 
 
@@ -100,6 +97,7 @@ class Member(Source):
 class _Metered(io.RawIOBase):
     def __init__(self, file: File, name: str, meter: Meter) -> None:
         self._file, self._name, self._meter = file, name, meter
+        self._damage: tuple[type[Exception], ...] = (OSError, *meter.listing.damage)
         self._size = self._line_feeds = self._returns = 0
         self._has_rows_as_lines: bool | None = None
         self._stream: Any = io.BytesIO()
@@ -143,6 +141,6 @@ class _Metered(io.RawIOBase):
     def _call(self, action: Any, *arguments: Any) -> Any:
         try:
             return action(*arguments)
-        except _DAMAGE as error:
+        except self._damage as error:
             reason = getattr(error, "strerror", None) or "it is damaged"
             raise InputError(f"cannot read {self._name}: {reason}. Pack and upload it again.") from None

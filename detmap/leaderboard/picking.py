@@ -12,7 +12,7 @@ from detmap.formats.class_names import NAMES_FILES
 from detmap.formats.image_files import is_row
 from detmap.formats.joining import find_images
 from detmap.formats.source import is_litter
-from detmap.leaderboard.listing import GZIP_MARK, ZIP_MARKS, File
+from detmap.leaderboard.files import GZIP_MARK, ZIP_MARKS, File
 from detmap.leaderboard.members import Member, Meter
 
 _ARCHIVES = (".zip", ".gz", ".tgz", ".tar", ".7z", ".rar", ".bz2", ".xz", ".zst")
