@@ -66,6 +66,8 @@ class Catalog:
         if UNKNOWN in found:
             found = np.where(found == UNKNOWN, _look_up(self._by_sure_stem, names), found)
         for query in np.flatnonzero(found == UNKNOWN).tolist():
+            if names[query].isdigit() and self._by_sure_stem:
+                continue  # an id, as in most lists of images: as a stem, it has been sought already
             wanted = _FileName.of(names[query])
             fitting = {
                 index
