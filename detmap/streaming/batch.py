@@ -15,6 +15,7 @@ from detmap.errors import InputError, quote
 from detmap.formats.keys import coded_numbers, keys_of
 from detmap.formats.scanner.fields import Coded
 from detmap.streaming.rows import AREA, BOX, CROWD, DIFFICULT, LABEL, PREDICTIONS, SCORE, TARGETS, Image, Rows
+from detmap.streaming.shape_rows import with_shapes
 
 
 class Unnamed(int):
@@ -38,7 +39,9 @@ class Batch:
         return len(self.predictions.table) + len(self.targets.table)
 
     @classmethod
-    def read(cls, predictions: Iterable[Image], targets: Iterable[Image] | None, reads_targets: bool) -> Self:
+    def read(
+        cls, predictions: Iterable[Image], targets: Iterable[Image] | None, reads_targets: bool, iou_type: str
+    ) -> Self:
         """Unless `reads_targets`, the targets give only their ids."""
         found = _images(predictions, "predictions")
         nothing: list[Image] = [{}] * len(found)
@@ -47,14 +50,12 @@ class Batch:
             raise InputError(f"the batch has predictions for {len(found)} images, but targets for {len(truth)}.")
         return cls(
             _ids(found, truth),
-            Rows.read(found, PREDICTIONS, "predictions"),
-            Rows.read(truth if reads_targets else nothing, TARGETS, "targets"),
+            Rows.read(found, PREDICTIONS, "predictions", iou_type),
+            Rows.read(truth if reads_targets else nothing, TARGETS, "targets", iou_type),
         )
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        if not parts:
-            return cls.read([], [], reads_targets=True)
         ids = list(chain.from_iterable(part.ids for part in parts))
         return cls(ids, Rows.join([part.predictions for part in parts]), Rows.join([part.targets for part in parts]))
 
@@ -70,14 +71,16 @@ class Batch:
     def detections(self, layout: Layout, is_normalized: bool) -> Detections:
         rows = self.predictions
         columns = self._columns(rows, "the predictions", layout, is_normalized)
-        return Detections(**columns, score=rows.table[:, SCORE].copy())
+        detections = Detections(**columns, score=rows.table[:, SCORE].copy())
+        return detections if rows.shapes is None else with_shapes(detections, rows.shapes)
 
     def ground_truth(self, layout: Layout, is_normalized: bool) -> GroundTruth:
         table = self.targets.table
         columns = self._columns(self.targets, "the targets", layout, is_normalized)
-        return GroundTruth(
+        truth = GroundTruth(
             **columns, area=table[:, AREA].copy(), is_crowd=table[:, CROWD] != 0, is_difficult=table[:, DIFFICULT] != 0
         )
+        return truth if self.targets.shapes is None else with_shapes(truth, self.targets.shapes)
 
     def _columns(self, rows: Rows, name: str, layout: Layout, is_normalized: bool) -> dict[str, Any]:
         origin = _ImageOrigin(name, class_word="label", image_word="image_id", ids=self.ids, counts=rows.counts)

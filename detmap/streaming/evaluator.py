@@ -42,11 +42,12 @@ class Evaluator:
         iou: float | Sequence[float] | None = None,
         max_dets: int | None = None,
         class_agnostic: bool | None = None,
+        sigmas: Sequence[float] | None = None,
         threads: int | None = None,
         **reading: Unpack[Reading],
     ) -> None:
         check_reading(reading)
-        changes = protocol_changes(reading, iou, max_dets, class_agnostic)
+        changes = protocol_changes(reading, iou, max_dets, class_agnostic, sigmas)
         self.protocol = load_protocol(protocol or "coco", **changes)
         reading["iou_type"] = self.protocol.iou_type
         with thread_limit(threads):
@@ -85,10 +86,10 @@ class Evaluator:
                     f"image_id {quote(key)} came again with other content. Call reset() between epochs, "
                     "and give each image an id of its own."
                 )
+        self._hold(batch.take(places))
         self._seen |= new
         self._notices.update(notices)
         self._is_gathered = False
-        self._hold(batch.take(places))
 
     def merge(self, other: "Evaluator") -> Self:
         """Add the images of an evaluator with the same settings, in place. `other` keeps them too.
@@ -106,9 +107,10 @@ class Evaluator:
         waiting, matched = other._parts_without(common - replaced)
         self._waiting, self._matched = self._parts_without(replaced)
         self._matched += matched
+        self._waiting += waiting
         self._waiting_rows = sum(map(len, self._waiting))
-        for batch in waiting:
-            self._hold(batch)
+        if self._waiting_rows >= ROWS_PER_MATCHING:
+            self._match_waiting()
         ours |= {key: digest for key, digest in theirs.items() if key in replaced or key not in common}
         self._notices |= other._notices
         return self
@@ -145,19 +147,29 @@ class Evaluator:
         return vars(self)
 
     def _hold(self, batch: Batch) -> None:
-        if batch.ids:
-            self._waiting.append(batch)
-            self._waiting_rows += len(batch)
+        """Masks and poses are matched at once, since only that shows whether they fit their images."""
+        if not batch.ids:
+            return
         if self._waiting_rows >= ROWS_PER_MATCHING:
             self._match_waiting()
+        has_shapes = self.protocol.iou_type != "bbox"
+        if has_shapes:
+            self._match(batch)
+        if self._keep_boxes or not has_shapes:
+            self._waiting.append(batch)
+            self._waiting_rows += len(batch)
 
     def _match_waiting(self) -> None:
         if self._waiting and not self._keep_boxes:
-            with thread_limit(self._threads):
-                matches, notices = self._scorer.match(Batch.join(self._waiting))
-            self._matched.append(matches)
-            self._notices.update(notices)
+            self._match(Batch.join(self._waiting))
             self._waiting, self._waiting_rows = [], 0
+
+    def _match(self, batch: Batch) -> None:
+        with thread_limit(self._threads):
+            matches, notices = self._scorer.match(batch)
+        self._notices.update(notices)
+        if not self._keep_boxes:
+            self._matched.append(matches)
 
     def _parts_without(self, ids: Collection[Key]) -> tuple[list[Batch], list[Matches]]:
         return (

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from operator import xor
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from detmap.arrays import Floats, Indices
 from detmap.boxes import Layout
 from detmap.errors import InputError, quote, some
+from detmap.streaming.shape_rows import read_shapes, shape_digests
 from detmap.streaming.table_kernel import copy_columns, digests, is_ordinary
 from detmap.tensors import as_array
 from detmap.validation import LARGEST_COORDINATE
@@ -41,31 +43,36 @@ class Rows:
 
     counts: list[int]
     table: Floats
+    shapes: Any = None  # masks or poses
 
     @classmethod
-    def read(cls, images: Sequence[Image], columns: Sequence[Column], side: str) -> Self:
+    def read(cls, images: Sequence[Image], columns: Sequence[Column], side: str, iou_type: str) -> Self:
         """Copy the images' arrays, widened to float64. An image without boxes needs no arrays."""
         labels = _arrays(images, "labels", side)
         counts = [0 if each is None else each.size for each in labels]
         table = np.empty((sum(counts), len(columns) + 3))
-        for column in columns:
+        for column in columns if iou_type == "bbox" else map(_beside_shapes, columns):
             arrays = labels if column.key == "labels" else _arrays(images, column.key, side)
             if column.default is not None and all(array is None for array in arrays):
-                table[:, column.first] = column.default
+                table[:, column.first : column.first + column.width] = column.default
             else:
                 conform = partial(_conformed, images, counts, column, side)
                 copy_columns(arrays, counts, table, column.first, column.width, conform)
-        return cls(counts, table)
+        if iou_type == "bbox":
+            return cls(counts, table)
+        return cls(counts, table, read_shapes(images, counts, iou_type, side))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(list(chain.from_iterable(part.counts for part in parts)), np.concatenate([p.table for p in parts]))
+        counts, shapes = list(chain.from_iterable(part.counts for part in parts)), [part.shapes for part in parts]
+        table = np.concatenate([part.table for part in parts])
+        return cls(counts, table, None if shapes[0] is None else type(shapes[0]).concatenate(shapes))
 
     def take(self, images: list[int]) -> Self:
         """These images, in this order."""
         starts, counts = np.cumsum([0, *self.counts]), np.array(self.counts, np.intp)[images]
         rows = np.arange(counts.sum()) + np.repeat(starts[images] - (counts.cumsum() - counts), counts)
-        return type(self)(counts.tolist(), self.table[rows])
+        return type(self)(counts.tolist(), self.table[rows], None if self.shapes is None else self.shapes[rows])
 
     def image_of_each(self) -> Indices:
         return np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
@@ -76,7 +83,12 @@ class Rows:
 
     def digests(self) -> list[int]:
         """A checksum of each image's rows."""
-        return digests(self.table, self.counts)
+        of_table = digests(self.table, self.counts)
+        return of_table if self.shapes is None else list(map(xor, of_table, shape_digests(self.shapes, self.counts)))
+
+
+def _beside_shapes(column: Column) -> Column:
+    return column._replace(default=np.nan) if column.key == "boxes" else column
 
 
 def _arrays(images: Sequence[Image], key: str, side: str) -> list[Any]:

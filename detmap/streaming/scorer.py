@@ -20,6 +20,7 @@ from detmap.formats.align_classes import align_classes
 from detmap.formats.class_names import read_names
 from detmap.formats.joining import find_images
 from detmap.formats.options import Reading
+from detmap.geometry.choose import fit_shapes
 from detmap.protocol import Protocol
 from detmap.streaming.batch import Batch, Unnamed
 from detmap.streaming.rows import LABEL, Image
@@ -32,6 +33,8 @@ class Scorer:
     """It keeps no images. Two scorers measure alike if their `settings` are equal."""
 
     def __init__(self, protocol: Protocol, truth: GroundTruth | None, reading: Reading) -> None:
+        if protocol.iou_type == "obb":
+            raise InputError("an Evaluator takes no rotated boxes. Write them to a file, and call evaluate().")
         given = {keyword: value for keyword, value in reading.items() if value is not None}
         if truth is None and (needless := given.keys() - _FOR_TARGETS_TOO):
             raise InputError(f"{min(needless)}= applies only together with ground_truth=.")
@@ -57,7 +60,7 @@ class Scorer:
         """A batch that is sure to be scored, and notices on it."""
         if targets is None and self._truth is None:
             raise InputError("update() needs targets, unless the Evaluator was given a ground_truth.")
-        batch, notices = Batch.read(predictions, targets, reads_targets=self._truth is None), []
+        batch, notices = Batch.read(predictions, targets, self._truth is None, self._protocol.iou_type), []
         if not batch.predictions.is_ordinary(self._layout):
             validate_detections(detections := self._predictions(batch), allow_negative_sizes=True)
             if np.minimum(*detections.boxes.sides()).min() < 0:
@@ -83,6 +86,7 @@ class Scorer:
         batch, names = Batch.join([*batches, self._unseen(seen)]), _names_by_arrival(seen)
         batch = replace(batch, ids=[names.get(key, key) for key in batch.ids])
         truth, detections = self._aligned(batch.take(Catalog(batch.ids).order_by_id()))
+        truth, detections = fit_shapes(truth, detections, self._protocol)
         notices = list(dict.fromkeys([*notices, *flag_notices(truth, self._protocol)]))
         return Result(match(truth, detections, self._protocol), truth, detections, notices)
 
@@ -119,7 +123,7 @@ class Scorer:
 
     def _unseen(self, seen: Collection[Key]) -> Batch:
         ids = [] if self._truth is None else [key for key in self._truth.images.ids if key not in seen]
-        return Batch.read([{"image_id": key} for key in ids], None, reads_targets=False)
+        return Batch.read([{"image_id": key} for key in ids], None, False, self._protocol.iou_type)
 
     def _targets(self, batch: Batch) -> GroundTruth:
         return batch.ground_truth(self._target_layout, self._is_normalized)

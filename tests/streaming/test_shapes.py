@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from pycocotools import mask as coco_mask
+
+import detmap
+from tests.oracles import pycocotools_figures
+from tests.shapes.scenes import HEIGHT, WIDTH, filled, mask_scene, pixels_of, pose_scene, without_boxes
+from tests.streaming.loop import fed, figures, per_image
+
+
+def dense(segmentation):
+    if isinstance(segmentation, list):
+        segmentation = filled(segmentation)
+    elif isinstance(segmentation["counts"], list):
+        runs = coco_mask.frPyObjects(segmentation, HEIGHT, WIDTH)
+        segmentation = {**runs, "counts": runs["counts"].decode()}
+    return pixels_of(segmentation)
+
+
+def with_shapes(truth, results, key, shape_of, with_boxes):
+    """The images of a scene, and the results that they stand for."""
+    images = per_image(truth, results)
+    for pair in images:
+        for side, records in zip(pair, (results, truth["annotations"]), strict=True):
+            side[key] = np.array([shape_of(each) for each in records if each["image_id"] == side["image_id"]])
+        if not with_boxes:
+            del pair[0]["boxes"]
+    return images, results if with_boxes else without_boxes(results)
+
+
+@pytest.mark.parametrize("settings", [{}, {"keep_boxes": True}, {"ground_truth": ...}], ids=str)
+@pytest.mark.parametrize("with_boxes", [True, False])
+@pytest.mark.parametrize("iou_type", ["segm", "keypoints"])
+def test_masks_and_poses_give_pycocotools_figures(iou_type, with_boxes, settings):
+    if iou_type == "segm":
+        truth, results = mask_scene(1)
+        results = [each for each in results if isinstance(each.get("segmentation"), dict)]
+        results = [each for each in results if isinstance(each["segmentation"]["counts"], str)]
+        images, results = with_shapes(truth, results, "masks", lambda each: dense(each["segmentation"]), with_boxes)
+    else:
+        truth, results = pose_scene(1)
+        for each in truth["annotations"]:  # a target states no count of its own
+            each["num_keypoints"] = np.count_nonzero(each["keypoints"][2::3])
+        images, results = with_shapes(
+            truth, results, "keypoints", lambda each: np.reshape(each["keypoints"], (-1, 3)), with_boxes
+        )
+    settings = {"iou_type": iou_type, **{key: truth if value is ... else value for key, value in settings.items()}}
+
+    evaluator = fed(images[::2] + images[:1], 2, **settings).merge(fed(images[1::2] + images[:1], 2, **settings))
+
+    assert figures(evaluator) == pycocotools_figures(truth, results, iou_type)
+
+
+SQUARE = np.pad(np.ones((1, 3, 3), bool), [(0, 0), (1, 2), (2, 1)])
+FOUND, TARGET = {"masks": SQUARE, "scores": [1], "labels": [1]}, {"masks": SQUARE, "labels": [1], "image_id": 1}
+
+
+def test_masks_as_runs_and_empty_images():
+    runs = {**FOUND, "masks": [coco_mask.encode(np.asfortranarray(SQUARE[0], np.uint8))]}
+    evaluator = fed(
+        [(runs, TARGET), ({}, {}), (runs, TARGET), ({"masks": SQUARE[:0], "labels": []}, {})], 1, iou_type="segm"
+    )
+    assert evaluator.compute().metrics["AR100"] == 1
+
+
+@pytest.mark.parametrize(
+    ("masks", "message"),
+    [
+        (None, "are missing"),
+        (SQUARE[:, 1:], "has size"),
+        (SQUARE * 0.7, "threshold"),
+        (SQUARE[[0, 0]], "are 2, but labels are 1"),
+    ],
+)
+def test_unfit_masks_are_refused_at_once_and_add_nothing(masks, message):
+    evaluator = detmap.Evaluator(iou_type="segm")
+    with pytest.raises(detmap.InputError, match=message):
+        evaluator.update([{**FOUND, "masks": masks}], [TARGET])
+    evaluator.update([FOUND], [TARGET])
+    with pytest.raises(detmap.InputError, match="other content"):
+        evaluator.update([{**FOUND, "masks": ~SQUARE}], [TARGET])
