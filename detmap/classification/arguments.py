@@ -28,9 +28,9 @@ def samples_of(
     if y_score is None and predicted is None:
         raise InputError("there is nothing to score. Give y_score, or the classes that were predicted=.")
     truth = as_array(y_true, "y_true")
-    names = _headers(y_score) if classes is None else _names(classes)
+    names = headers_of(y_score if y_score is not None else predicted) if classes is None else _names(classes)
     if truth.ndim == 2 and truth.shape[1] > 1:
-        return _multi_label(y_true, y_score, predicted, classes, positive, threshold)
+        return _multi_label(y_true, y_score, predicted, names, positive, threshold)
     labels, decided, scores = labels_of(y_true, "y_true"), None, None
     if predicted is not None:
         decided = labels_of(predicted, "predicted")
@@ -54,9 +54,7 @@ def scores_of(values: Any, name: str = "y_score") -> Floats:
         faults = np.argwhere(~is_finite)
         where = ", column ".join(str(index + 1) for index in faults[0])
         found = quote(array.item(*faults[0]))
-        raise InputError(
-            f"{name}, row {where}: the score is {found}{more_like_it(len(faults))}.\nEvery score must be a finite number."
-        )
+        raise InputError(f"{name}, row {where}: the score is {found}{more_like_it(len(faults))}, not a finite number.")
     return score
 
 
@@ -71,24 +69,34 @@ def plain_flags(array: NDArray[Any]) -> Flags | None:
     return is_one if others == np.count_nonzero(array == 0) or others == np.count_nonzero(array == -1) else None
 
 
-def label_table(y_true: Any, y_score: Any, name: str = "y_score") -> tuple[Flags, Floats]:
-    """The truth and the scores with a column per label. A plain list is one row."""
+def label_table(
+    y_true: Any, y_score: Any, name: str = "y_score", headers: list[str] | None = None
+) -> tuple[Flags, Floats]:
+    """The truth and the scores with a column per label, in the truth's order. A plain list is one row.
+
+    `headers` name the columns of the scores, in place of their own.
+    """
     truth, score = as_array(y_true, "y_true"), scores_of(y_score, name)
     if truth.shape != score.shape:
         raise InputError(f"y_true has the shape {truth.shape} and {name} {score.shape}. Both need a column per label.")
     check_rows(y_true, y_score, len(truth), len(score), name)
     if truth.ndim == 1:
         truth, score = truth[None], score[None]
-    elif (labels := _headers(y_true)) and (headers := _headers(y_score)) and labels != headers:
+    elif (labels := headers_of(y_true)) and (headers := headers or headers_of(y_score)) and labels != headers:
         named = classes_named_by(headers, labels)
         if sorted(named) != sorted(set(labels)):
             both = f"y_true has the columns {some(labels, 20)} and {name} {some(headers, 20)}"
             raise InputError(f"{both}. Name them alike, or pass arrays to pair them by position.")
         score = score[:, [named.index(label) for label in labels]]
-    if (flags := plain_flags(truth)) is None:
-        columns = (labels_of(column, "y_true")._replace(name=f"column {at}") for at, column in enumerate(truth.T, 1))
-        flags = np.column_stack(list(map(yes_or_no, columns)))
-    return flags, score
+    return flags_of_table(truth), score
+
+
+def flags_of_table(truth: NDArray[Any]) -> Flags:
+    """A table of 0/1, -1/1 or true/false."""
+    if (flags := plain_flags(truth)) is not None:
+        return flags
+    columns = (labels_of(column, "y_true")._replace(name=f"column {at}") for at, column in enumerate(truth.T, 1))
+    return np.column_stack(list(map(yes_or_no, columns)))
 
 
 def check_rows(y_true: Any, other: Any, rows: int, other_rows: int, name: str) -> None:
@@ -106,13 +114,13 @@ def check_rows(y_true: Any, other: Any, rows: int, other_rows: int, name: str) -
 
 
 def _multi_label(
-    y_true: Any, y_score: Any, predicted: Any, classes: Any, positive: object, threshold: float | None
+    y_true: Any, y_score: Any, predicted: Any, headers: list[str] | None, positive: object, threshold: float | None
 ) -> Samples:
     if positive is not None or (y_score is not None and predicted is not None):
         raise InputError("with a column per label, give either y_score or predicted, and no positive.")
-    truth, score = label_table(y_true, *((y_score, "y_score") if predicted is None else (predicted, "predicted")))
-    names = _headers(y_true) or _headers(y_score) or list(map(str, range(score.shape[1])))
-    names = names if classes is None else _names(classes)
+    given, name = (y_score, "y_score") if predicted is None else (predicted, "predicted")
+    truth, score = label_table(y_true, given, name, headers)
+    names = headers_of(y_true) or headers or list(map(str, range(score.shape[1])))
     _check_count(names, score)
     if predicted is None:
         return multi_label(names, truth, score, threshold)
@@ -121,7 +129,7 @@ def _multi_label(
     return Samples(task="multi-label", classes=names, truth=truth, score=None, predicted=decided)
 
 
-def _headers(table: Any) -> list[str] | None:
+def headers_of(table: Any) -> list[str] | None:
     """A data frame's column names, unless they only count its columns."""
     columns = list(getattr(table, "column_names", getattr(table, "columns", ())))
     return None if columns == list(range(len(columns))) else [str(column).strip() for column in columns]

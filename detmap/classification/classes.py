@@ -10,7 +10,7 @@ from detmap.formats.labels import Labels, in_natural_order, plain_spelling
 from detmap.formats.table import header_key
 
 CONVENTIONS = (("0", "1"), ("-1", "1"), ("false", "true"))  # negative, positive
-_PREFIX = re.compile(r".*[\s_.:=(\[]|[^\W\d]+$|")  # up to a separator, or else letters alone, as in `p0`
+_PREFIX = re.compile(r".*[\s_.:=(\[]|[^\W\d]+|")  # up to a separator, or else letters alone, as in `p0`
 _SUFFIX = re.compile(r"[\s_.:)\]].*|$")
 
 

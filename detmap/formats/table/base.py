@@ -14,6 +14,7 @@ from detmap.catalog import plain_name
 from detmap.dataset import Origin
 from detmap.errors import InputError, more_like_it, quote, some
 from detmap.formats.scanner.fields import ABSENT, Coded
+from detmap.formats.table.cells import plain_cell
 
 _SPACING = re.compile(r"[\s_-]+")
 
@@ -40,8 +41,10 @@ class Cells(NamedTuple):
 class Table(ABC):
     """`header` holds the column names without the white space around them; an unnamed column's is empty."""
 
+    separator = ","  # with which to write it back
+
     def __init__(self, name: str, header: Sequence[str]) -> None:
-        self.name, self.header = name, list(map(plain_name, header))
+        self.name, self.header = name, list(map(plain_cell, header))
         self._places: dict[str, list[int]] = {}
         self._loose_places: dict[str, list[int]] = {}
         for place, title in enumerate(self.header):
@@ -83,6 +86,10 @@ class Table(ABC):
                 raise InputError(f"{where}.\nEvery row needs a finite number there.")
         by_name = dict(zip(numbers, cells.numbers, strict=True)), dict(zip(text, cells.text, strict=True))
         return Columns(cells.rows, *by_name, cells.origin)
+
+    def cells(self, places: Sequence[int]) -> list[list[str | None]]:
+        """The columns at these indices as text, with None for an empty cell."""
+        return [column.tolist() for column in self._read(places, ()).text]
 
     @abstractmethod
     def _read(self, text: Sequence[int], numbers: Sequence[int]) -> Cells: ...

@@ -19,6 +19,12 @@ _COMMA_DECIMAL = re.compile(r"[-+]?[0-9]*,[0-9]+([eE][-+]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
+def plain_cell(text: str) -> str:
+    """Without the white space around it, and without the apostrophe that keeps a spreadsheet from seeing a formula."""
+    text = plain_name(text)
+    return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
+
+
 class Words:
     """Codes for the words of one column, in order of first appearance, however many pieces it comes in."""
 
@@ -28,7 +34,7 @@ class Words:
     def recode(self, codes: npt.NDArray[Any], words: Iterable[str]) -> Indices:
         """A piece's codes for its own `words`, as the column's."""
         known = self._codes
-        new_codes = [known.setdefault(word, len(known) - 1) for word in map(plain_name, words)]
+        new_codes = [known.setdefault(word, len(known) - 1) for word in map(plain_cell, words)]
         return np.array([*new_codes, ABSENT], np.int32).take(codes)
 
     def tolist(self) -> list[str]:

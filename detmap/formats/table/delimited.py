@@ -18,6 +18,7 @@ from detmap.dataset import Origin
 from detmap.errors import InputError, quote
 from detmap.formats.keys import coded, is_number
 from detmap.formats.scanner.fields import Coded
+from detmap.formats.scanner.row_limit import admit
 from detmap.formats.source import Source
 from detmap.formats.table import arrow
 from detmap.formats.table.base import Cells, Table
@@ -50,6 +51,7 @@ class _GrowingColumns:
 
     def append(self, pieces: Sequence[NDArray[Any]], expected_rows: int) -> None:
         start, self._rows = self._rows, self._rows + len(pieces[0])
+        expected_rows = self._rows + admit(self._rows, expected_rows - self._rows)
         for place, (array, piece) in enumerate(zip(self._arrays, pieces, strict=True)):
             if self._rows > len(array):
                 self._arrays[place] = np.empty(max(self._rows, 2 * start, expected_rows * 9 // 8), array.dtype)
@@ -67,7 +69,7 @@ class DelimitedTable(Table):
         self._start, self._first_line = 0, 1
         with closing(self._windows()) as windows:
             head = "".join(source.decode(window.text, None) for _, window in zip(range(2), windows, strict=False))
-        self._separator, rows = find_dialect(head, expected)
+        self.separator, rows = find_dialect(head, expected)
         if not rows:
             raise InputError(f"{source} is empty. A table needs a header and rows.")
         self._sample, self._has_header = [row.cells for row in rows[has_header:]], has_header
@@ -78,7 +80,7 @@ class DelimitedTable(Table):
 
     def _read(self, text: Sequence[int], numbers: Sequence[int]) -> Cells:
         sample = (cells[place].strip() for cells in self._sample for place in numbers if place < len(cells))
-        marks = ",." if any(map(is_decimal_comma, sample)) else ".," if self._separator == ";" else "."
+        marks = ",." if any(map(is_decimal_comma, sample)) else ".," if self.separator == ";" else "."
         words = [Words() for _ in text]
         columns = _GrowingColumns([np.int32] * (1 + len(text)) + [np.float64] * len(numbers))
         size = self._source.size() or 0
@@ -124,7 +126,7 @@ class DelimitedTable(Table):
             table = pyarrow.csv.read_csv(
                 arrow.own_copy(window.text),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(window.text) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True, ignore_empty_lines=False),
+                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
                     column_types=types, include_columns=list(types), null_values=[""], decimal_point=mark
                 ),
@@ -160,14 +162,14 @@ class DelimitedTable(Table):
     def _rows(self, window: _Window) -> Iterator[tuple[int, list[str]]]:
         """Each row's line and cells, but for empty rows and repeats of the header."""
         stream = io.StringIO(self._source.decode(window.text, None), newline="")
-        reader = csv.reader(stream, delimiter=self._separator, skipinitialspace=True, strict=True)
+        reader = csv.reader(stream, delimiter=self.separator, skipinitialspace=True, strict=True)
         width, line = len(self.header), window.first_line
         try:
             for cells in reader:
                 if len(cells) > width and any(map(str.strip, cells[width:])):
                     raise InputError(
                         f"{self.name}, line {line}: {len(cells)} cells under a header of {width}: {quote(cells)}.\n"
-                        f"Name every column, and put quotes around a cell that holds {quote(self._separator)}."
+                        f"Name every column, and put quotes around a cell that holds {quote(self.separator)}."
                     )
                 cells += [""] * (width - len(cells))
                 if "".join(cells).strip() and not self._is_header(cells):

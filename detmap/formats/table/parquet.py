@@ -12,6 +12,7 @@ from detmap.arrays import Floats
 from detmap.dataset import Origin
 from detmap.errors import InputError, quote
 from detmap.formats.scanner.fields import Coded
+from detmap.formats.scanner.row_limit import admit
 from detmap.formats.source import Source
 from detmap.formats.table.arrow import coded_of, values_of
 from detmap.formats.table.base import Cells, Table
@@ -31,6 +32,7 @@ class ParquetTable(Table):
         origin = Origin(self.name, "row")
         with self._open() as file:
             rows = file.metadata.num_rows
+            admit(rows)
             if rows * (len(text) + len(numbers)) > MOST_CELLS:
                 raise InputError(
                     f"{self.name} has {rows:,} rows. detmap reads at most {MOST_CELLS:,} cells of Parquet."

@@ -1,0 +1,113 @@
+"""Run a model on each fold, and score what it predicts."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detmap import classification
+from detmap.analysis.splitting import read_truth, split
+from detmap.classification.arguments import headers_of, scores_of
+from detmap.dataset import GroundTruth
+from detmap.detection.evaluate import evaluate
+from detmap.detection.folds import score_folds
+from detmap.detection.merging import merge_matches
+from detmap.detection.result import Result
+from detmap.errors import InputError, counted, quote
+from detmap.folds.result import FoldResult, rows_by_fold
+from detmap.formats.image_table import read_per_image
+from detmap.formats.labels import Labels, labels_of
+from detmap.formats.options import Reading
+from detmap.formats.source import Source
+from detmap.tensors import as_array
+
+FitPredict = Callable[[Any, Any], Any]
+
+
+def cross_validate(
+    fit_predict: FitPredict, truth: Any, folds: Any = 5, *, seed: int = 0, group: Any = None, **keywords: Any
+) -> FoldResult[Any]:
+    """Call `fit_predict(train, test)` once per fold, and score what it returns for `test`.
+
+    truth: labels as `classification.evaluate` takes them, or a ground truth as `evaluate` does.
+    fit_predict: for labels, it gets two arrays of row indices and returns scores, or predicted classes if they are
+        no floats. For a ground truth, it gets two lists of image ids and returns detections.
+    folds: how many to deal, with `seed` and `group` as in `split`; or what `split` returned; or the folds themselves,
+        as that `evaluate` takes them.
+    keywords: those of that `evaluate`.
+    """
+    if not callable(fit_predict):
+        raise InputError("cross_validate takes the function first: cross_validate(fit_predict, truth, folds).")
+    if group is not None and not isinstance(folds, Integral):
+        raise InputError("group is for dealing new folds, but the folds are given. Use one of them.")
+    is_ground_truth = isinstance(truth, str | os.PathLike | Source | Mapping | GroundTruth)
+    if is_ground_truth:
+        reading: Any = {key: value for key, value in keywords.items() if key in Reading.__optional_keys__}
+        truth = read_truth(truth, reading)
+    if isinstance(folds, Integral):
+        folds = split(truth if is_ground_truth else as_array(truth, "y_true"), int(folds), seed=seed, group=group)
+    return (_detect if is_ground_truth else _classify)(fit_predict, truth, folds, keywords)
+
+
+def _classify(fit_predict: FitPredict, y_true: Any, folds: Any, keywords: dict[str, Any]) -> Any:
+    fold = labels_of(folds, "folds")
+    if len(fold.codes) != len(y_true):
+        raise InputError(f"folds has {counted(len(fold.codes), 'value')}, but there are {len(y_true):,} rows.")
+    answers: list[NDArray[Any]] = []
+    rows, headers = [], []
+    for name, train, test in _rounds(fold):
+        rows.append(test.copy())  # the function may shuffle its own
+        returned = fit_predict(train, test)
+        headers.append(headers_of(returned))
+        with _naming(name):
+            answers.append(_checked(as_array(returned, "the answer").copy(), len(test), answers))
+            if headers[-1] != headers[0]:
+                raise InputError(f"the answer has the columns {quote(headers[-1])}, but before, {quote(headers[0])}.")
+    answer = np.concatenate(answers)[np.argsort(np.concatenate(rows))]
+    given: dict[str, Any] = {"y_score" if answer.dtype.kind == "f" else "predicted": answer, "classes": headers[0]}
+    return classification.evaluate(y_true, folds=as_array(folds, "folds"), **(given | keywords))
+
+
+def _checked(answer: NDArray[Any], rows: int, earlier: list[NDArray[Any]]) -> NDArray[Any]:
+    expected = (rows, *(earlier[0] if earlier else answer).shape[1:])
+    if answer.shape != expected:
+        raise InputError(
+            f"the answer has the shape {answer.shape}, not {expected}.\n"
+            "Return one row per test row, with a column for every class, even one that the training rows lack."
+        )
+    return scores_of(answer, "the answer") if answer.dtype.kind == "f" else answer
+
+
+def _detect(fit_predict: FitPredict, truth: GroundTruth, folds: Any, keywords: dict[str, Any]) -> FoldResult[Result]:
+    fold = read_per_image(folds, "fold", truth.images, keywords.get("encoding"), may_have_more=True)
+    parts, notices = [], []
+    for name, *sides in _rounds(fold):
+        train, test = (truth.images.take(images.tolist()).ids for images in sides)
+        detections = fit_predict(train, list(test))
+        with _naming(name):
+            result = evaluate(truth, detections, folds=None, **dict(keywords, image_list=test))
+        assert result.detections is not None
+        parts.append(result.matches)
+        notices += [f"Fold {quote(name)}: {notice}" for notice in result.detections.notices]
+    return score_folds(Result(merge_matches(parts), notices=[*truth.notices, *notices]), fold)
+
+
+def _rounds(fold: Labels) -> Iterator[tuple[str, NDArray[np.intp], NDArray[np.intp]]]:
+    """Each fold's name, and the indices to train on and to test on."""
+    by_fold = rows_by_fold(fold)
+    if len(by_fold) < 2:
+        raise InputError("there is only one fold, which leaves nothing to train on.")
+    for name, test in by_fold.items():
+        yield name, np.delete(np.arange(len(fold.codes)), test), test.astype(np.intp)
+
+
+@contextmanager
+def _naming(fold: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"fold {quote(fold)}: {error}") from None

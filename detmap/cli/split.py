@@ -1,0 +1,51 @@
+"""Deal a table's rows, or a ground truth's images, into stratified folds.
+
+Writes CSV: the table with a column `fold`, for `classify --fold fold`; or the images and their folds,
+for `eval --folds FILE`.
+
+examples:
+  detmap split patients.csv --label diagnosis --group hospital --folds 5 --out folded.csv
+  detmap split labels.csv --id id --folds 5              (multi-label: one column per label)
+  detmap split instances_train.json --folds 5 --seed 1 > folds.csv
+"""
+
+import argparse
+import io
+import os
+import sys
+
+from detmap.analysis.splitting import split
+from detmap.cli import flags
+from detmap.errors import InputError
+from detmap.report.files import print_csv, refuse_overwriting, write_csv
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA", help="a CSV or Parquet table, or a ground truth")
+    add("--folds", type=int, required=True, metavar="K", help="how many")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--label", nargs="+", metavar="COL", help="the classes to balance (default: label), or columns of 0 and 1")
+    add("--id", metavar="COL", help="without --label, every column but this one is a label of 0 and 1")
+    add("--group", metavar="COL|FILE", help="what stays in one fold: a column, or a table of image and group")
+    add("--out", metavar="FILE", help="default: standard output")
+    flags.add_reading_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.out:
+        refuse_overwriting(arguments.out, filter(None, (arguments.data, arguments.group)))
+        if (suffix := os.path.splitext(arguments.out)[1].lower()) in (".parquet", ".pq", ".json", ".xlsx", ".gz"):
+            raise InputError(f"split writes CSV, not {suffix}. End the name in .csv.")
+    choices = {name: getattr(arguments, name) for name in ("seed", "label", "id", "group")}
+    dealt = split(arguments.data, arguments.folds, **choices, **flags.keywords(arguments))
+    header, columns = dealt.to_columns()
+    rows, separator = zip(*columns, strict=True), dealt.table.separator if dealt.table else ","
+    if arguments.out:
+        write_csv(arguments.out, header, rows, separator)
+    else:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+        print_csv(sys.stdout, header, rows, separator)
+    print(dealt, file=sys.stderr)
+    return 0

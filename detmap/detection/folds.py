@@ -1,0 +1,39 @@
+"""Score each fold of a detection result: its one matching, with only the fold's images counting."""
+
+from typing import Any
+
+import numpy as np
+
+from detmap.detection.result import Result
+from detmap.detection.summary import summarize
+from detmap.detection.table import heading
+from detmap.errors import counted
+from detmap.folds.result import Fold, FoldResult, rows_by_fold
+from detmap.formats.image_table import read_per_image
+from detmap.formats.labels import Labels
+from detmap.formats.options import Reading
+
+
+def by_fold(whole: Result, folds: Any, reading: Reading) -> FoldResult[Result]:
+    """`folds` is a table with the columns image and fold, or a dict from image to fold."""
+    may_have_more = reading.get("image_list") is not None or bool(reading.get("ignore_unknown"))
+    fold = read_per_image(folds, "fold", whole.matches.images, reading.get("encoding"), may_have_more)
+    return score_folds(whole, fold)
+
+
+def score_folds(whole: Result, fold: Labels) -> FoldResult[Result]:
+    matches, scored = whole.matches, []
+    classes = np.count_nonzero(matches.objects_per_class())
+    for name, images in rows_by_fold(fold).items():
+        weights = np.zeros(len(matches.images), np.int32)
+        weights[images] = 1
+        metrics, why = summarize(whole.ranking, image_weights=weights)
+        reasons = [
+            f"It has no {reason.partition(' has no ')[2]}."
+            for key, reason in why.items()
+            if whole.metrics[key] is not None
+        ]
+        if 0 < (lacking := int(classes - np.count_nonzero(matches.objects_per_class(0, weights)))) < classes:
+            reasons.append(f"Its means leave out {counted(lacking, 'class')} without objects there.")
+        scored.append(Fold(name, len(images), metrics, list(dict.fromkeys(reasons))))
+    return FoldResult(whole, scored, "image", heading(matches))

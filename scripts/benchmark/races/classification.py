@@ -1,0 +1,77 @@
+"""Classifiers: long columns, wide tables, small calls, and the whole command."""
+
+import importlib
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from scripts.benchmark.race import Call, Command, Race, Scene, detmap_command
+
+ROWS, SMALL_CALLS = 10_000_000, 200
+OURS, SKLEARN = "detmap.classification", "sklearn.metrics"
+SKLEARN_NAMES = {
+    "roc_auc": "roc_auc_score",
+    "average_precision": "average_precision_score",
+    "hamming_loss": "hamming_loss",
+    "coverage": "coverage_error",
+    "ranking_loss": "label_ranking_loss",
+}
+WITH_PANDAS = (
+    "import pandas; from sklearn import metrics; table = pandas.read_csv('table.csv')"
+    "; metrics.confusion_matrix(table.label, table.score >= 0.5)"
+    "; metrics.average_precision_score(table.label, table.score); print(metrics.roc_auc_score(table.label, table.score))"
+)
+
+
+def simulate(seed: int, rows: int, labels: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """One column in which a fifth is true, or a table with a few true labels in every row."""
+    random = np.random.default_rng(seed)
+    truth = random.random(rows) < 0.2 if labels is None else random.random((rows, labels)) < 0.04
+    if labels is not None:
+        truth[np.arange(rows), random.integers(0, labels, rows)] = True
+    return truth, 1 / (1 + np.exp(-random.normal(truth * 1.5)))
+
+
+def arrays(rows: int, labels: int | None = None) -> Scene:
+    def write(folder: Path, seed: int) -> None:
+        np.savez(folder / "arrays.npz", *simulate(seed, rows, labels))
+
+    return Scene(f"scores-{rows}x{labels or 1}", write)
+
+
+def write_table(folder: Path, seed: int) -> None:
+    import pyarrow.csv
+
+    truth, score = simulate(seed, ROWS, None)
+    pyarrow.csv.write_csv(pyarrow.table({"label": truth.astype(np.int8), "score": score}), folder / "table.csv")
+
+
+def call(module: str, name: str, times: int = 1) -> Call:
+    def prepare(folder: Path) -> Callable[[], float]:
+        function = getattr(importlib.import_module(module), name)
+        truth, score = np.load(folder / "arrays.npz").values()
+        score = score >= 0.5 if name == "hamming_loss" else score
+        return lambda: [function(truth, score) for _ in range(times)][-1] - (name == "coverage_error")
+
+    return prepare
+
+
+def against_sklearn(name: str, times: int = 1) -> dict[str, Call]:
+    return {"detmap": call(OURS, name, times), "scikit-learn": call(SKLEARN, SKLEARN_NAMES[name], times)}
+
+
+def against_rust(name: str) -> dict[str, Call]:
+    return {"detmap": call(OURS, name), "scors": call("scors", name), "rapidstats": call("rapidstats.metrics", name)}
+
+
+AREAS, BY_ROW = ("roc_auc", "average_precision"), ("coverage", "ranking_loss")
+COMMAND = detmap_command("classify", "table.csv", "--label", "label", "--score", "score", metric="roc_auc")
+
+RACES = [
+    *(Race(f"long-{name}", arrays(ROWS), against_rust(name), tolerance=1e-9) for name in AREAS),
+    *(Race(f"wide-{name}", arrays(50_000, 80), against_sklearn(name)) for name in BY_ROW),
+    *(Race(f"small-{name}", arrays(100), against_sklearn(name, SMALL_CALLS)) for name in AREAS),
+    *(Race(f"small-{name}", arrays(100, 10), against_sklearn(name, SMALL_CALLS)) for name in (*BY_ROW, "hamming_loss")),
+    Race("command", Scene("table-10m", write_table), {"detmap": COMMAND, "pandas": Command(["-c", WITH_PANDAS])}),
+]

@@ -1,0 +1,121 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics as sk
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+
+import detmap
+from detmap import InputError, classification
+from tests.scenes import box, ground_truth, random_scene, write
+
+
+def test_each_fold_the_mean_the_spread_and_the_pooled_figure():
+    random = np.random.default_rng(0)
+    truth, fold = random.random(300) < 0.4, np.arange(300) % 11 + 1
+    score = random.normal(truth)
+    each = [sk.roc_auc_score(truth[fold == number], score[fold == number]) for number in range(1, 12)]
+    report = classification.evaluate(truth, score, folds=fold).to_dict()
+    assert [entry["roc_auc"] for entry in report["folds"]] == pytest.approx(each, abs=1e-12)
+    figures = [report[key]["roc_auc"] for key in ("metrics", "std", "pooled")]
+    assert figures == pytest.approx([np.mean(each), np.std(each, ddof=1), sk.roc_auc_score(truth, score)], abs=1e-12)
+    assert len(report["notices"]) == 1  # of the threshold, once for all folds
+
+
+def test_a_fold_where_a_measure_is_undefined_says_so():
+    result = classification.evaluate([0, 1, 0, 0], [0.1, 0.9, 0.6, 0.2], folds=list("aabb"))
+    assert (result.folds[1]["roc_auc"], result.metrics["roc_auc"], result.std["roc_auc"]) == (None, 1, None)
+    assert "Fold 'b': No row is truly '1'" in str(result)
+    assert "roc_auc" in result.notices[-1]
+
+
+def test_the_threshold_is_settled_on_all_folds_together():
+    result = classification.evaluate([0, 1, 0, 1], [0.1, 0.9, -3, 2], folds=[1, 1, 2, 2])
+    assert [fold["accuracy"] for fold in result.folds] == [None, None]
+
+
+@pytest.mark.parametrize("protocol", ["coco", "voc12"])
+def test_a_detection_fold_equals_scoring_its_images_alone(command, tmp_path, protocol):
+    truth, found = random_scene(1)
+    for image in truth["images"][:2]:
+        image["file_name"] = "twice.jpg"
+    write(tmp_path, {"gt.json": truth, "dt.json": found})
+    command("split", tmp_path / "gt.json", "--folds", 3, "--out", tmp_path / "folds.csv")
+    result = detmap.evaluate(truth, found, folds=tmp_path / "folds.csv", protocol=protocol)
+    for fold, (_, test) in zip(result.folds, detmap.split(truth, 3), strict=True):
+        alone = detmap.evaluate(truth, found, image_list=test, protocol=protocol).metrics
+        assert {key: fold[key] for key in alone} == alone
+    assert result.pooled == detmap.evaluate(truth, found, protocol=protocol).metrics
+    assert json.loads(json.dumps(result.to_dict()))["folds"][0]["images"] == 4
+
+
+def test_a_detection_fold_without_objects_says_so():
+    truth, found = ground_truth(box(0, 0, 9, 9), images=(1, 2)), [box(0, 0, 9, 9, score=1)]
+    result = detmap.evaluate(truth, found, folds={1: "a", 2: "b"})
+    assert (result.folds[1]["AP"], result.metrics["AP"]) == (None, pytest.approx(1))
+    assert "Fold 'b': It has no object that counts." in result.notices[-1]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("picture1.jpg,1\n", "no fold for the image 'picture2.jpg'"),
+        ("1,1\n2,2\n3,2\n", "line 4: '3' is not in the ground truth"),
+        ("1,1\n2,2\n1,2\n", "line 2: 'picture1.jpg' has another fold"),
+    ],
+)
+def test_each_image_needs_exactly_one_fold(tmp_path, rows, message):
+    folds = write(tmp_path, {"folds.csv": f"image,fold\n{rows}"}) / "folds.csv"
+    with pytest.raises(InputError, match=message):
+        detmap.evaluate(ground_truth(box(0, 0, 9, 9), images=(1, 2)), [], folds=folds)
+
+
+@pytest.mark.parametrize(
+    ("classes", "method", "scoring", "metric"),
+    [
+        (2, "predict_proba", "roc_auc", "roc_auc"),
+        (2, "decision_function", "average_precision", "average_precision"),
+        (3, "predict_proba", "roc_auc_ovr", "roc_auc"),
+        (3, "predict", "f1_macro", "f1"),
+    ],
+)
+def test_cross_validate_agrees_with_scikit_learn(classes, method, scoring, metric):
+    labels = np.arange(90) % classes
+    features = np.random.default_rng(0).normal(labels[:, None], 1.5, (90, 2))
+
+    def fit_predict(train, test):
+        return getattr(LogisticRegression().fit(features[train], labels[train]), method)(features[test])
+
+    dealt = detmap.split(labels, 3, seed=4)
+    expected = cross_val_score(LogisticRegression(), features, labels, cv=dealt, scoring=scoring)
+    for folds in (3, dealt, dealt.fold):
+        result = detmap.cross_validate(fit_predict, pd.Series(labels), folds, seed=4)
+        assert [fold[metric] for fold in result.folds] == pytest.approx(expected, abs=1e-12)
+
+
+def test_cross_validate_pairs_the_columns_of_data_frames_by_header():
+    truth = pd.DataFrame({"a": [1, 0, 1, 0], "b": [0, 1, 0, 1]})
+    result = detmap.cross_validate(lambda train, test: truth.iloc[test][["b", "a"]] * 0.9, truth, 2)
+    assert result.metrics["hamming_loss"] == 0
+
+
+def test_cross_validate_scores_a_detector_on_held_out_images_only():
+    truth, found = random_scene(2)
+    seen = []
+
+    def fit_predict(train, test):
+        seen.append((set(train), set(test)))
+        return [each if each["image_id"] in test else {**each, "score": 0} for each in found]
+
+    result = detmap.cross_validate(fit_predict, truth, 3, iou=0.5)
+    expected = detmap.evaluate(truth, found, folds=detmap.split(truth, 3), iou=0.5)
+    assert (result.folds, result.pooled) == (expected.folds, expected.pooled)
+    assert all(not train & test and len(train | test) == 12 for train, test in seen)
+
+
+@pytest.mark.parametrize(("answer", "message"), [([0.5], "shape"), (None, "shape"), ([0.5, np.nan], "row 2")])
+def test_a_bad_answer_stops_cross_validation_at_its_fold(answer, message):
+    with pytest.raises(InputError, match=f"fold '1': .*{message}"):
+        detmap.cross_validate(lambda train, test: answer, [0, 1, 0, 1], 2)
