@@ -8,17 +8,16 @@ examples:
 """
 
 import argparse
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from detmap import parallel
 from detmap.classification import ClassificationResult, evaluate_table
 from detmap.cli import drawing, gates
 from detmap.cli.output import show
 from detmap.folds.result import FoldResult
-from detmap.report.files import write_csv
+from detmap.report.files import write_columns, write_csv
 
 _KEYWORDS = (
     "label",
@@ -75,8 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
     whole = result.whole if isinstance(result, FoldResult) else result
     failures = gates.missed_gates(arguments.fail_under, result.metrics)
     if arguments.curves:
-        rows = _curve_rows(whole)
-        write_csv(arguments.curves, next(rows), rows)
+        write_columns(arguments.curves, _curves(whole))
     if arguments.csv:
         write_csv(arguments.csv, list(whole.per_class[0]), (list(row.values()) for row in whole.per_class))
     drawing.draw(result, arguments, inputs)
@@ -84,12 +82,9 @@ def run(arguments: argparse.Namespace) -> int:
     return gates.exit_status(failures)
 
 
-def _curve_rows(result: ClassificationResult) -> Iterator[list[Any]]:
-    """The header, then each class's thresholds."""
-    for place, name in enumerate(result.samples.columns):
-        table = result.thresholds(name)
-        if place == 0:
-            yield ["class", *table]
-        for rows in parallel.row_ranges(len(table["threshold"])):
-            cells = (np.ma.masked_invalid(column[rows]).tolist() for column in table.values())
-            yield from ([name, *row] for row in zip(*cells, strict=True))
+def _curves(result: ClassificationResult) -> dict[str, NDArray[Any]]:
+    """Each class's table of thresholds, one below the other."""
+    names = result.samples.columns
+    tables = list(map(result.thresholds, names))
+    columns = {"class": np.array(names, object).repeat([len(table["threshold"]) for table in tables])}
+    return columns | {key: np.concatenate([table.pop(key) for table in tables]) for key in list(tables[0])}

@@ -17,7 +17,7 @@ import sys
 from detmap.analysis.splitting import split
 from detmap.cli import flags
 from detmap.errors import InputError
-from detmap.report.files import print_csv, refuse_overwriting, write_csv
+from detmap.report.files import check_destinations, print_csv, write_csv
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.out:
-        refuse_overwriting(arguments.out, filter(None, (arguments.data, arguments.group)))
+        check_destinations([arguments.out], list(filter(None, (arguments.data, arguments.group))))
         if (suffix := os.path.splitext(arguments.out)[1].lower()) in (".parquet", ".pq", ".json", ".xlsx", ".gz"):
             raise InputError(f"split writes CSV, not {suffix}. End the name in .csv.")
     choices = {name: getattr(arguments, name) for name in ("seed", "label", "id", "group")}

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from detmap import layout
@@ -47,8 +48,13 @@ class FoldResult(Generic[Whole]):
         values = {key: [fold[key] for fold in self.folds if fold[key] is not None] for key in self.pooled}
         self.metrics = {key: statistics.fmean(each) if each else None for key, each in values.items()}
         self.std = {key: statistics.stdev(each) if len(each) > 1 else None for key, each in values.items()}
-        self.notices = [*whole.notices, *_undefined_notices(folds, self.pooled)]
+        self._own_notices = list(_undefined_notices(folds, self.pooled))
         self._sizes, self._heading = f"{unit}s", heading
+
+    @cached_property
+    def notices(self) -> list[str]:
+        """The whole's, then what is undefined in which fold."""
+        return [*self.whole.notices, *self._own_notices]
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

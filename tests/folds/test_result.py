@@ -48,7 +48,8 @@ def test_a_detection_fold_equals_scoring_its_images_alone(command, tmp_path, pro
         alone = detmap.evaluate(truth, found, image_list=test, protocol=protocol).metrics
         assert {key: fold[key] for key in alone} == alone
     assert result.pooled == detmap.evaluate(truth, found, protocol=protocol).metrics
-    assert json.loads(json.dumps(result.to_dict()))["folds"][0]["images"] == 4
+    flags = "--folds", tmp_path / "folds.csv", "--protocol", protocol, "--json"
+    assert json.loads(command("eval", tmp_path / "gt.json", tmp_path / "dt.json", *flags)[1])["folds"] == result.folds
 
 
 def test_a_detection_fold_without_objects_says_so():

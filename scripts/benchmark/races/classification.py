@@ -20,7 +20,8 @@ SKLEARN_NAMES = {
 WITH_PANDAS = (
     "import pandas; from sklearn import metrics; table = pandas.read_csv('table.csv')"
     "; metrics.confusion_matrix(table.label, table.score >= 0.5)"
-    "; metrics.average_precision_score(table.label, table.score); print(metrics.roc_auc_score(table.label, table.score))"
+    "; metrics.average_precision_score(table.label, table.score)"
+    "; print(metrics.roc_auc_score(table.label, table.score))"
 )
 
 
