@@ -14,9 +14,12 @@ from detmap.presets import load_protocol
 from detmap.protocol import Protocol
 
 if TYPE_CHECKING:
+    from detmap.analysis.cross_validation import cross_validate
     from detmap.analysis.explain import explain
     from detmap.analysis.miss_rate import fppi_curve, miss_rate
+    from detmap.analysis.splitting import split
     from detmap.conversion.convert import convert
+    from detmap.folds.result import FoldResult
     from detmap.streaming.evaluator import Evaluator
     from detmap.streaming.shards import evaluate_shards
 
@@ -24,12 +27,14 @@ __version__ = "0.1.0"
 __all__ = [
     "Detections",
     "Evaluator",
+    "FoldResult",
     "GroundTruth",
     "InputError",
     "Protocol",
     "Reading",
     "Result",
     "convert",
+    "cross_validate",
     "evaluate",
     "evaluate_shards",
     "explain",
@@ -37,17 +42,21 @@ __all__ = [
     "load_protocol",
     "miss_rate",
     "read_ground_truth",
+    "split",
 ]
 
 # What `evaluate` does not need is imported on first use.
 _PACKAGES = ("analysis", "classification", "coco", "leaderboard", "report")
 _MODULE_OF = {
     "Evaluator": "streaming.evaluator",
+    "FoldResult": "folds.result",
     "convert": "conversion.convert",
+    "cross_validate": "analysis.cross_validation",
     "evaluate_shards": "streaming.shards",
     "explain": "analysis.explain",
     "fppi_curve": "analysis.miss_rate",
     "miss_rate": "analysis.miss_rate",
+    "split": "analysis.splitting",
 }
 
 

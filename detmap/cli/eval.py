@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_measuring_flags(parser)
     flags.add_reading_flags(parser)
     questions.add_question_flags(parser)
+    parser.add_argument("--folds", metavar="FILE", help="score each fold of a table that `detmap split` wrote")
     output = parser.add_argument_group("output")
     output.add_argument("--json", action="store_true", help="print one JSON object in place of the table")
     output.add_argument("--csv", metavar="FILE", help="also write the table of classes")
@@ -40,16 +41,22 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.overlays and not arguments.images:
         raise InputError("--overlays needs the pictures. Give their folder with --images.")
     draws_pictures = bool(arguments.overlays or (arguments.report and arguments.images))
-    drawing.check_outputs(arguments, inputs, [arguments.csv, arguments.outcomes], draws_pictures)
+    drawing.check_outputs(
+        arguments, [*inputs, *filter(None, [arguments.folds])], [arguments.csv, arguments.outcomes], draws_pictures
+    )
 
-    result = evaluate(*inputs, threshold=arguments.threshold, **flags.keywords(arguments))
-    failures = gates.missed_gates(arguments.fail_under, _gated_figures(result, arguments))
+    scored = evaluate(*inputs, threshold=arguments.threshold, folds=arguments.folds, **flags.keywords(arguments))
+    result = scored if isinstance(scored, Result) else scored.whole
+    failures = gates.missed_gates(arguments.fail_under, _gated_figures(result, arguments) | scored.metrics)
     if arguments.verify:
         failures += _verify(result)
     with thread_limit(arguments.threads):
         _write_files(result, arguments, inputs)
         sections = questions.answers(result, arguments)
-    show(result.with_threshold(None), arguments.json, sections)  # the answers have its threshold, at --analysis-iou
+    plain = result.with_threshold(None)  # the answers have its threshold, at --analysis-iou
+    if not isinstance(scored, Result):
+        scored.whole = plain
+    show(plain if scored is result else scored, arguments.json, sections)
     return gates.exit_status(failures)
 
 

@@ -17,6 +17,8 @@ REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 # Each has a module of its name here, with `add_arguments(parser)` and `run(arguments) -> exit status`.
 COMMANDS = {
     "eval": "score detections against a ground truth",
+    "classify": "score a classifier from a table of labels and scores",
+    "split": "deal a table or a ground truth into stratified folds",
     "explain": "show the score under each protocol, and why they differ",
     "compare": "say whether B is really better than A",
     "convert": "write a ground truth or detections as COCO, VOC or YOLO",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from detmap.catalog import Key
 from detmap.dataset import Detections, GroundTruth
@@ -21,10 +21,21 @@ from detmap.parallel import thread_limit
 from detmap.presets import ProtocolLike, load_protocol
 from detmap.protocol import Protocol
 
+if TYPE_CHECKING:
+    from detmap.folds.result import FoldResult
+
 LOW, LOW_AT_ONE_THRESHOLD = 1 / 3, 1 / 2  # from here up, no other reading can be expected to double a score
 
 
+@overload
 def evaluate(
+    ground_truth: GroundTruthLike, detections: DetectionsLike, *, folds: None = None, **keywords: Any
+) -> Result: ...
+@overload
+def evaluate(
+    ground_truth: GroundTruthLike, detections: DetectionsLike, *, folds: Any, **keywords: Any
+) -> "FoldResult[Result]": ...
+def evaluate(  # type: ignore[misc]  # the overloads leave checking the other keywords to this signature
     ground_truth: GroundTruthLike,
     detections: DetectionsLike,
     *,
@@ -35,9 +46,10 @@ def evaluate(
     class_agnostic: bool | None = None,
     threshold: float | None = None,
     sigmas: Sequence[float] | None = None,
+    folds: Any = None,
     threads: int | None = None,
     **reading: Unpack[Reading],
-) -> Result:
+) -> "Result | FoldResult[Result]":
     """Score detections against a ground truth. The keywords mirror the flags of `detmap eval`.
 
     ground_truth: a file or folder, a COCO dict, or what `read_ground_truth` returned.
@@ -48,6 +60,7 @@ def evaluate(
     sigmas: for keypoints, the spread of each one as a share of the object's scale. By default, COCO's seventeen.
     classes: score only these, by name or id.
     threshold: a score; the result then also shows precision, recall and F1 from there up. It changes no AP.
+    folds: a table with the columns image and fold, or a dict from image to fold. The result is then a `FoldResult`.
     threads: by default, one per core that the process may use. The figures never depend on it.
     reading: how to read the files; see `detmap.Reading`.
 
@@ -64,7 +77,12 @@ def evaluate(
         sides = read_sides(ground_truth, detections, reading, classes, partial(require_image_labels, protocol=chosen))
         if protocol is None and sides.truth.default_protocol != chosen.name:
             chosen = load_protocol(sides.truth.default_protocol, **changes)
-        return checked_score(sides, chosen).with_threshold(threshold)
+        result = checked_score(sides, chosen).with_threshold(threshold)
+        if folds is None:
+            return result
+        from detmap.detection.folds import by_fold
+
+        return by_fold(result, folds, reading)
 
 
 def protocol_changes(

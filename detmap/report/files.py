@@ -3,6 +3,7 @@
 import codecs
 import csv
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from detmap.errors import InputError
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_NUMBER = re.compile(r"[-+][0-9.,]+([eE][-+]?[0-9]+)?")
 
 
 @contextmanager
@@ -78,19 +80,21 @@ def write_columns(path: str | os.PathLike[str], columns: Mapping[str, NDArray[An
         pyarrow.csv.write_csv(pyarrow.table({name: converted(values) for name, values in columns.items()}), file)
 
 
-def write_csv(path: str | os.PathLike[str], header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_csv(
+    path: str | os.PathLike[str], header: Sequence[str], rows: Iterable[Sequence[object]], separator: str = ","
+) -> None:
     """Write a table that spreadsheets open as UTF-8. None is an empty cell."""
     with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-        print_csv(file, header, rows)
+        print_csv(file, header, rows, separator)
 
 
-def print_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]], separator: str = ",") -> None:
     """Write a table in which no text can be taken for a formula."""
-    writer = csv.writer(file)
+    writer = csv.writer(file, delimiter=separator)
     writer.writerow(map(_inert, header))
     writer.writerows(map(_inert, row) for row in rows)
 
 
 def _inert(value: object) -> object:
     is_formula = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
-    return f"'{value}" if is_formula else value
+    return f"'{value}" if is_formula and not _NUMBER.fullmatch(str(value)) else value
