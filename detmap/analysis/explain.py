@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-
 from detmap import progress
 from detmap.analysis.expected import Expected, Figure
 from detmap.analysis.explanation import Difference, Explanation, Step, TieRange
@@ -16,7 +14,6 @@ from detmap.detection.accumulate import rank_matches
 from detmap.detection.evaluate import evaluate, protocol_changes
 from detmap.detection.matching import match
 from detmap.detection.result import Result
-from detmap.detection.roles import repeated_objects
 from detmap.detection.summary import summarize
 from detmap.errors import InputError, quote
 from detmap.formats.read import DetectionsLike, GroundTruthLike
@@ -69,6 +66,7 @@ class _Study:
         self._truth: GroundTruth = result.truth
         self._detections: Detections = result.detections
         self._start = start = result.protocol
+        self._notices = result.notices
         iou = keywords.get("iou")
         self._changes = protocol_changes({}, iou, keywords.get("max_dets"), keywords.get("class_agnostic"))
         self._changes |= {"iou_type": start.iou_type, "sigmas": start.sigmas}
@@ -107,7 +105,6 @@ class _Study:
     ) -> Explanation:
         start = self._start.name
         differences = {name: self._difference(name, "AP50") for name in _with_progress(self._protocols, "comparing")}
-        repeats = np.flatnonzero(repeated_objects(self._truth, self._start))
         return Explanation(
             start=start,
             thresholds=self._thresholds,
@@ -118,8 +115,7 @@ class _Study:
             ties=[self._tie_range(name, metric) for name in dict.fromkeys([start, end or start])],
             expected=sought,
             candidates=ranked,
-            repeats=(len(repeats), self._truth.place(int(repeats[0]))) if len(repeats) else None,
-            notices=[*self._truth.notices, *self._detections.notices],
+            notices=self._notices,
         )
 
     def _difference(self, name: str, metric: Metric) -> Difference:

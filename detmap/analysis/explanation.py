@@ -1,7 +1,7 @@
 """What `explain` returns, and how it reads."""
 
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -64,8 +64,7 @@ class Explanation:
     ties: Sequence[TieRange]
     expected: Expected | None
     candidates: Sequence[Figure]  # for `expected`, the likeliest first
-    repeats: tuple[int, str] | None  # how many label rows repeat another, and where the first is
-    notices: Sequence[str]
+    notices: Sequence[str]  # those of the result under `start`
 
     @property
     def metrics(self) -> dict[str, float | None]:
@@ -100,7 +99,7 @@ class Explanation:
 
     def __str__(self) -> str:
         parts = [self._overview(), _paragraph(self._verdict()), *(_walk(self.walk) if self.walk else ())]
-        parts += [_paragraph(map(_tie_sentence, self.ties)), layout.notes(self._notes())]
+        parts += [_paragraph(dict.fromkeys(map(_tie_sentence, self.ties))), layout.notes(self._notes())]
         return "\n\n".join(filter(None, parts))
 
     def _overview(self) -> str:
@@ -145,12 +144,6 @@ class Explanation:
 
     def _notes(self) -> list[str]:
         notes = list(self.notices)
-        if self.repeats:
-            count, place = self.repeats
-            notes.append(
-                f"The ground truth has {counted(count, 'repeated label row')} (the first: {place}). Ultralytics drops "
-                "them; elsewhere each is one more object to find, and usually a missed one."
-            )
         for reason in dict.fromkeys(self.not_applicable.values()):
             names = [name for name, own in self.not_applicable.items() if own == reason]
             notes.append(f"Not shown: {_listed(names)} ({reason}).")
@@ -175,16 +168,15 @@ def _walk(walk: Difference) -> list[str]:
 def _tie_sentence(ties: TieRange) -> str:
     figure = f"{ties.measure} under {ties.protocol}"
     if not ties.tied:
-        return f"No scores of one class tie, so their order cannot move {figure}."
+        return "No two scores of one class are equal, so the order of ties plays no part."
     if ties.lowest is None or ties.highest is None or ties.highest - ties.lowest <= NOTHING:
         return f"The order of {ties.tied:,} tied scores does not move {figure}."
-    return (
-        f"The order of {ties.tied:,} tied scores alone can move {figure} by {_signed(ties.highest - ties.lowest)[1:]}, "
-        f"between {_plain(ties.lowest)} and {_plain(ties.highest)}."
-    )
+    low, high, width = _plain(ties.lowest), _plain(ties.highest), _signed(ties.highest - ties.lowest)[1:]
+    reach = f"only {width}" if low == high else f"{width}, between {low} and {high}"
+    return f"The order of {ties.tied:,} tied scores alone can move {figure} by {reach}."
 
 
-def _paragraph(sentences: Iterator[str] | Sequence[str]) -> str:
+def _paragraph(sentences: Iterable[str]) -> str:
     text = " ".join(layout.printable(sentence.strip()) for sentence in sentences)
     return textwrap.fill(text, WIDTH, break_long_words=False, break_on_hyphens=False)
 
