@@ -4,6 +4,7 @@ import numpy as np
 
 from detmap.arrays import Floats, Indices
 from detmap.detection.accumulate import Ranking
+from detmap.detection.score_curve_kernel import sample_by_score
 
 SCORES = np.linspace(0, 1, 1000)
 SMOOTHING = 101  # scores, in a moving mean
@@ -15,18 +16,14 @@ def at_best_f1(
     """The precision and recall of each of `classes`, which have objects. `weights` are per image."""
     if not len(classes):
         return np.empty(0), np.empty(0)
-    objects = ranking.matches.objects_per_class(area, weights)[classes]
-    precision, recall = np.zeros((2, len(classes), len(SCORES)))
-    for column, (score, is_hit) in enumerate(ranking.judged(classes, threshold, area, cap, weights)):
-        if len(score):
-            # Only the detections on either side of a sampled score matter.
-            after = np.searchsorted(-score, -SCORES[::-1], side="right")
-            is_near = np.zeros(len(score) + 1, bool)
-            is_near[after] = is_near[after - 1] = True
-            near = np.flatnonzero(is_near[:-1])
-            hits = np.searchsorted(np.flatnonzero(is_hit), near, side="right")
-            precision[column] = np.interp(-SCORES, -score[near], hits / (near + 1), left=1)
-            recall[column] = np.interp(-SCORES, -score[near], hits / objects[column], left=0)
+    matches, (ranking, weight) = ranking.matches, ranking.weighted(weights)
+    is_hit, is_ignored = matches.verdicts(threshold, area)
+    counts = (~is_ignored.take(ranking.outcome) & (ranking.rank < cap)).astype(np.int32)
+    ranked = ranking.rows, ranking.outcome, counts * weight if len(weight) else counts
+    spans = ranking.class_starts[classes], ranking.class_starts[classes + 1]
+    objects = matches.objects_per_class(area, weights)[classes].astype(np.float64)
+    precision, recall = np.empty((2, len(classes), len(SCORES)))
+    sample_by_score(*ranked, matches.score, is_hit.view(np.uint8), *spans, objects, SCORES, precision, recall)
     f1 = (2 * precision * recall / (precision + recall + 1e-16)).mean(axis=0)
     best = np.convolve(np.pad(f1, SMOOTHING // 2, "edge"), np.ones(SMOOTHING) / SMOOTHING, "valid").argmax()
     return precision[:, best], recall[:, best]

@@ -8,7 +8,6 @@ import numpy as np
 from detmap import parallel
 from detmap.arrays import Floats, Indices
 from detmap.detection.accumulate import Detail, Ranking
-from detmap.detection.best_f1 import at_best_f1
 from detmap.protocol import SummaryRow
 
 FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
@@ -93,6 +92,8 @@ class _View:
             values = self._curves.precision if row.measure == "precision" else self._curves.recall
             return values if row.iou is None else values[threshold]
         if threshold not in self._best_f1:
+            from detmap.detection.best_f1 import at_best_f1
+
             self._best_f1[threshold] = at_best_f1(
                 self._ranking, self._curves.classes, threshold, self._area, self._cap, self._weights
             )

@@ -139,17 +139,32 @@ class BoxPairFinder:
     def _pair_up(self, detection: cython.int, target: cython.pointer[Target], count: cython.int) -> cython.void:
         box: Extent = self._extent(cython.address(self.detection_boxes[detection, 0]), self.detection_layout)
         end: cython.pointer[Target] = target + count
-        is_swept: cython.bint = count > CROWDED and self.lowest > 0
-        if is_swept:
-            target = _first_within_reach(target, count, box.left, self.extra)
-        pair: cython.Py_ssize_t = self.count
-        while target < end and not (is_swept and (box.right - target.extent.left) + self.extra <= 0):
-            overlap: cython.double = self._overlap(box, target)
-            self.pair_detection[pair], self.pair_object[pair] = detection, target.position
-            self.pair_overlap[pair] = overlap
-            pair += overlap >= self.lowest
+        if count <= CROWDED or self.lowest <= 0:
+            while target < end:
+                self._add(detection, box, target)
+                target += 1
+            return
+        # To share a fraction of a box's area, a target must cover that fraction of its width and of its height.
+        in_x: cython.double = 0.99 * self.lowest * ((box.right - box.left) + self.extra) - self.extra
+        in_y: cython.double = 0.99 * self.lowest * ((box.bottom - box.top) + self.extra) - self.extra
+        target = _first_within_reach(target, count, box.left, in_x)
+        while target < end and box.right - target.extent.left > in_x:
+            spare_x: cython.double = (target.extent.right - box.left) - in_x
+            spare_y: cython.double = min(target.extent.bottom - box.top, box.bottom - target.extent.top) - in_y
+            if min(spare_x, spare_y) > 0:
+                self._add(detection, box, target)
             target += 1
-        self.count = pair
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _add(self, detection: cython.int, box: Extent, target: cython.pointer[Target]) -> cython.void:
+        """Every pair is written down, and only one that overlaps enough is not overwritten."""
+        overlap: cython.double = self._overlap(box, target)
+        self.pair_detection[self.count], self.pair_object[self.count] = detection, target.position
+        self.pair_overlap[self.count] = overlap
+        self.count += overlap >= self.lowest
 
     @cython.cfunc
     @cython.inline
@@ -214,12 +229,12 @@ def _single(value: cython.double) -> cython.float:
 @cython.nogil
 @cython.exceptval(check=False)
 def _first_within_reach(
-    target: cython.pointer[Target], count: cython.int, left: cython.double, extra: cython.double
+    target: cython.pointer[Target], count: cython.int, left: cython.double, least: cython.double
 ) -> cython.pointer[Target]:
-    """Skip the targets that all end before `left`, by bisection."""
+    """Skip the targets that all end no more than `least` past `left`, by bisection."""
     while count > 1:
         half: cython.int = count >> 1
-        target += half * ((target[half - 1].reach - left) + extra <= 0)
+        target += half * (target[half - 1].reach - left <= least)
         count -= half
     return target
 
