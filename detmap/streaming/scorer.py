@@ -38,7 +38,8 @@ class Scorer:
         given = {keyword: value for keyword, value in reading.items() if value is not None}
         if truth is None and (needless := given.keys() - _FOR_TARGETS_TOO):
             raise InputError(f"{min(needless)}= applies only together with ground_truth=.")
-        if truth is not None and (listed := given.pop("image_list", None)) is not None:
+        if truth is not None and (listed := reading.get("image_list")) is not None:
+            del given["image_list"]
             truth = truth.select_images(listed_images(truth, listed, reading.get("encoding")))
         # Batches are aligned one by one, so nothing may be inferred from the classes that happen to be in one.
         reading = {**reading, "image_list": None, "class_offset": reading.get("class_offset") or 0}
