@@ -12,7 +12,7 @@ from detmap.coco.sides import Side
 from detmap.coco.stored import Record
 from detmap.dataset import Detections, GroundTruth
 from detmap.detection.matching import match
-from detmap.geometry.choose import choose_geometry
+from detmap.geometry.choose import choose_geometry, fit_shapes
 from detmap.geometry.pairs import Candidates
 
 BATCH_DETECTIONS = 1 << 13  # so few are a batch of a validation loop: not worth threads, and asked for `evalImgs`
@@ -21,7 +21,7 @@ BATCH_DETECTIONS = 1 << 13  # so few are a batch of a validation loop: not worth
 class Comparison:
     def __init__(self, objects: Side[GroundTruth], detections: Side[Detections], settings: Settings) -> None:
         self.settings, self._objects, self._detections = settings, objects, detections
-        self._truth, self._found = objects.columns, detections.columns
+        self._truth, self._found = fit_shapes(objects.columns, detections.columns, settings.protocol)
         is_batch = len(self._found) <= BATCH_DETECTIONS
         with parallel.thread_limit(1 if is_batch else None):
             self.matches = match(self._truth, self._found, settings.protocol, keep_partners=is_batch)

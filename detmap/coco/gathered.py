@@ -16,6 +16,7 @@ from detmap.detection.matches import Matches
 from detmap.errors import InputError
 from detmap.formats.keys import coded
 from detmap.protocol import Protocol
+from detmap.ragged import Ragged
 
 
 class _Columns(NamedTuple):
@@ -99,13 +100,13 @@ def _columns_of(source: MatchedArea) -> _Columns:
 
 
 def _starts(counts: Counts) -> Counts:
-    return counts.cumsum() - counts
+    starts: Counts = counts.cumsum() - counts
+    return starts
 
 
-def _rows_of(cells: Counts, counts: Counts) -> Counts:
+def _rows_of(cells: Any, counts: Any) -> Any:
     """The rows of these cells, where cell i has `counts[i]` rows and follows cell i - 1."""
-    chosen = counts[cells]
-    return np.arange(chosen.sum()) + (_starts(counts)[cells] - _starts(chosen)).repeat(chosen)
+    return Ragged(np.arange(counts.sum()), _starts(counts), counts)[cells].flat()
 
 
 def _joined(parts: list[Any]) -> tuple[Floats, Counts]:

@@ -56,8 +56,10 @@ def read_objects(coco: Any, settings: Settings) -> Side[GroundTruth]:
 
 def read_detections(coco: Any, settings: Settings) -> Side[Detections]:
     stored, records = stored_in(coco), None
-    found = stored.columns(settings.iou_type) if isinstance(stored, StoredResults) else None
-    if found is None:
+    if isinstance(stored, StoredResults):
+        found = stored.columns(settings.iou_type)
+        validate_detections(found, allow_negative_sizes=True)
+    else:
         found, records = _read_annotations(coco, settings, detections_from_dicts)
     images = Catalog(settings.image_ids)
     return Side(_on_classes(found.with_images(images, images.find_ids(found.images.ids)), settings), records)
@@ -75,7 +77,9 @@ def detections_from_dicts(records: Sequence[Record], images: Sequence[Record], i
     """Unlike results in a file, these count with the area that they state."""
     found = reader.read_detections(records, {"iou_type": iou_type})
     validate_detections(found, allow_negative_sizes=True)
-    return replace(found, area=read_dicts(records, [Field("area", 1)], found.origin.name).numbers["area"][:, 0])
+    stated = read_dicts(records, [Field("area", 1)], found.origin.name).numbers["area"][:, 0]
+    own = found.boxes.areas() if found.area is None else found.area
+    return replace(found, area=np.where(np.isnan(stated), own, stated))
 
 
 def cells_of(coco: Any, settings: Settings) -> Cells:

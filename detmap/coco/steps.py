@@ -35,6 +35,6 @@ class Steps:
 
     def _is_unchanged(self, params: Any) -> bool:
         try:
-            return vars(params) == self._params  # quick, since the values are normally the same objects
+            return bool(vars(params) == self._params)  # quick, since the values are normally the same objects
         except ValueError:  # an array has been replaced
             return False

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any
 
@@ -16,11 +16,10 @@ from detmap.formats.scanner.fields import Field
 from detmap.formats.scanner.json_document import read_json
 from detmap.formats.source import PathLike, Source
 from detmap.protocol import IouType
-from detmap.validation import validate_detections, validate_ground_truth
+from detmap.validation import validate_ground_truth
 
 Record = dict[str, Any]
 
-# In the order in which pycocotools looks for them in the first result, to decide what all take their area from.
 SHAPE_KEYS: dict[IouType, str] = {"bbox": "bbox", "segm": "segmentation", "keypoints": "keypoints"}
 MOST_HELD_BOX_BYTES = 1 << 22  # holding a large file of boxes would add a third to the time of the whole evaluation
 
@@ -65,11 +64,8 @@ class ListedResults:
         except (LookupError, TypeError):
             return coco.read_detections(self._records, {}).images.ids  # which names the faulty record
 
-    def columns(self, iou_type: IouType) -> Detections | None:
-        """None where that shape or its area has to be derived from another shape."""
-        if self._records and iou_type not in _readable_shapes(self._records[0]):
-            return None
-        return _checked(coco.read_detections(self._records, {"iou_type": iou_type}))
+    def columns(self, iou_type: IouType) -> Detections:
+        return coco.read_detections(self._records, {"iou_type": iou_type})
 
     def records(self) -> list[Record]:
         return self._records
@@ -78,18 +74,16 @@ class ListedResults:
 class ReadResults:
     """Results from a file or an array, which nobody can edit."""
 
-    def __init__(self, file: HeldFile | WatchedFile | None, shapes: list[IouType], first: Detections) -> None:
-        self._file, self._shapes, self._first = file, shapes, _checked(first)
-        self._columns = {shapes[0]: first}
+    def __init__(self, file: HeldFile | WatchedFile | None, iou_type: IouType, first: Detections) -> None:
+        self._file, self._first, self._columns = file, first, {iou_type: first}
 
     def image_ids(self) -> Iterable[Any]:
         return self._first.images.ids
 
-    def columns(self, iou_type: IouType) -> Detections | None:
-        """None where that shape or its area has to be derived from another shape."""
-        if iou_type not in self._columns and iou_type in self._shapes and self._file:
-            self._columns[iou_type] = _checked(coco.read_detections(self._file, {"iou_type": iou_type}))
-        return self._columns.get(iou_type)
+    def columns(self, iou_type: IouType) -> Detections:
+        if iou_type not in self._columns and isinstance(self._file, HeldFile):
+            self._columns[iou_type] = coco.read_detections(self._file, {"iou_type": iou_type})
+        return self._columns.get(iou_type, self._first)
 
     def records(self) -> list[Record]:
         records: list[Record] | None = self._file.load() if self._file else None
@@ -119,34 +113,25 @@ def store_results(results: Any) -> StoredResults:
     if isinstance(results, list | tuple):
         return ListedResults(results)
     if isinstance(results, np.ndarray) or hasattr(results, "detach"):
-        return ReadResults(None, ["bbox"], array.read_detections(results, {}))
+        return ReadResults(None, "bbox", array.read_detections(results, {}))
     kinds = "a path, a list of dicts or an N x 7 array"
     raise InputError(f"the results are a {type(results).__name__}, but must be {kinds}.")
 
 
 def _store_file(path: PathLike) -> StoredResults:
     is_large = os.path.getsize(path) > MOST_HELD_BOX_BYTES
-    is_watched = is_large and _readable_shapes(first_record(Source(path))) == ["bbox"]
+    is_watched = is_large and _shapes_in(first_record(Source(path))) == ["bbox"]
     file = WatchedFile(path) if is_watched else HeldFile(path)
-    if shapes := _readable_shapes(first_record(file)):
-        return ReadResults(file, shapes, coco.read_detections(file, {"iou_type": shapes[0]}))
-    records = file.load()  # captions, or none at all
+    if shapes := _shapes_in(first_record(file)):
+        return ReadResults(file, shapes[0], coco.read_detections(file, {"iou_type": shapes[0]}))
+    records = file.load()  # captions, boxes that only a subclass understands, or none at all
     if not isinstance(records, list):
         raise InputError(f"{file} is not a list of results. For a whole COCO document with scores, use COCO(path).")
     return ListedResults(records)
 
 
-def _readable_shapes(first: Any) -> list[IouType]:
-    """The shapes that results beginning with this record can be scored by as they stand."""
-    fields = first if isinstance(first, Mapping) else {}
-    present = [shape for shape, key in SHAPE_KEYS.items() if key in fields and not _is_empty(fields[key])]
-    return present if "bbox" in present else present[:1]
-
-
-def _is_empty(value: Any) -> bool:
-    return value is None or (isinstance(value, list) and not value)
-
-
-def _checked(detections: Detections) -> Detections:
-    validate_detections(detections, allow_negative_sizes=True)
-    return detections
+def _shapes_in(record: Any) -> list[IouType]:
+    """Of those that the reader knows."""
+    if not isinstance(record, dict) or (isinstance(box := record.get("bbox"), list) and len(box) > 4):
+        return []
+    return [shape for shape, key in SHAPE_KEYS.items() if record.get(key)]
