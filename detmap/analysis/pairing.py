@@ -14,7 +14,7 @@ from detmap.detection.matching import match
 from detmap.detection.operating import Sweeps
 from detmap.detection.result import Result
 from detmap.errors import InputError
-from detmap.geometry.choose import choose_geometry
+from detmap.geometry.choose import choose_geometry, fit_shapes
 from detmap.geometry.pairs import Pairs
 from detmap.protocol import NO_CAP, SummaryRow
 from detmap.ranking.order_kernel import group_rows
@@ -61,7 +61,7 @@ class Pairing:
     def __init__(self, result: Result, iou: float | None) -> None:
         if result.truth is None or result.detections is None:
             raise InputError("this needs the boxes, which the result has not kept. Give the Evaluator keep_boxes=True.")
-        self.truth, self.detections = result.truth, result.detections
+        self.truth, self.detections = fit_shapes(result.truth, result.detections, result.protocol)
         self.sweeps = Sweeps(result.ranking, result.threshold_index(iou))
         self.iou, self.is_hit, self.is_false = self.sweeps.iou, self.sweeps.is_hit, self.sweeps.is_false
         self.matches, self.object_counts = result.matches, result.matches.object_counts[:, 0].copy()

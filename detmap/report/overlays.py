@@ -18,7 +18,7 @@ from detmap.dataset import Annotations
 from detmap.errors import counted, some
 from detmap.formats.image_sizes import find_pictures
 from detmap.formats.source import PathLike, Source
-from detmap.rotated_boxes import RotatedBoxes
+from detmap.shapes.rotated import RotatedBoxes
 
 # Okabe and Ito's sky blue, vermilion and yellow, in OpenCV's order. They differ in lightness as well as in hue.
 HIT, ALARM, MISS = (233, 180, 86), (0, 94, 213), (66, 228, 240)
