@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 
 from detmap.errors import InputError, quote
 
@@ -179,7 +179,7 @@ class Source:
             is_standard = self.path == STANDARD_INPUT
             file = open(sys.stdin.fileno() if is_standard else self.path, "rb", closefd=not is_standard)  # noqa: SIM115
             if not file.seekable():
-                file = io.BufferedReader(file)  # so that `peek` waits for a whole buffer
+                file = io.BufferedReader(_Pipe(file))
             return self._unpacked(file) if file.peek(2).startswith(_GZIP) else file
 
     def _unpacked(self, file: io.BufferedIOBase) -> io.BufferedReader:
@@ -209,6 +209,24 @@ class Source:
 def is_litter(name: str) -> bool:
     """Whether a file or folder is hidden, or left behind by a file manager or an editor."""
     return name.startswith((".", "~$")) or name.lower() in _LITTER
+
+
+class _Pipe(io.RawIOBase):
+    """Its first read waits for a full buffer, so that `peek` shows a whole head. Later ones leave room for Ctrl-C."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self._file, self._read = file, file.readinto
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        read, self._read = self._read, self._file.readinto1
+        return read(buffer)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
 
 
 def as_source(path: PathLike | Source) -> Source:

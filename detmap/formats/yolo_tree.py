@@ -33,9 +33,8 @@ def is_tree(source: Source) -> bool:
     """Whether this is a `data.yaml`, or a folder laid out as a YOLO data set."""
     if not source.is_folder():
         return source.suffix in YAML_SUFFIXES
-    folder = source.folder("labels") or source
     is_described = bool(source.folders() and find_data_yaml(source))
-    return is_described or bool(_split_folders(folder)) or (folder is not source and bool(folder.files(".txt")))
+    return is_described or bool(_split_folders(source.folder("labels") or source))
 
 
 def find_labels(source: Source, reading: Reading) -> Labels:
