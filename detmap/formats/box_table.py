@@ -11,7 +11,7 @@ from detmap.arrays import Flags, Floats
 from detmap.boxes import Boxes, Layout
 from detmap.catalog import Catalog
 from detmap.dataset import Detections, GroundTruth
-from detmap.errors import InputError, more_like_it, some
+from detmap.errors import InputError, more_like_it, quote, some
 from detmap.formats import table_columns as usual
 from detmap.formats.keys import flags_of, refuse_value
 from detmap.formats.options import Reading
@@ -39,6 +39,8 @@ def read_ground_truth(source: TableLike, reading: Reading) -> GroundTruth:
         is_difficult=_flags(columns, difficult),
         image_sizes=usual.image_sizes_of(columns, sides, shared["images"], shared["image"]) if sides else None,
     ).where(~rows.is_blank)
+    if (score := rows.table.find(*usual.SCORES)) and not rows.table.find("LabelName"):  # Open Images' is always 1
+        truth = truth.noting(f"Read {rows.table.name} as a ground truth, without its column {quote(score)}.")
     return replace(truth, boxes=replace(truth.boxes, is_normalized=truth.boxes.are_fractions()))
 
 

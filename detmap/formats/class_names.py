@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import dropwhile
 from typing import Any
 
 from detmap.catalog import Catalog, Key, plain_name
@@ -20,7 +21,8 @@ _COCO_GAPS = (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
 COCO80: dict[Key, Key] = dict(enumerate(number for number in range(1, 91) if number not in _COCO_GAPS))
 
 NAMES_FILES = ("classes.txt", "classes.names", "obj.names", "_darknet.labels")
-_PAIR_SEPARATOR = re.compile(r"\s*(?:->|[\t,;:=])\s*")
+_SEPARATOR = re.compile(r'(?:->|[\t,;:=])(?=[^"]*(?:"[^"]*"[^"]*)*$)')  # outside quotes
+_LONGEST_PAIR = 1_000
 
 
 def read_names(reading: Reading) -> list[str] | None:
@@ -112,8 +114,18 @@ def read_class_map(reading: Reading, classes: Catalog) -> dict[Key, Key]:
 def _read_pairs(file: Source, encoding: str | None) -> list[Any]:
     lines = file.read_list(encoding)
     if not lines or not lines[0].startswith("{"):
-        return [_PAIR_SEPARATOR.split(line) if _PAIR_SEPARATOR.search(line) else line.split() for line in lines]
+        rows = [cells for line in lines if (cells := _cells(line))]
+        return list(dropwhile(lambda cells: len(cells) < 2, rows)) or rows  # a title may stand above
     try:
         return list(json.loads("\n".join(lines), object_pairs_hook=list))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file} is not valid JSON: {error}.") from None
+
+
+def _cells(line: str) -> list[str]:
+    """The words of a line as a person or a spreadsheet parts them, without quotes and empty cells."""
+    if line.startswith(("#", "sep=")):
+        return []
+    line = line[:_LONGEST_PAIR]
+    cells = _SEPARATOR.split(line) if _SEPARATOR.search(line) else line.split()
+    return [cell.strip().strip('"') for cell in cells if cell.strip(' "')]

@@ -84,7 +84,8 @@ def read_rows(
             refuse_value(lines.marker, code, lines.origin, "the last word", advice)
     for code, name in enumerate(lines.name.values):
         if _swallowed_a_number(name):
-            refuse_value(lines.name, code, lines.origin, "the name", f"The line has too many numbers. {advice}")
+            order = " Is one a score? Give the ground truth first and the detections second." if marker else ""
+            refuse_value(lines.name, code, lines.origin, "the name", f"The line has too many numbers. {advice}{order}")
     return lines
 
 

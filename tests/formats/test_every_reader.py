@@ -125,3 +125,10 @@ def test_where_two_formats_fit_both_are_named(tmp_path):
 def test_a_folder_of_something_else_is_described(tmp_path):
     with pytest.raises(detmap.InputError, match=r"holds 'a\.jpg'.*--gt-format"):
         detmap.read_ground_truth(write(tmp_path, {"a.jpg": b"x"}))
+
+
+@pytest.mark.parametrize("text", ["7 猫", "7 -> 猫", 'Classes,\n\n"7","猫",\n,,\n"a, b",c', "sep=;\n7;猫"])
+def test_a_class_map_as_people_save_it(tmp_path, text):
+    truth, found = ground_truth(box(*CORNERS), names=["猫"]), [box(*CORNERS, label=7, score=1)]
+    class_map = write(tmp_path, {"map.csv": text}) / "map.csv"
+    assert detmap.evaluate(truth, found, class_map=class_map).metrics["AP"] == pytest.approx(1)
