@@ -6,6 +6,7 @@ import numpy as np
 
 from detmap.arrays import Flags, Floats
 from detmap.dataset import GroundTruth
+from detmap.detection.repeats_kernel import find_repeats
 from detmap.protocol import Protocol
 
 
@@ -22,11 +23,12 @@ def group_objects(truth: GroundTruth, protocol: Protocol) -> Flags:
 
 def object_areas(truth: GroundTruth, protocol: Protocol) -> Floats:
     """The area by which each object falls into a size range."""
-    if protocol.iou_type == "obb" and truth.area is None:
-        from detmap.geometry.rotated import rotated_boxes
+    if protocol.iou_type != "obb":
+        return truth.areas()
+    from detmap.geometry.rotated import rotated_boxes
 
-        return rotated_boxes(truth).areas()
-    return truth.areas()
+    own = rotated_boxes(truth).areas()
+    return own if truth.area is None else np.where(np.isnan(truth.area), own, truth.area)
 
 
 def dropped_objects(truth: GroundTruth, protocol: Protocol) -> dict[str, Flags]:
@@ -48,14 +50,5 @@ def repeated_objects(truth: GroundTruth, protocol: Protocol) -> Flags:
         from detmap.geometry.rotated import rotated_boxes
 
         numbers = rotated_boxes(truth).corners
-    columns = [*numbers.T, truth.image, truth.label, truth.is_crowd, truth.is_difficult]
-    # Sorting whole rows is slow, so only those whose fingerprints agree are compared.
-    fingerprint = columns[0] * np.pi + columns[1] * np.e + truth.image * 12345.6789
-    ordered = np.sort(fingerprint)
-    is_repeat = np.zeros(len(truth), bool)
-    if len(shared := ordered[1:][ordered[1:] == ordered[:-1]]):
-        suspects = np.flatnonzero(shared.take(np.searchsorted(shared, fingerprint), mode="clip") == fingerprint)
-        suspects = suspects[np.lexsort([column[suspects] for column in columns])]
-        later, earlier = suspects[1:], suspects[:-1]
-        is_repeat[later] = np.all([column[later] == column[earlier] for column in columns], axis=0)
-    return is_repeat
+    cell = truth.image.astype(np.int64) * len(truth.classes) + truth.label
+    return find_repeats(4 * cell + 2 * truth.is_crowd + truth.is_difficult, np.ascontiguousarray(numbers))

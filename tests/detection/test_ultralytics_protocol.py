@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import detmap
+from detmap.detection.repeats_kernel import find_repeats
 from tests.scenes import A, B, box, corners, ground_truth, random_scene
 
 FUNCTIONS = {"box_iou", "smooth", "compute_ap", "ap_per_class", "match_predictions"}
@@ -103,3 +104,13 @@ def test_the_published_figures_of_each_class(shared):
         "RBC": 0.991,
         "Platelet": 0.966,
     }
+
+
+@pytest.mark.fuzz
+@pytest.mark.parametrize("rows", [0, 1, 5000])
+def test_repeats_are_those_that_a_set_finds(rows):
+    rng = np.random.default_rng(rows)
+    kind, numbers = rng.integers(0, 30, rows), rng.choice([-0.0, 0.0, 1, 0.1], (rows, 4))
+    first = {}
+    expected = [first.setdefault((k, *row), at) != at for at, (k, row) in enumerate(zip(kind, numbers, strict=True))]
+    assert find_repeats(kind, numbers).tolist() == expected
