@@ -11,6 +11,7 @@ from detmap.boxes import Boxes
 from detmap.catalog import Catalog, Key, as_number, plain_name
 from detmap.dataset import Detections, GroundTruth, Origin, Rows
 from detmap.errors import InputError, quote
+from detmap.formats import lvis
 from detmap.formats.coco_shapes import BOX, ShapeSource, shape_fields, with_shapes
 from detmap.formats.joining import refer_to_classes, refer_to_images
 from detmap.formats.keys import coded, flags_of, keys_of, size_of
@@ -27,8 +28,8 @@ _RESULT = [*_ROW, Field("score", 1)]
 _IMAGE = [Field("id"), Field("file_name")]
 _CATEGORY = [Field("id"), Field("name")]
 _GROUND_TRUTH: Schema = {
-    "images": [*_IMAGE, Field("width"), Field("height")],
-    "categories": _CATEGORY,
+    "images": [*_IMAGE, Field("width"), Field("height"), *lvis.IMAGE_FIELDS],
+    "categories": [*_CATEGORY, *lvis.CATEGORY_FIELDS],
     "annotations": [*_ROW, Field("area", 1), Field("iscrowd"), Field("ignore"), Field("difficult")],
 }
 _RESULTS: Schema = {"images": _IMAGE, "categories": _CATEGORY}
@@ -56,7 +57,7 @@ def read_ground_truth(document: Source | Mapping[str, Any], reading: Reading) ->
     truth = replace(
         truth, image_sizes=np.column_stack([_sizes(lists["images"], key)[kept] for key in ("width", "height")])
     )
-    return _with_listed_classes(truth, lists, reading)
+    return lvis.with_lvis_fields(_with_listed_classes(truth, lists, reading), lists)
 
 
 def read_detections(document: Document, reading: Reading) -> Detections:

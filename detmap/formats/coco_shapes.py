@@ -21,12 +21,20 @@ _FIELDS = {"segm": Field("segmentation", MASK), "keypoints": Field("keypoints", 
 
 def shape_fields(iou_type: str | None, of_objects: bool) -> list[Field]:
     """The shape that is asked for, and for records without a box any that can give them one."""
+    if iou_type == "obb":
+        from detmap.formats.rotated import JSON_FIELDS
+
+        return JSON_FIELDS
     fields = [field if kind == iou_type else field._replace(unless=BOX) for kind, field in _FIELDS.items()]
     return [*fields, Field("num_keypoints", 1, fields[-1].unless)] if of_objects else fields
 
 
 def with_shapes(rows: Rows, records: Records, reading: Reading) -> Rows:
     """Add what `shape_fields` has read."""
+    if reading.get("iou_type") == "obb":
+        from detmap.formats.rotated import with_json_boxes
+
+        return with_json_boxes(rows, records)
     present = {kind: field.key for kind, field in _FIELDS.items() if field.key in records.lists}
     if not present:
         return rows
