@@ -17,6 +17,8 @@ LARGEST_VERTEX = 1e6  # well inside the range where pycocotools' walk along an e
 _MOST_PIXELS = cython.declare(cython.double, MOST_PIXELS)
 _LARGEST_VERTEX = cython.declare(cython.double, LARGEST_VERTEX)
 MALFORMED = cython.declare(cython.const[cython.int], -1)
+MORE = cython.declare(cython.const[cython.int], 32)  # the bit of a character which says that another group follows
+SIGN = cython.declare(cython.const[cython.int], 16)  # of a count's last group
 
 
 @cython.final
@@ -77,23 +79,29 @@ class Runs:
     @cython.exceptval(check=False)
     def outline(self, height: uint32_t, box: cython.p_double) -> cython.void:
         """Write the tight box as left, top, width and height; zeros for an empty mask."""
-        first: int64_t = -1
-        last: int64_t = 0
+        first: Pixels = self.edges
+        end: Pixels = self.edges + self.count
+        while first < end and first[0] == first[1]:
+            first += 2
+        while first < end and (end - 2)[0] == (end - 2)[1]:
+            end -= 2
+        box[0] = box[1] = box[2] = box[3] = 0
+        if first == end:
+            return
+        box[0], box[2] = first[0] // height, ((end - 1)[0] - 1) // height - first[0] // height + 1
         top: int64_t = height
         bottom: int64_t = 0
-        run: cython.Py_ssize_t
-        for run in range(self.count >> 1):
-            start: uint32_t = self.edges[2 * run]
-            stop: uint32_t = self.edges[2 * run + 1]
-            if start < stop:
-                row: int64_t = start % height
-                top, bottom = min(top, row), max(bottom, row + (stop - start))
-                first, last = start if first < 0 else first, stop - 1
+        column_start: int64_t = 0
+        while first < end:
+            column_start += height if first[0] - column_start >= height else 0
+            if first[0] - column_start >= height:  # rare, and the only need to divide
+                column_start = first[0] - first[0] % height
+            if first[0] < first[1]:
+                top, bottom = min(top, first[0] - column_start), max(bottom, first[1] - column_start)
+            first += 2
         if bottom > height:  # a run goes on in the next column
             top, bottom = 0, height
-        box[0] = box[1] = box[2] = box[3] = 0
-        if first >= 0:
-            box[0], box[1], box[2], box[3] = first // height, top, last // height - first // height + 1, bottom - top
+        box[1], box[3] = top, bottom - top
 
     @cython.cfunc
     @cython.nogil
@@ -229,18 +237,36 @@ def _decompress(text: Text, length: cython.Py_ssize_t, pixels: int64_t, edges: P
     previous: int64_t = 0
     before_previous: int64_t = 0
     while text < end:
-        group: int64_t = 32
-        value: int64_t = 0
-        shift: cython.int = 0
-        while group & 32:  # another group follows
-            if text == end or shift > 30 or not ord("0") <= text[0] <= ord("o"):
+        value: int64_t = text[0] - ord("0")
+        text += 1
+        if cython.cast(uint64_t, value) < MORE:
+            value = (value ^ SIGN) - SIGN
+        else:
+            text = _long_count(text - 1, end, cython.address(value))
+            if not text:
                 return MALFORMED
-            group = text[0] - ord("0")
-            value, shift, text = value | (group & 31) << shift, shift + 5, text + 1
-        value += (before_previous if count > 2 else 0) - ((group & 16) << (shift - 4))
+        value += before_previous
         if cython.cast(uint64_t, value) > cython.cast(uint64_t, pixels - total):
             return MALFORMED
-        total, before_previous, previous = total + value, previous, value
+        total, before_previous, previous = total + value, previous, value if count else 0
         edges[count] = total
         count += 1
     return count if total == pixels else MALFORMED
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _long_count(text: Text, end: Text, value: cython.pointer[int64_t]) -> Text:
+    """Read a count of up to seven groups, and return its end, or NULL."""
+    group: int64_t = MORE
+    shift: cython.int = 0
+    value[0] = 0
+    while group & MORE:
+        if text == end or shift > 30 or not ord("0") <= text[0] <= ord("o"):
+            return cython.NULL
+        group = text[0] - ord("0")
+        value[0], shift, text = value[0] | (group & (MORE - 1)) << shift, shift + 5, text + 1
+    value[0] -= (group & SIGN) << (shift - 4)
+    return text

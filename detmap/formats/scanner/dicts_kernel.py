@@ -64,6 +64,9 @@ class _Reader:
 
     def read(self, batch: list[Any], row: cython.Py_ssize_t, where: str) -> None:
         key = self.field.key
+        for own in batch[0]:
+            if type(own) is str and own == key:
+                key = own  # records mostly share their keys, and the very same object is found faster
         record: dict[Any, Any]
         try:
             for record in batch:
