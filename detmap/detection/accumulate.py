@@ -58,9 +58,13 @@ class Ranking:
         areas = np.empty((thresholds * (detail != "recall" and not is_sampled), len(classes)))
         samples = np.empty((thresholds * (detail != "recall" and is_sampled), len(grid), len(classes)))
         position = np.empty((len(samples) * (detail == "positions"), len(grid), len(classes)), np.int32)
-        ranking, weight = self.weighted(image_weights)
+        if image_weights is not None and self.uncut is None:  # a weight per row would cost a resample a third more
+            ranking, group, weight = self, self.image, np.ascontiguousarray(image_weights, np.int32)
+        else:
+            ranking, weight = self.weighted(image_weights)
+            group = np.arange(len(weight), dtype=np.int32)
         outcomes = matches.hits, matches.ignored, matches.shared_outcomes
-        tally = Tally(ranking.outcome, ranking.rank, weight, *outcomes, area, cap)
+        tally = Tally(ranking.outcome, ranking.rank, group, weight, *outcomes, area, cap)
         spans = ranking.class_starts[classes], ranking.class_starts[classes + 1]
         positives = objects[classes].astype(np.float64)
         # Interpolating the envelope gives its value just past a point, whereas sampling gives the one on it.

@@ -28,10 +28,11 @@ BITS = cython.declare(cython.const[cython.int], 16)
 @cython.final
 @cython.cclass
 class Tally:
-    """`outcome`, `rank` and `weight` are in ranked order. Empty weights are all 1."""
+    """`outcome`, `rank` and `group` are in ranked order. A row counts `weight[group]` times; without groups, once."""
 
     outcome: Indices
     rank: Indices
+    group: Indices
     weight: Indices
     hits: BitCube
     ignored: BitCube
@@ -42,6 +43,7 @@ class Tally:
     plain_is_false: IndicesOut  # per shared outcome, and 0 for all others
     found: CountTableOut  # per event, its position and the plain false positives before it
     plain_false_positives: cython.longlong  # of the whole class at hand
+    always_false: cython.longlong  # events that count as plain at every threshold of the word at hand
     false_positives: cython.longlong  # of the whole curve at hand
     event_memory: BytesOut
     events: cython.pointer[Event]
@@ -57,6 +59,7 @@ class Tally:
         self,
         outcome: Indices,
         rank: Indices,
+        group: Indices,
         weight: Indices,
         hits: BitCube,
         ignored: BitCube,
@@ -64,7 +67,8 @@ class Tally:
         area: int,
         cap: int,
     ) -> None:
-        self.outcome, self.rank, self.weight, self.hits, self.ignored = outcome, rank, weight, hits, ignored
+        self.outcome, self.rank, self.group, self.weight = outcome, rank, group, weight
+        self.hits, self.ignored = hits, ignored
         self.shared_outcomes, self.area, self.cap = shared_outcomes, area, cap
         self.plain_is_false = np.append(np.asarray(ignored)[:shared_outcomes, area, 0] == 0, False).astype(np.int32)
 
@@ -126,16 +130,23 @@ class Tally:
     @cython.exceptval(check=False)
     def _find_events(self, start: cython.int, stop: cython.int) -> cython.Py_ssize_t:
         """Without branches: every detection is written down, and only an event is not overwritten."""
+        # Through `self`, each would be loaded again after every store.
         shared: cython.int = self.shared_outcomes
         cap: cython.int = self.cap
+        outcomes: Indices = self.outcome
+        ranks: Indices = self.rank
+        groups: Indices = self.group
+        weights: Indices = self.weight
+        is_false: IndicesOut = self.plain_is_false
+        found: cython.p_longlong = cython.cast(cython.p_longlong, cython.address(self.found[0, 0]))
         count: cython.Py_ssize_t = 0
         plain_false_positives: cython.longlong = 0
         position: cython.Py_ssize_t
         for position in range(start, stop):
-            weight: cython.int = self._weight(position) * (self.rank[position] < cap)
-            outcome: cython.int = min(self.outcome[position], shared)
-            plain_false_positives += weight * self.plain_is_false[outcome]
-            self.found[count, 0], self.found[count, 1] = position, plain_false_positives
+            weight: cython.int = (weights[groups[position]] if groups.shape[0] else 1) * (ranks[position] < cap)
+            outcome: cython.int = min(outcomes[position], shared)
+            plain_false_positives += weight * is_false[outcome]
+            found[2 * count], found[2 * count + 1] = position, plain_false_positives
             count += (outcome == shared) & (weight != 0)
         self.plain_false_positives = plain_false_positives
         return count
@@ -145,21 +156,28 @@ class Tally:
     @cython.nogil
     @cython.exceptval(check=False)
     def _weight(self, position: cython.Py_ssize_t) -> cython.int:
-        return self.weight[position] if self.weight.shape[0] else 1
+        return self.weight[self.group[position]] if self.group.shape[0] else 1
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _load_events(self, count: cython.Py_ssize_t, word: cython.int) -> cython.Py_ssize_t:
-        """Look up one word of thresholds, and drop the events ignored at all, as most are in a narrow area range."""
+        """Look up one word of thresholds, and keep only the events that some threshold has to look at.
+
+        Most are ignored at all of them in a narrow area range, and a repeated box is false at all, like a plain one.
+        """
         event: cython.pointer[Event] = self.events
+        always_false: cython.longlong = 0
         at: cython.Py_ssize_t
         for at in range(count):
             position: cython.int = self.found[at, 0]
+            weight: cython.int = self._weight(position)
             hits: cython.int = self.hits[self.outcome[position], self.area, word]
             ignored: cython.int = self.ignored[self.outcome[position], self.area, word]
-            event[0] = Event(self.found[at, 1], self._weight(position), position, hits, ~(hits | ignored))
-            event += ignored != 0xFFFF
+            event[0] = Event(self.found[at, 1] + always_false, weight, position, hits, ~(hits | ignored))
+            always_false += weight * ((hits | ignored) == 0)
+            event += (ignored != 0xFFFF) & ((hits | ignored) != 0)
+        self.always_false = always_false
         return event - self.events
 
     @cython.cfunc
@@ -180,7 +198,8 @@ class Tally:
             self.curve.false_positives[step] = false_positives + event.plain_false_positives
             self.step_position[step] = event.position
             step += is_hit
-        self.curve.count, self.false_positives = step, false_positives + self.plain_false_positives
+        self.curve.count = step
+        self.false_positives = false_positives + self.plain_false_positives + self.always_false
         self.step_position[step] = -1
         return true_positives
 
