@@ -128,6 +128,9 @@ class ClassificationTask:
             raise wanted.refusal(wanted.words[wanted.codes[places.argmin()]], "The ground truth has no such id.")
         return np.isin(ids.codes, places)
 
+    def check(self, meter: Meter, metric: str) -> list[str]:
+        return self.accept(meter, metric).notices
+
     def accept(self, meter: Meter, metric: str) -> ClassificationEntry:
         source, notices = pick_results(meter, None)
         table = open_table(source, expected=[self._id])

@@ -62,18 +62,25 @@ class Competition:
 
     def check(self, submission: PathLike) -> list[str]:
         """Refuse whatever `score` would refuse, or else return its notices."""
-        return self.accept(submission).notices
+        with self._opened(submission) as meter:
+            return list(map(for_participant, self.task.check(meter, self.metric)))
 
     def accept(self, submission: PathLike) -> Entry:
+        """The submission compared with the answers, ready to be measured on any split."""
+        with self._opened(submission) as meter:
+            entry = self.task.accept(meter, self.metric)
+        entry.notices = list(map(for_participant, entry.notices))
+        return entry
+
+    @contextmanager
+    def _opened(self, submission: PathLike) -> Iterator[Meter]:
         try:
             with list_submission(os.fspath(submission), self.rules.limits) as listing:
-                entry = self.task.accept(Meter(listing, self.rules.limits), self.metric)
+                yield Meter(listing, self.rules.limits)
         except InputError as error:
             raise InputError(for_participant(str(error))) from None
         except MemoryError:
             raise InputError("the submission does not fit in the scoring machine's memory. Make it smaller.") from None
-        entry.notices = list(map(for_participant, entry.notices))
-        return entry
 
     def _read_split(self, name: str) -> Flags | None:
         secret = "the list of a split that is not published is missing or wrong."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from detmap.arrays import Flags, Floats
+from detmap.arrays import Counts, Flags, Floats
 from detmap.catalog import UNKNOWN, Catalog
 from detmap.dataset import Detections, GroundTruth
 from detmap.detection.accumulate import Ranking, rank_matches
@@ -23,8 +23,9 @@ from detmap.formats.read import load_detections, load_ground_truth
 from detmap.formats.recognise import DETECTION_FORMATS
 from detmap.formats.scanner.row_limit import row_limit
 from detmap.formats.source import Source
+from detmap.geometry.choose import choose_geometry, fit_shapes, with_own_areas
 from detmap.leaderboard import outline
-from detmap.leaderboard.limits import SPARE_ROWS, Limits
+from detmap.leaderboard.limits import SPARE_ROWS
 from detmap.leaderboard.members import Meter
 from detmap.leaderboard.picking import pick_results
 from detmap.leaderboard.rules import Rules
@@ -77,7 +78,9 @@ class DetectionTask:
             truth = outline.with_listed_classes(truth, listed)
         nothing = load_detections({"annotations": []}, {"iou_type": self._protocol.iou_type, "normalized": True})
         in_pixels, self._nothing = align(truth, nothing, {})  # or still in fractions, where sizes are unknown
-        self._truth = in_pixels if len(truth) else truth
+        self._truth = fit_shapes(in_pixels, self._nothing, self._protocol)[0] if len(truth) else truth
+        if self._protocol.iou_type in ("segm", "keypoints"):
+            _require_sizes(truth)
         self._outline = outline.outline_of(self._truth)
         self.metric_names = list(self._protocol.summary_rows())
 
@@ -98,23 +101,33 @@ class DetectionTask:
     def _empty_ranking(self) -> Ranking:
         return rank_matches(match(self._truth, self._nothing, self._protocol))
 
+    def check(self, meter: Meter, metric: str) -> list[str]:
+        return list(self._from_files(meter).notices)
+
     def accept(self, meter: Meter, metric: str) -> DetectionEntry:
+        return self.entry_of(self._from_files(meter))
+
+    def entry_of(self, vetted: Detections) -> DetectionEntry:
+        return DetectionEntry(match(*self._on_the_same_classes(vetted), self._protocol), list(vetted.notices))
+
+    def _from_files(self, meter: Meter) -> Detections:
         source, notices = pick_results(meter, self._outline.images)
         limits = meter.limits
         with row_limit(limits.detections + SPARE_ROWS, lambda rows: limits.check_detections(meter.listing.name, rows)):
             detections = self._read(source)
-        return self.accept_detections(detections.noting(*notices) if notices else detections, limits)
+        return self.vet(replace(detections, notices=(*notices, *detections.notices)))
 
-    def accept_detections(self, detections: Detections, limits: Limits) -> DetectionEntry:
-        limits.check_detections(detections.origin.name, len(detections))
+    def vet(self, detections: Detections) -> Detections:
+        """Aligned with the outline, with the areas of their own shapes, and with all their notices."""
+        name, limits, protocol = detections.origin.name, self._rules.limits, self._protocol
+        limits.check_detections(name, len(detections))
         seen, detections = align(self._outline, detections, self._reading)
         self._refuse_misfits(seen, detections)
         per_image = np.bincount(detections.image, minlength=1)
-        fullest = quote(seen.images.title(int(per_image.argmax())))
-        limits.check_image(f"{detections.origin.name}: image {fullest}", int(per_image.max()))
-        notices = [*detections.notices, *self._notices(detections, per_image)]
-        truth, detections = self._on_the_same_classes(detections)
-        return DetectionEntry(match(truth, detections, self._protocol), notices)
+        limits.check_image(f"{name}: image {quote(seen.images.title(int(per_image.argmax())))}", int(per_image.max()))
+        detections = with_own_areas(seen, detections, protocol)
+        choose_geometry(seen, detections, np.zeros(0, bool), protocol)  # refuses shapes of the wrong kind
+        return replace(detections, notices=(*detections.notices, *self._notices(detections, per_image)))
 
     def _read(self, source: Source) -> Detections:
         table = _table_of_strings(source, self._rules)
@@ -150,7 +163,7 @@ class DetectionTask:
         new_index = np.where(found == UNKNOWN, len(classes), found).astype(np.int32)
         return replace(truth, classes=wider), detections.with_classes(wider, new_index)
 
-    def _notices(self, detections: Detections, per_image: Any) -> Iterator[str]:
+    def _notices(self, detections: Detections, per_image: Counts) -> Iterator[str]:
         """From the submission alone, whichever split its images are in."""
         protocol = self._protocol
         if not len(detections):
@@ -179,6 +192,12 @@ class DetectionTask:
         return "images.json", outline.as_json(self._outline), {**self._rules.given(), **withheld, "protocol": protocol}
 
 
+def _require_sizes(truth: GroundTruth) -> None:
+    """Without them, a mask's size could be checked only against the objects', and a pose could not be clipped."""
+    if truth.image_sizes is None or np.isnan(truth.image_sizes).any():
+        raise InputError(f"{truth.origin.name} must give each image's width and height. Add them, or set image_sizes.")
+
+
 def check_settings(rules: Rules) -> Rules:
     """Find the host's mistakes that need no ground truth, and read the files that each submission would read again."""
     protocol_of(rules, "coco")
@@ -197,7 +216,8 @@ def check_settings(rules: Rules) -> Rules:
 def read_truth(rules: Rules, may_be_outline: bool) -> GroundTruth:
     reading, source = reading_of(rules), Source(rules.ground_truth)
     reading.pop("ignore_unknown", None)  # a favour to participants, not leave to drop objects
-    reading["iou_type"] = protocol_of(rules, "coco").iou_type
+    if rules.protocol is not None:
+        reading["iou_type"] = protocol_of(rules, "coco").iou_type
     if source.suffix == ".csv" and (table := _table_of_strings(source, rules, rules.encoding)) is not None:
         from detmap.formats.prediction_string import read_ground_truth
 

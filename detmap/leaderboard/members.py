@@ -24,9 +24,7 @@ class Meter:
         self._lines: dict[str, int] = defaultdict(int)
         self._all_lines = 0
 
-    def check(self, file: File, size: int, lines: int) -> None:
-        if file.size is None:
-            self.limits.check_unpacked(self.listing.name, size, self.listing.size)
+    def check_lines(self, file: File, lines: int) -> None:
         if lines > self._lines[file.path]:
             self._all_lines += lines - self._lines[file.path]
             self._lines[file.path] = lines
@@ -135,8 +133,10 @@ class _Metered(io.RawIOBase):
             codes = np.frombuffer(data, np.uint8)
             self._line_feeds += int(np.count_nonzero(codes == ord("\n")))
             self._returns += int(np.count_nonzero(codes == ord("\r")))
+            self._meter.check_lines(self._file, max(self._line_feeds, self._returns))
         self._size += len(data)
-        self._meter.check(self._file, self._size, max(self._line_feeds, self._returns))
+        if self._file.size is None:  # gzip, held to the part read so far, so that a large bomb is refused as soon
+            self._meter.limits.check_unpacked(self._meter.listing.name, self._size, self._stream.fileobj.tell())
 
     def _call(self, action: Any, *arguments: Any) -> Any:
         try:

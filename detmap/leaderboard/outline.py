@@ -42,7 +42,8 @@ def outline_of(truth: GroundTruth) -> GroundTruth:
     if classes.is_open:
         classes = replace(classes, ids=[], names=None if classes.names is None else [])
     sizes = None if truth.boxes.is_normalized else truth.image_sizes
-    return replace(outline, origin=Origin(NAME), classes=classes, image_sizes=sizes, image_labels=None, notices=())
+    outline = replace(outline, shapes=None, shape_source=None, image_labels=None, notices=())
+    return replace(outline, origin=Origin(NAME), classes=classes, image_sizes=sizes)
 
 
 def _without_unused_namesakes(truth: GroundTruth) -> Catalog:

@@ -33,7 +33,7 @@ def kaggle_score(solution: Any, submission: Any, id_column: str, refusal: type[E
         metric = rules.chosen_metric(task.metric_names)
     try:
         detections = task.read_strings(open_strings(submission, name="the submission"), id_column)
-        score = task.accept_detections(detections, rules.limits).metrics(None)[metric]
+        score = task.entry_of(task.vet(detections)).metrics(None)[metric]
     except InputError as error:
         raise refusal(for_participant(str(error))) from None
     if score is None:

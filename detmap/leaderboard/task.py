@@ -34,8 +34,11 @@ class Task(Protocol):
 
     def is_defined(self, metric: str, among: Flags | None) -> bool: ...
 
+    def check(self, meter: Meter, metric: str) -> list[str]:
+        """Refuse a submission or return its notices. Neither may depend on the answers."""
+
     def accept(self, meter: Meter, metric: str) -> Entry:
-        """Read a submission. Neither a refusal nor a notice may depend on the answers."""
+        """Check a submission, and compare it with the answers."""
 
     def settings(self) -> dict[str, Any]:
         """How figures are measured, for the record."""

@@ -104,10 +104,7 @@ def test_pictures_in_folders_are_found_by_their_paths(score, tmp_path):
     truth = ground_truth(box(*A), box(*B, image=2), images=(1, 2))
     truth["images"][0]["file_name"], truth["images"][1]["file_name"] = "day/1.jpg", "night/1.jpg"
     members = {"run/day/1.txt": "cat 1 1 1 101 101", "run/night/1.txt": "cat 1 201 1 301 101"}
-    assert (
-        score(competition(tmp_path, truth, 'dt_format = "text"'), zipped(tmp_path / "a.zip", members)).scores["AR1"]
-        == 1
-    )
+    assert score(competition(tmp_path, truth), zipped(tmp_path / "a.zip", members)).scores["AR1"] == 1
 
 
 def test_readers_see_nothing_of_the_disk_but_the_submission(host, tmp_path):
