@@ -48,7 +48,10 @@ def table(rows: Iterable[Sequence[object]], text_columns: Sequence[int] = (0,)) 
 def records(entries: Sequence[Mapping[str, object]], without: Sequence[str] = ()) -> list[list[object]]:
     """Dicts with the same keys as the rows of a table, under a header of those keys."""
     keys = [key for key in (entries[0] if entries else ()) if key not in without]
-    return [[key.upper() if key in _ACRONYMS else key.replace("_", " ") for key in keys], *([entry[key] for key in keys] for entry in entries)]
+    return [
+        [key.upper() if key in _ACRONYMS else key.replace("_", " ") for key in keys],
+        *([entry[key] for key in keys] for entry in entries),
+    ]
 
 
 def html(heading: str, tables: Iterable[Sequence[Sequence[object]]], notices: Iterable[str]) -> str:

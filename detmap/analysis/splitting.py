@@ -157,7 +157,9 @@ def read_truth(data: Any, reading: Reading) -> GroundTruth:
     return truth.select_images(listed_images(truth, image_list, reading.get("encoding")))
 
 
-def _groups_of_images(truth: GroundTruth, data: Any, table: Table | None, group: Any, reading: Reading) -> Labels | None:
+def _groups_of_images(
+    truth: GroundTruth, data: Any, table: Table | None, group: Any, reading: Reading
+) -> Labels | None:
     if not (isinstance(group, str | os.PathLike) or is_frame(group)):
         return None
     is_column = table is not None and isinstance(group, str) and table.find(group)

@@ -60,7 +60,7 @@ class ShapeSource:
             self._records = list(document["annotations"])
         elif document.path != STANDARD_INPUT:
             self._path = os.path.abspath(document.path)
-        self._is_file, self._stamp = isinstance(document, Source), _stamp(self._path)
+        self._is_file, self._stamp = isinstance(document, Source), self._path and Source(self._path).stamp()
 
     def __call__(self, iou_type: str) -> Shapes | None:
         from detmap.formats.shapes import shapes_in
@@ -74,20 +74,10 @@ class ShapeSource:
         fields = [field for field in shape_fields(iou_type, of_objects=True) if not field.unless]
         if not self._is_file:
             return read_dicts(self._records, fields, f"{self._origin.name}, annotations")
-        if self._path and self._stamp and self._stamp == _stamp(self._path):
-            lists = read_json(Source(self._path), {"annotations": fields}, self._encoding)
-            if self._stamp == _stamp(self._path):
-                return lists["annotations"]
+        if self._path and self._stamp and self._stamp == Source(self._path).stamp():
+            return read_json(Source(self._path), {"annotations": fields}, self._encoding)["annotations"]
         raise InputError(
             f"{self._origin.name} was read without its {_FIELDS[iou_type].key}, and "
             f"{'has changed since' if self._stamp else 'can be read only once'}. "
             f'Pass iou_type="{iou_type}" to read_ground_truth.'
         )
-
-
-def _stamp(path: str | None) -> tuple[int, int] | None:
-    """What changes when a file does; None for anything but a file."""
-    if path is None or not os.path.isfile(path):
-        return None
-    status = os.stat(path)
-    return status.st_size, status.st_mtime_ns

@@ -63,6 +63,13 @@ class Source:
         is_plain = self.path != STANDARD_INPUT and os.path.isfile(self.path) and not self.name.lower().endswith(".gz")
         return os.path.getsize(self.path) if is_plain else None
 
+    def stamp(self) -> tuple[int, int] | None:
+        """What changes when a file does; None for anything but a file."""
+        if self.path == STANDARD_INPUT or not os.path.isfile(self.path):
+            return None
+        status = os.stat(self.path)
+        return status.st_size, status.st_mtime_ns
+
     def parent(self) -> Self:
         return type(self)(os.path.dirname(os.path.abspath(self.path)))
 
@@ -123,7 +130,10 @@ class Source:
     def open(self) -> Iterator[io.BufferedReader]:
         file, self._pipe = self._pipe or self._open(), None
         with self._refusing(), file:
+            stamp = self.stamp()
             yield file
+        if stamp != self.stamp():
+            raise InputError(f"{self} changed while it was read. Wait until it is written completely.")
 
     @contextmanager
     def open_utf8(self, encoding: str | None = None) -> Iterator[io.BufferedIOBase]:

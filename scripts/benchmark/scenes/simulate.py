@@ -27,6 +27,11 @@ PROPORTIONS = {
     "large": Proportions(50_000, 80, 7.4, 100, rounded=True),
     "masks": Proportions(2_000, 80, 7.4, 60, iou_type="segm"),
     "pose": Proportions(5_000, 1, 2.2, 20, typical_side=120, iou_type="keypoints"),
+    "tenfold": Proportions(50_000, 80, 7.4, 100),
+    "one-class": Proportions(5_000, 1, 7.4, 100),
+    "one-image": Proportions(1, 1, 100_000, 100_000, typical_side=8),
+    "empty-images": Proportions(1_000_000, 80, 0.1, 1),
+    "few-detections": Proportions(5_000, 80, 7.4, 5),
     "voc": Proportions(4_952, 20, 3.0, 100, typical_side=130),
 }
 
