@@ -22,6 +22,9 @@ class HeldFile(Source):
         with open(path, "rb") as file:
             self._data = file.read()
 
+    def is_unchanged(self) -> bool:
+        return True
+
     def size(self) -> int:
         return len(self._data)
 
@@ -56,17 +59,18 @@ class WatchedFile(Source):
     """Holds nothing, but notices a change."""
 
     def __init__(self, path: PathLike) -> None:
-        super().__init__(path)
-        self._place = os.path.abspath(path)
+        super().__init__(os.path.abspath(path))  # the working directory may change too
         self._stamp = self._look()
 
+    def is_unchanged(self) -> bool:
+        return self._look() == self._stamp
+
     def load(self) -> Any:
-        """The JSON as Python objects, or None if the file is no longer what it was."""
-        return HeldFile(self._place).load() if self._look() == self._stamp else None
+        return HeldFile(self.path).load()
 
     def _look(self) -> tuple[int, ...] | None:
         try:
-            status = os.stat(self._place)
+            status = os.stat(self.path)
         except OSError:
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,5 +1,6 @@
 """What a `COCO` holds until someone asks for its dicts: the input as it came, and columns read from it."""
 
+import contextlib
 import os
 import warnings
 from collections.abc import Iterable
@@ -71,39 +72,55 @@ class ListedResults:
         return self._records
 
 
-class ReadResults:
-    """Results from a file or an array, which nobody can edit."""
+class ArrayResults:
+    """A copy of an N x 7 array."""
 
-    def __init__(self, file: HeldFile | WatchedFile | None, iou_type: IouType, first: Detections) -> None:
-        self._file, self._first, self._columns = file, first, {iou_type: first}
+    def __init__(self, rows: Any) -> None:
+        self._boxes = array.read_detections(rows, {})
+
+    def image_ids(self) -> Iterable[Any]:
+        return self._boxes.images.ids
+
+    def columns(self, iou_type: IouType) -> Detections:
+        return self._boxes
+
+    def records(self) -> list[Record]:
+        return _box_records(self._boxes)
+
+
+class FileResults:
+    """A results file, read at once for the shape that it will probably be scored by, and later for any other."""
+
+    def __init__(self, file: HeldFile | WatchedFile, iou_type: IouType) -> None:
+        self._file, self._first = file, coco.read_detections(file, {"iou_type": iou_type})
+        self._columns = {"bbox": self._first, iou_type: self._first}
 
     def image_ids(self) -> Iterable[Any]:
         return self._first.images.ids
 
     def columns(self, iou_type: IouType) -> Detections:
-        if iou_type not in self._columns and isinstance(self._file, HeldFile):
+        if iou_type not in self._columns and self._file.is_unchanged():
             self._columns[iou_type] = coco.read_detections(self._file, {"iou_type": iou_type})
         return self._columns.get(iou_type, self._first)
 
     def records(self) -> list[Record]:
-        records: list[Record] | None = self._file.load() if self._file else None
-        if records is not None:
-            return records
-        if self._file:
-            lost = "its annotations keep only image_id, category_id, bbox and score"
-            warnings.warn(f"{self._file} has changed since loadRes read it, so {lost}.", stacklevel=2)
-        found = self._first
-        images, classes = found.images.ids, found.classes.ids
-        rows = zip(
-            *(each.tolist() for each in (found.image, found.label, found.boxes.values, found.score)), strict=True
-        )
-        return [
-            {"image_id": images[image], "category_id": classes[label], "bbox": box, "score": score}
-            for image, label, box, score in rows
-        ]
+        if self._file.is_unchanged():
+            return list(self._file.load())
+        kept = "its annotations keep only image_id, category_id, bbox and score"
+        warnings.warn(f"{self._file} has changed since loadRes read it, so {kept}.", stacklevel=2)
+        return _box_records(self._first)
 
 
-StoredResults = ListedResults | ReadResults
+def _box_records(found: Detections) -> list[Record]:
+    images, classes = found.images.ids, found.classes.ids
+    columns = found.image, found.label, found.boxes.values, found.score
+    return [
+        {"image_id": images[image], "category_id": classes[label], "bbox": box, "score": score}
+        for image, label, box, score in zip(*(column.tolist() for column in columns), strict=True)
+    ]
+
+
+StoredResults = ListedResults | ArrayResults | FileResults
 
 
 def store_results(results: Any) -> StoredResults:
@@ -113,7 +130,7 @@ def store_results(results: Any) -> StoredResults:
     if isinstance(results, list | tuple):
         return ListedResults(results)
     if isinstance(results, np.ndarray) or hasattr(results, "detach"):
-        return ReadResults(None, "bbox", array.read_detections(results, {}))
+        return ArrayResults(results)
     kinds = "a path, a list of dicts or an N x 7 array"
     raise InputError(f"the results are a {type(results).__name__}, but must be {kinds}.")
 
@@ -123,7 +140,9 @@ def _store_file(path: PathLike) -> StoredResults:
     is_watched = is_large and _shapes_in(first_record(Source(path))) == ["bbox"]
     file = WatchedFile(path) if is_watched else HeldFile(path)
     if shapes := _shapes_in(first_record(file)):
-        return ReadResults(file, shapes[0], coco.read_detections(file, {"iou_type": shapes[0]}))
+        with contextlib.suppress(InputError):  # a mask or pose will most likely be scored, but need not be
+            return FileResults(file, shapes[-1])
+        return FileResults(file, shapes[0])
     records = file.load()  # captions, boxes that only a subclass understands, or none at all
     if not isinstance(records, list):
         raise InputError(f"{file} is not a list of results. For a whole COCO document with scores, use COCO(path).")

@@ -282,6 +282,13 @@ def test_a_malformed_mask_is_refused(is_file, from_files):
         program()
 
 
+def test_boxes_are_scored_whatever_the_masks_beside_them(from_files):
+    truth, results = scene(17, "segm")
+    results[4]["segmentation"] = "none"
+
+    assert_same_results(*on_both(lambda api: finish(api.COCOeval(*from_files(api, truth, results), "bbox"))))
+
+
 @pytest.mark.parametrize(
     "case", ["coco-val2014-100/core-boxes", "coco-val2014-100/shapes-masks", "coco-keypoints/shapes-keypoints"]
 )
