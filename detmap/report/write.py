@@ -65,7 +65,7 @@ def write_report(
     contents, left_out = _contents(result, iou)
     overlays, skipped = ([], []) if images is None else _overlays(result, images, most, iou, LONGEST_SIDE_IN_PAGE)
     pooled = ["The folds are pooled here."] * hasattr(result, "whole")
-    contents = replace(contents, notices=[*contents.notices, *pooled, *skipped])
+    contents = replace(contents, notices=list(dict.fromkeys([*contents.notices, *pooled, *skipped])))
     with replacing(path) as draft:
         draft.write_text(render(contents, title, overlays), encoding="utf-8")
     return Written([Path(path)], left_out + skipped)
@@ -103,7 +103,7 @@ def _contents(result: "Scored", iou: float | None) -> tuple[Contents, list[str]]
         from detmap.report.of_classification import classification_contents
 
         contents = classification_contents(whole)
-    return contents, list(contents.notices[len(whole.notices) :])
+    return contents, [notice for notice in contents.notices if notice not in whole.notices]
 
 
 def _overlays(
