@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from detmap.arrays import Flags, Floats
 from detmap.detection.operating import at_overlap
 from detmap.detection.result import Result
 from detmap.errors import InputError, quote
+
+if TYPE_CHECKING:
+    from detmap.classification import ClassificationResult
 
 BINS, MOST_BINS = 10, 1_000
 
@@ -37,25 +40,47 @@ class Calibration:
 
 
 def calibration(
-    result: Result, threshold: float | None = None, *, bins: int = BINS, iou: float | None = None
+    result: "Result | ClassificationResult",
+    threshold: float | None = None,
+    *,
+    bins: int = BINS,
+    iou: float | None = None,
 ) -> Calibration:
-    """Of all detections that are right or wrong, or of those that score `threshold` or more. Classes are pooled."""
+    """Of all detections that are right or wrong, or of those that score `threshold` or more. Classes are pooled.
+
+    Of a classifier, it is of all scores; or, where each row has one of several classes, of each row's top score.
+    """
+    if not isinstance(result, Result):
+        if threshold is not None or iou is not None:
+            raise InputError("a classifier is calibrated over all its scores. Leave out threshold and iou.")
+        return _of_classifier(result, bins)
     judged, score, threshold = sweeps(result, iou), result.matches.score, given_threshold(result, threshold)
-    check_probabilities(score)
+    _check_probabilities(score)
     is_kept = (judged.is_hit | judged.is_false) & (score >= (threshold or 0))
     kept = "" if threshold is None else f" of scores from {threshold:g} up"
     title = f"Calibration{kept} at {at_overlap(result.protocol, judged.iou)}"
-    return Calibration(title, *reliability(score[is_kept], judged.is_hit[is_kept], bins), judged.iou, threshold)
+    return Calibration(title, *_reliability(score[is_kept], judged.is_hit[is_kept], bins), judged.iou, threshold)
 
 
-def check_probabilities(score: Floats) -> None:
+def _of_classifier(result: "ClassificationResult", bins: int) -> Calibration:
+    score, truth = result.samples.score, result.samples.truth
+    if score is None:
+        raise InputError("calibration needs scores, but only predicted classes were given.")
+    _check_probabilities(score)
+    if result.task == "multi-class":
+        is_right = score.argmax(axis=1) == truth
+        return Calibration("Calibration of the top score", *_reliability(score.max(axis=1), is_right, bins))
+    return Calibration("Calibration", *_reliability(score.ravel(), truth.ravel().astype(bool), bins))
+
+
+def _check_probabilities(score: Floats) -> None:
     if score.size and not 0 <= score.min() <= score.max() <= 1:
         raise InputError(
             f"calibration needs scores from 0 to 1, but these run from {score.min():g} to {score.max():g}."
         )
 
 
-def reliability(score: Floats, is_right: Flags, bins: int = BINS) -> tuple[float | None, list[dict[str, Any]]]:
+def _reliability(score: Floats, is_right: Flags, bins: int) -> tuple[float | None, list[dict[str, Any]]]:
     """The expected error and the bins: of equal width, each with its upper end, and the first with 0 too."""
     if not (isinstance(bins, Integral) and 1 <= bins <= MOST_BINS):
         raise InputError(f"bins is {quote(bins)}: give a whole number from 1 to {MOST_BINS:,}.")

@@ -22,10 +22,12 @@ def check_outputs(
     paths = list(filter(None, [arguments.report, *files]))
     if paths or any(wanted.values()):
         from detmap.report.extras import require
-        from detmap.report.files import check_destinations
+        from detmap.report.files import check_destinations, check_folder
 
         require(*(feature for feature, is_wanted in wanted.items() if is_wanted))
         check_destinations(paths, inputs)
+        if arguments.plots:
+            check_folder(arguments.plots)
 
 
 def draw(

@@ -9,6 +9,7 @@ examples:
 """
 
 import argparse
+from typing import Any
 
 from detmap import report
 from detmap.cli import drawing, flags, gates, questions
@@ -38,26 +39,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     inputs = [arguments.ground_truth, arguments.detections]
-    if arguments.overlays and not arguments.images:
-        raise InputError("--overlays needs the pictures. Give their folder with --images.")
-    draws_pictures = bool(arguments.overlays or (arguments.report and arguments.images))
-    drawing.check_outputs(
-        arguments, [*inputs, *filter(None, [arguments.folds])], [arguments.csv, arguments.outcomes], draws_pictures
-    )
-
+    _check_outputs(arguments, [*inputs, *filter(None, [arguments.folds])])
     scored = evaluate(*inputs, threshold=arguments.threshold, folds=arguments.folds, **flags.keywords(arguments))
     result = scored if isinstance(scored, Result) else scored.whole
     failures = gates.missed_gates(arguments.fail_under, _gated_figures(result, arguments) | scored.metrics)
     if arguments.verify:
-        failures += _verify(result)
+        failures += _verify(result, scored.notices)
     with thread_limit(arguments.threads):
-        _write_files(result, arguments, inputs)
-        sections = questions.answers(result, arguments)
-    plain = result.with_threshold(None)  # the answers have its threshold, at --analysis-iou
-    if not isinstance(scored, Result):
-        scored.whole = plain
-    show(plain if scored is result else scored, arguments.json, sections)
+        sections = questions.answers(result, arguments, scored.notices)  # first: a refusal must leave no file behind
+        _write_tables(result, arguments)
+        _draw(scored, arguments, inputs)
+    result.threshold = None  # its section is among the answers, at --analysis-iou
+    show(scored, arguments.json, sections)
     return gates.exit_status(failures)
+
+
+def _check_outputs(arguments: argparse.Namespace, inputs: list[str]) -> None:
+    if arguments.overlays and not arguments.images:
+        raise InputError("--overlays needs the pictures. Give their folder with --images.")
+    draws_pictures = bool(arguments.overlays or (arguments.report and arguments.images))
+    drawing.check_outputs(arguments, inputs, [arguments.csv, arguments.outcomes], draws_pictures)
+    if arguments.overlays:
+        from detmap.report.files import check_folder
+
+        check_folder(arguments.overlays, arguments.images)
 
 
 def _gated_figures(result: Result, arguments: argparse.Namespace) -> dict[str, float | None]:
@@ -68,28 +73,31 @@ def _gated_figures(result: Result, arguments: argparse.Namespace) -> dict[str, f
     return result.metrics | {name: point[name] for name in ("precision", "recall", "f1")}
 
 
-def _write_files(result: Result, arguments: argparse.Namespace, inputs: list[str]) -> None:
-    iou, pictures = arguments.analysis_iou, {"images": arguments.images}
-    pictures |= {"most": arguments.worst} if arguments.worst else {}
+def _write_tables(result: Result, arguments: argparse.Namespace) -> None:
     if arguments.csv:
         from detmap.report.files import write_csv
 
         columns = ["name", "objects", "detections", "AP", "AP50"]
         write_csv(arguments.csv, columns, ([row[column] for column in columns] for row in result.per_class))
     if arguments.outcomes:
-        report.write_outcomes(result, arguments.outcomes, iou=iou)
-    drawing.draw(result, arguments, inputs, iou, **pictures)
+        report.write_outcomes(result, arguments.outcomes, iou=arguments.analysis_iou)
+
+
+def _draw(scored: Any, arguments: argparse.Namespace, inputs: list[str]) -> None:
+    iou, pictures = arguments.analysis_iou, {"images": arguments.images}
+    pictures |= {"most": arguments.worst} if arguments.worst else {}
+    drawing.draw(scored, arguments, inputs, iou, **pictures)
     if arguments.overlays:
-        drawing.add_notices(result, report.write_overlays(result, arguments.overlays, iou=iou, **pictures).notices)
+        drawing.add_notices(scored, report.write_overlays(scored, arguments.overlays, iou=iou, **pictures).notices)
 
 
-def _verify(result: Result) -> list[str]:
+def _verify(result: Result, notices: list[str]) -> list[str]:
     from detmap.detection.verify import verify
 
     reference = verify(result)
     name = f"pycocotools {reference.version}"
     if not reference.differing:
-        result.notices.append(f"Verified: {name} gives the same {len(reference.metrics)} figures, to the last bit.")
+        notices.append(f"Verified: {name} gives the same {len(reference.metrics)} figures, to the last bit.")
     return [
         f"{key} is {result.metrics[key]}, but {name} gives {reference.metrics[key]}." for key in reference.differing
     ]

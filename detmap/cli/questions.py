@@ -28,8 +28,8 @@ def add_question_flags(parser: argparse.ArgumentParser) -> None:
     add("--analysis-iou", type=_fraction, metavar="T", help="which IoU threshold to analyse (default: the first)")
 
 
-def answers(result: Result, arguments: argparse.Namespace) -> dict[str, Printable]:
-    """By JSON key. What `--analyze` alone asked for, and cannot have, becomes a notice of the result."""
+def answers(result: Result, arguments: argparse.Namespace, notices: list[str]) -> dict[str, Printable]:
+    """By JSON key. What `--analyze` alone asked for, and cannot have, is added to `notices`."""
     iou, sections = arguments.analysis_iou, {}
     result.threshold_index(iou)
     questions: list[tuple[str, str, Callable[[Any], Printable]]] = [
@@ -56,7 +56,7 @@ def answers(result: Result, arguments: argparse.Namespace) -> dict[str, Printabl
             try:
                 sections[key] = answer(10)
             except InputError as reason:
-                result.notices.append(f"Left out: {reason}")
+                notices.append(f"Left out: {reason}")
     return sections
 
 

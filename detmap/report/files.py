@@ -63,6 +63,15 @@ def check_destinations(paths: Sequence[str], inputs: Sequence[str]) -> None:
             raise InputError(f"{path} is named for two outputs. Give each a file of its own.")
 
 
+def check_folder(path: str | os.PathLike[str], pictures: str | os.PathLike[str] | None = None) -> None:
+    """As `check_destinations`, for a folder that is made if need be, and must stay out of a data set's `pictures`."""
+    folder = Path(path).resolve()
+    if not (nearest := next(each for each in (folder, *folder.parents) if each.exists())).is_dir():
+        raise InputError(f"cannot make the folder {path}: {nearest} is a file.")
+    if pictures is not None and folder.is_relative_to(Path(pictures).resolve()):
+        raise InputError(f"{path} is among the pictures of the data set. Write to a folder outside {pictures}.")
+
+
 def write_columns(path: str | os.PathLike[str], columns: Mapping[str, NDArray[Any]]) -> None:
     """As `write_csv`, for long columns. NaN and masked entries are empty cells."""
     import pyarrow

@@ -1,10 +1,8 @@
 """Gather what plots and pages show of a classifier."""
 
-import numpy as np
 
 from detmap.analysis.confusion import Confusion
-from detmap.analysis.reliability import Calibration, check_probabilities, reliability
-from detmap.arrays import Floats
+from detmap.analysis.reliability import calibration
 from detmap.classification import ClassificationResult
 from detmap.classification.measures import COUNTS
 from detmap.classification.samples import Samples
@@ -19,12 +17,12 @@ _DECISIONS = {"precision": "precision", "recall": "recall", "f1": "F1"}
 
 def classification_contents(result: ClassificationResult) -> Contents:
     samples, notices, score = result.samples, list(result.notices), result.samples.score
-    sweeps, overall, calibration = [], None, None
+    sweeps, overall, calibrated = [], None, None
     if score is not None:
         sweeps = [Sweep.ranked(ranking, score[:, column]) for column, ranking in enumerate(samples.rankings)]
         overall = sweeps[0] if len(sweeps) == 1 else Sweep.ranked(samples.ranking_of_cells, score.ravel())
         try:
-            calibration = _calibration(samples, score)
+            calibrated = calibration(result)
         except InputError as reason:
             notices.append(f"Left out: {reason}")
     columns = _columns(samples)
@@ -41,7 +39,7 @@ def classification_contents(result: ClassificationResult) -> Contents:
         pr_area="AP",
         roc_area="ROC AUC",
         confusion=_confusion(samples),
-        calibration=calibration,
+        calibration=calibrated,
     )
 
 
@@ -66,11 +64,3 @@ def _confusion(samples: Samples) -> Confusion | None:
         return None
     at = "" if samples.threshold is None else f" at a score of {samples.threshold:g} or more"
     return Confusion.of(samples.classes, samples.truth, samples.predicted, title=f"Confusion matrix{at}")
-
-
-def _calibration(samples: Samples, score: Floats) -> Calibration:
-    check_probabilities(score)
-    if samples.task == "multi-class":
-        is_right = score.argmax(axis=1) == samples.truth
-        return Calibration("Calibration of the top score", *reliability(score.max(axis=1), is_right))
-    return Calibration("Calibration", *reliability(score.ravel(), np.ravel(samples.truth).astype(bool)))

@@ -52,7 +52,9 @@ def _script_data(contents: Contents) -> dict[str, Any]:
     if contents.overall is None:
         return data
     best = contents.overall.best_f1()
-    marked = {"start": contents.threshold, "best": best and best.threshold}
+    marked = {"start": contents.threshold, "best": best and curves.roundest(contents.overall, best.threshold)}
+    if best and contents.threshold == best.threshold:
+        marked["start"] = marked["best"]
     grid = curves.threshold_grid(contents.overall, SLIDER_STEPS, [at for at in marked.values() if at is not None])
     points = min(max(POINTS_IN_ALL // len(contents.sweeps), 20), 300)
 

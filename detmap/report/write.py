@@ -17,7 +17,7 @@ from detmap.errors import InputError, quote
 from detmap.formats.source import PathLike
 from detmap.report.contents import Contents
 from detmap.report.extras import require
-from detmap.report.files import make_folder, replacing, write_columns
+from detmap.report.files import check_folder, make_folder, replacing, write_columns
 from detmap.report.of_detection import detection_contents
 
 if TYPE_CHECKING:
@@ -72,12 +72,11 @@ def write_report(
 
 
 def write_overlays(
-    result: Result, folder: PathLike, *, images: PathLike, most: int = WORST_PICTURES, iou: float | None = None
+    result: "Scored", folder: PathLike, *, images: PathLike, most: int = WORST_PICTURES, iou: float | None = None
 ) -> Written:
     """Save the `most` worst pictures under `images` with their hits, false alarms and misses drawn in."""
     require("overlays")
-    if Path(folder).resolve().is_relative_to(Path(images).resolve()):
-        raise InputError(f"{folder} is among the pictures of the data set. Write the overlays to another folder.")
+    check_folder(folder, images)
     overlays, notices = _overlays(result, images, most, iou, LONGEST_SIDE_IN_FILE)
     files = [make_folder(folder) / overlay.file_name(place) for place, overlay in enumerate(overlays, 1)]
     for file, overlay in zip(files, overlays, strict=True):

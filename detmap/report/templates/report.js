@@ -83,9 +83,9 @@ function moveSlider(step) {
 function select(place) {
   selected = rows.length > 1 ? place : null;
   rows.forEach((row, at) => row.setAttribute("aria-current", at === selected));
-  const all = rows.length === 1 ? nameOf(rows[0]) : "All classes, pooled";
-  byId("selected").textContent = selected === null ? all : nameOf(rows[selected]);
-  byId("scope").textContent = `for ${selected === null && rows.length > 1 ? "all classes" : nameOf(rows[place ?? 0])}`;
+  const name = selected === null ? "all classes, pooled" : nameOf(rows[selected]);
+  byId("selected").textContent = rows.length > 1 ? name : "";
+  byId("scope").textContent = rows.length > 1 ? `for ${name}` : "";
   byId("all-classes").hidden = selected === null;
   showPoint();
 }
