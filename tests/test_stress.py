@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 import threading
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -60,15 +59,10 @@ def test_a_thousand_evaluations_leave_no_memory_behind(tmp_path):
         for call in range(calls):
             detmap.evaluate(tmp_path / "gt.json", results if call % 2 else tmp_path / "dt.json", threads=1, **SETTLED)
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        return sys.getallocatedblocks()
 
-    held_after(2)
-    tracemalloc.start()
-    try:
-        early = held_after(50)
-        assert held_after(1000) - early < 50_000  # less than one object per call
-    finally:
-        tracemalloc.stop()
+    early = held_after(50)
+    assert held_after(1000) - early < 300  # far less than one object per call
 
 
 @pytest.mark.fuzz
