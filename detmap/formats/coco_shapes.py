@@ -46,6 +46,8 @@ def with_shapes(rows: Rows, records: Records, reading: Reading) -> Rows:
             if reading.get("normalized" if isinstance(rows, Detections) else "gt_normalized"):
                 raise InputError(f"{rows.origin.name}: {key} is read in pixels only, never as fractions of the image.")
             rows = with_boxes_from(replace(rows, shapes=shapes) if is_wanted else rows, shapes)
+            if shapes.looks_normalized():
+                rows = rows.noting(f"In {rows.origin.name}, {key} holds no coordinate above 1, but is read as pixels.")
     return rows
 
 

@@ -92,6 +92,11 @@ class Masks:
     def is_polygon(self) -> Flags:
         return np.isnan(self.known_area) & self.packed.is_present()
 
+    def looks_normalized(self) -> bool:
+        """Whether there are polygons, and all lie in the image's first pixel."""
+        box = self.box[self.is_polygon()]
+        return bool(0 < (box[:, :2] + box[:, 2:]).max(initial=0) <= 1)
+
     def areas(self) -> Floats:
         """The pixels of each mask. Polygons must have been put on their images."""
         return self._measure_polygons(self.known_area.copy(), by_area=True)

@@ -215,6 +215,8 @@ class _MaskReader(_ListReader):
 
     @cython.cfunc
     def _append_polygons(self, polygons: Any, mask: cython.Py_ssize_t) -> cython.int:
+        if getattr(polygons, "ndim", 1) != 1:
+            raise TypeError  # the rows of a picture of the mask would pass for polygons
         is_nested = type(polygons[0]) is list or np.ndim(polygons[0]) > 0
         for polygon in polygons if is_nested else [polygons]:
             at: cython.Py_ssize_t = self.reserve(1)
