@@ -86,7 +86,7 @@ def _shared_classes(a: Result, b: Result) -> list[Any]:
         settings, others = a.protocol.to_dict(), b.protocol.to_dict()
         differing = ", ".join(key for key in settings if settings[key] != others[key])
         raise InputError(f"A and B were scored under protocols that differ in {differing}. Score both alike.")
-    labels = [np.unique(result.matches.object_label) for result in (a, b)]
+    labels = [np.flatnonzero(np.bincount(result.matches.object_label)) for result in (a, b)]
     first, second = map(_objects, (a, b), labels)
     if list(a.matches.images.ids) != list(b.matches.images.ids) or first != second:
         raise InputError("A and B were scored on different images or objects. Score both on the same ground truth.")

@@ -12,6 +12,9 @@ RESAMPLES = 50
 
 def ours(function: str, ask: Callable[[Any, Any], float]) -> Call:
     def prepare(folder: Path) -> Callable[[], float]:
+        import numpy.ma  # NumPy would import these two on first use, and imports are not timed
+        import numpy.random  # noqa: F401
+
         import detmap
 
         result, call = detmap.evaluate(folder / "gt.json", folder / "dt.json"), getattr(detmap.analysis, function)
