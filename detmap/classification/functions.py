@@ -12,7 +12,7 @@ from detmap.classification.measures import Measures, as_figure
 from detmap.classification.tasks import threshold_for
 from detmap.errors import InputError, quote
 from detmap.formats.labels import labels_of, spelt_alike
-from detmap.ranking.ties import rank_scores
+from detmap.ranking.ties import areas_of
 from detmap.tensors import as_array
 
 Average = Literal["macro", "micro", "weighted"]
@@ -108,7 +108,7 @@ def _area(name: str, y_true: Any, y_score: Any, positive: object, average: Avera
     is_positive = plain_flags(truth) if truth.ndim == 1 and positive is None else None
     if is_positive is not None and (score := scores_of(y_score)).ndim == 1:
         check_rows(y_true, y_score, len(truth), len(score), "y_score")
-        value = getattr(rank_scores(score, is_positive).areas(), name)
+        value = getattr(areas_of(score, is_positive), name)
     else:
         measures = Measures(samples_of(y_true, y_score, None, classes, positive))
         prefix = "" if average == "macro" or measures.samples.task == "binary" else f"{average}_"

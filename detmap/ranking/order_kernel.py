@@ -53,23 +53,23 @@ def sort_groups_by_score(rows: IndicesOut, starts: Indices, score: Floats) -> No
                 sort_rows(cython.address(rows[starts[group]]), count, cython.address(score[0]), True, room)
 
 
-def find_bands(score: Floats, edges: Floats, band: IndicesOut, sizes: IndicesOut) -> None:
-    """A score's band is how many of the falling `edges`, one fewer than a power of two, lie above it."""
+def find_bands(score: Floats, edges: Floats, band: BytesOut, sizes: IndicesOut) -> None:
+    """A score's band is how many of the 255 falling `edges` lie above it."""
     row: cython.Py_ssize_t
-    stride: cython.int = (edges.shape[0] + 1) // 2
+    step: cython.int
     with cython.nogil:
-        band[:] = 0
-        while stride:  # one step of every row's binary search at a time, so that no step waits for the one before
-            for row in range(score.shape[0]):
-                band[row] += stride * (edges[band[row] + stride - 1] > score[row])
-            stride //= 2
+        for row in range(score.shape[0]):
+            above: cython.Py_ssize_t = 0
+            for step in range(8):  # a binary search without a branch, since none could be predicted
+                above += (128 >> step) * (edges[above + (128 >> step) - 1] > score[row])
+            band[row] = above
         for row in range(score.shape[0]):
             sizes[band[row]] += 1
 
 
 def deal_rows(
-    band: Indices,
-    first_row: cython.int,
+    band: Bytes,
+    part: slice,
     free: IndicesOut,
     score: Floats,
     flag: Bytes,
@@ -77,14 +77,17 @@ def deal_rows(
     dealt_score: FloatsOut,
     dealt_flag: BytesOut,
 ) -> None:
-    """Put each row from `first_row` on, with its score and its flag, at the next `free` place of its `band`."""
-    at: cython.int
+    """Put a `part` of the scores and flags at the next `free` place of their `band`; their `rows` too, unless empty."""
+    start: cython.int = part.start
+    stop: cython.int = part.stop
+    row: cython.int
     with cython.nogil:
-        for at in range(band.shape[0]):
-            row: cython.int = first_row + at
-            place: cython.int = free[band[at]]
-            free[band[at]] = place + 1
-            rows[place], dealt_score[place], dealt_flag[place] = row, score[row], flag[row]
+        for row in range(start, stop):
+            place: cython.int = free[band[row]]
+            free[band[row]] = place + 1
+            dealt_score[place], dealt_flag[place] = score[row], flag[row]
+            if rows.shape[0]:
+                rows[place] = row
 
 
 def gather(column: Indices, rows: Indices, gathered: IndicesOut) -> None:

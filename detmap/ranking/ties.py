@@ -12,7 +12,7 @@ from detmap.ranking.order_kernel import deal_rows, find_bands
 from detmap.ranking.tie_kernel import integrate, place_rows, rank_rows
 
 MOST_ROWS = 2**31 - 1
-MOST_BAND_BITS = 10
+BANDS = 256  # what one byte can number
 SAMPLES_PER_BAND = 16
 _POSITIVE, _LAST = 1, 2  # the kernel's marks
 _UNWEIGHTED = np.empty(0, np.int32)
@@ -80,41 +80,46 @@ def delong_variance(placements: Floats, is_positive: Flags) -> float:
 
 def rank_scores(score: Floats, is_positive: Flags) -> TiedRanking:
     """Rank at least one row of finite scores."""
+    return _rank(score, is_positive, keeps_rows=True)
+
+
+def areas_of(score: Floats, is_positive: Flags) -> Areas:
+    """`rank_scores(...).areas()`, without the cost of following where each row goes."""
+    return _rank(score, is_positive, keeps_rows=False).areas()
+
+
+def _rank(score: Floats, is_positive: Flags, keeps_rows: bool) -> TiedRanking:
     score, flags = np.ascontiguousarray(score), np.ascontiguousarray(is_positive).view(np.uint8)
     marks, positives = np.empty(len(score), np.uint8), int(np.count_nonzero(is_positive))
-    if len(score) < 2 * parallel.ROWS_PER_TASK:
+    if len(score) < 4 * parallel.ROWS_PER_TASK:
         return TiedRanking(rank_rows(score, flags, marks), marks, positives)
-    bands, rows, score, flags = _in_bands(score, flags)
+    rows = np.empty(len(score) * keeps_rows, np.int32)
+    bands, score, flags = _in_bands(score, flags, rows)
 
     def rank(band: slice) -> None:
-        rows[band] = rows[band].take(rank_rows(score[band], flags[band], marks[band]))
+        order = rank_rows(score[band], flags[band], marks[band])
+        if keeps_rows:
+            rows[band] = rows[band].take(order)
 
     parallel.map_parallel(rank, bands)
     return TiedRanking(rows, marks, positives)
 
 
-def _in_bands(score: Floats, flags: Bytes) -> tuple[list[slice], Indices, Floats, Bytes]:
-    """Deal the rows into bands of score, best first, each small enough to sort within the processor's cache.
+def _in_bands(score: Floats, flags: Bytes, rows: Indices) -> tuple[list[slice], Floats, Bytes]:
+    """Deal into bands of score, best first, which can be sorted apart and within the processor's cache.
 
-    Returns the bands, and the rows, scores and flags as dealt.
+    Returns the bands, and the scores and flags as dealt. Fills `rows` likewise, unless it is empty.
     """
     count = len(score)
-    bands = 1 << min((count // parallel.ROWS_PER_TASK).bit_length(), MOST_BAND_BITS)
-    sample = score[np.linspace(0, count - 1, SAMPLES_PER_BAND * bands, dtype=np.intp)]
+    sample = score[np.linspace(0, count - 1, SAMPLES_PER_BAND * BANDS, dtype=np.intp)]
     edges = np.sort(sample)[::-SAMPLES_PER_BAND][1:].copy()
+    parts, band = parallel.row_ranges(count), np.empty(count, np.uint8)
+    sizes = np.zeros((len(parts), BANDS), np.int32)
+    numbers = range(len(parts))
+    parallel.map_parallel(lambda at: find_bands(score[parts[at]], edges, band[parts[at]], sizes[at]), numbers)
 
-    def find(part: slice) -> tuple[Indices, Indices]:
-        band, sizes = np.empty(part.stop - part.start, np.int32), np.zeros(bands, np.int32)
-        find_bands(score[part], edges, band, sizes)
-        return band, sizes
-
-    parts = parallel.row_ranges(count)
-    band, sizes = zip(*parallel.map_parallel(find, parts), strict=True)
-    by_band = np.transpose(sizes)
-    free = (by_band.cumsum().reshape(by_band.shape) - by_band).T.astype(np.int32, order="C")  # by part and band
+    free = np.ascontiguousarray(sizes.T.cumsum().reshape(BANDS, -1).T - sizes, np.int32)
     spans = [slice(start, end) for start, end in pairwise([*free[0].tolist(), count]) if start < end]
-    dealt = np.empty(count, np.int32), np.empty(count), np.empty(count, np.uint8)
-    parallel.map_parallel(
-        lambda part: deal_rows(band[part], parts[part].start, free[part], score, flags, *dealt), range(len(parts))
-    )
+    dealt = np.empty(count), np.empty(count, np.uint8)
+    parallel.map_parallel(lambda at: deal_rows(band, parts[at], free[at], score, flags, rows, *dealt), numbers)
     return spans, *dealt
