@@ -13,6 +13,7 @@ from detmap.formats.source import Source
 from detmap.leaderboard.files import File, Listing
 from detmap.leaderboard.limits import SPARE_ROWS, Limits
 
+_SMALL_BYTES = 1 << 17
 _LONGEST_READ = 1 << 22
 
 
@@ -21,6 +22,7 @@ class Meter:
 
     def __init__(self, listing: Listing, limits: Limits) -> None:
         self.listing, self.limits = listing, limits
+        self.damage: tuple[type[Exception], ...] = (OSError, *listing.damage)
         self._lines: dict[str, int] = defaultdict(int)
         self._all_lines = 0
 
@@ -80,8 +82,21 @@ class Member(Source):
             yield file
 
     def read_bytes(self) -> bytes:
-        with self._metered() as file:
-            return self._read_whole(file.read)
+        file = self._content
+        if isinstance(file, File) and file.size is not None and file.size < _SMALL_BYTES:
+            return self._read_small(file)
+        with self._metered() as stream:
+            return self._read_whole(stream.read)
+
+    def _read_small(self, file: File) -> bytes:
+        """Setting up a metered stream takes longer than reading such a file, of which there may be thousands."""
+        try:
+            with file.open() as stream:
+                data: bytes = stream.read(_SMALL_BYTES)  # never unbounded: a zip may understate the size
+        except self._meter.damage as error:
+            raise _unreadable(self.path, error) from None
+        self._meter.check_lines(file, max(data.count(b"\n"), data.count(b"\r") if b"\r" in data else 0))
+        return data
 
     def _is_pipe(self) -> bool:
         return False
@@ -95,7 +110,6 @@ class Member(Source):
 class _Metered(io.RawIOBase):
     def __init__(self, file: File, name: str, meter: Meter) -> None:
         self._file, self._name, self._meter = file, name, meter
-        self._damage: tuple[type[Exception], ...] = (OSError, *meter.listing.damage)
         self._size = self._line_feeds = self._returns = 0
         self._has_rows_as_lines: bool | None = None
         self._stream: Any = io.BytesIO()
@@ -141,6 +155,10 @@ class _Metered(io.RawIOBase):
     def _call(self, action: Any, *arguments: Any) -> Any:
         try:
             return action(*arguments)
-        except self._damage as error:
-            reason = getattr(error, "strerror", None) or "it is damaged"
-            raise InputError(f"cannot read {self._name}: {reason}. Pack and upload it again.") from None
+        except self._meter.damage as error:
+            raise _unreadable(self._name, error) from None
+
+
+def _unreadable(name: str, error: Exception) -> InputError:
+    reason = getattr(error, "strerror", None) or "it is damaged"
+    return InputError(f"cannot read {name}: {reason}. Pack and upload it again.")

@@ -85,7 +85,7 @@ def _folders_of_rows(texts: list[File], images: Catalog, meter: Meter) -> dict[s
     """Each folder that holds text files of boxes, with those files by their paths below it."""
     by_folder: dict[str, list[File]] = defaultdict(list)
     for file in texts:
-        by_folder[posixpath.dirname(file.path)].append(file)
+        by_folder[file.path.rpartition("/")[0]].append(file)
     chosen = {folder: kept for folder, files in by_folder.items() if (kept := _files_of_rows(files, images, meter))}
     if len(chosen) > 1 and any("/" in name or "\\" in name for name in images.names or ()):
         chosen = {posixpath.commonpath(list(chosen)): [file for files in chosen.values() for file in files]}
