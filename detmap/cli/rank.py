@@ -35,6 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.json and arguments.csv == STANDARD_OUTPUT:
+        raise InputError("--json and --csv cannot both be printed. Give --csv a file.")
     with thread_limit(arguments.threads):
         try:
             competition = Competition(arguments.competition)
