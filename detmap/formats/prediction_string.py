@@ -138,7 +138,7 @@ class _Groups:
                 first, size = row, 0
 
     def scan(self, rows: slice) -> tuple[bytes, list[Any], Any]:
-        cells = [cell.encode(errors="replace") for cell in self.cells[rows]]
+        cells = [cell.replace("\u00a0", " ").encode(errors="replace") for cell in self.cells[rows]]
         text = b" ".join([*cells, bytes(8)])
         ends = np.cumsum([len(cell) + 1 for cell in cells], dtype=np.int32)
         most = len(text) // (2 * self._width) + 1

@@ -21,7 +21,7 @@ def read(cells, grouping=USUAL, placeholder=""):
         ("label score xmin ymin xmax ymax", "/m/05s2s 0.5 10 20 40 60", "/m/05s2s", 0.5),
         ("Class_ID, Confidence, x1, y1, x2, y2", "14 0.5 10 20 40 60", 14, 0.5),
         ("label xmin ymin xmax ymax", "n0144 10 20 40 60", "n0144", 1),
-        ("score x y w h", " 0.5  10 20\t30\n40 ", 0, 0.5),
+        ("score x y w h", " 0.5\u00a0 10 20\t30\n40 ", 0, 0.5),
         ("cx cy width height score class", "25 40 30 40 5e-1 猫", "猫", 0.5),
         ("ymin xmin ymax xmax score", "20 10 60 40 .5", 0, 0.5),
     ],
