@@ -2,10 +2,11 @@
 
 import json
 import math
+import sys
+from array import array
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
         classes=classes,
         image=image,
         label=label,
-        boxes=Boxes(_boxes(objects.outlines, origin), "xyxy"),
+        boxes=Boxes(objects.boxes(), "xyxy"),
         is_crowd=np.zeros(len(image), bool),
         is_difficult=flags_of(coded(objects.difficult), origin, "difficult"),
         image_sizes=np.array(objects.sizes).reshape(-1, 2),
@@ -76,24 +77,26 @@ class _Objects:
         self.numbers: list[int] = []
         self.labels: list[str] = []
         self.difficult: list[str] = []
-        self.outlines: list[list[Any]] = []
+        self.shape_points: list[int] = []
+        self._shape_rows = array("q")
+        self._coordinates = array("d")
         self.left_out: Counter[str] = Counter()
 
     def add_file(self, document: dict[str, Any], file: Source) -> None:
         before = len(self.labels)
-        groups: dict[Any, list[Any]] = {}
+        groups: dict[Any, int] = {}
         for number, shape in enumerate(document["shapes"], 1):
             try:
                 self._add_shape(shape, number, groups)
             except (KeyError, TypeError, ValueError, OverflowError, AttributeError):
                 raise InputError(
-                    f"{file}, shape {number}: expected a label and points, but found {quote(shape)}."
+                    f"{file}, shape {number}: expected a label and pairs of numbers, but found {quote(shape)}."
                 ) from None
         self.counts.append(len(self.labels) - before)
         self.sizes += size_of(document.get("imageWidth")), size_of(document.get("imageHeight"))
         self.pictures.append(picture_beside(file, document.get("imagePath")))
 
-    def _add_shape(self, shape: dict[str, Any], number: int, groups: dict[Any, list[Any]]) -> None:
+    def _add_shape(self, shape: dict[str, Any], number: int, groups: dict[Any, int]) -> None:
         label, points, kind, group = shape["label"], shape["points"], shape.get("shape_type"), shape.get("group_id")
         if type(label) is not str or type(points) is not list or not points:
             raise TypeError
@@ -103,39 +106,29 @@ class _Objects:
         if kind == "circle":
             (x, y), radius = points[0], math.dist(*points)
             points = [[x - radius, y - radius], [x + radius, y + radius]]
-        if group is not None and (outline := groups.setdefault((label.strip(), group), points)) is not points:
-            outline += points
-            return
-        self.numbers.append(number)
-        self.labels.append(label)
-        self.outlines.append(points)
-        self.difficult.append(str(shape.get("difficult", "")))
+        for x, y in points:
+            self._coordinates.append(float(x))
+            self._coordinates.append(float(y))
+        row = len(self.labels) if group is None else groups.setdefault((label.strip(), group), len(self.labels))
+        self._shape_rows.append(row)
+        self.shape_points.append(len(points))
+        if row == len(self.labels):
+            self.numbers.append(number)
+            self.labels.append(sys.intern(label))
+            self.difficult.append(sys.intern(str(shape.get("difficult", ""))))
 
-
-def _boxes(outlines: list[list[Any]], origin: Origin) -> Floats:
-    try:
-        numbers = _numbers(outlines)
-    except (TypeError, ValueError, OverflowError):
-        for row, outline in enumerate(outlines):
-            try:
-                _numbers([outline])
-            except (TypeError, ValueError, OverflowError):
-                raise InputError(
-                    f"{origin.place(row)}: points is {quote(outline)}, but must be pairs of numbers."
-                ) from None
-    counts = 2 * np.fromiter(map(len, outlines), np.int64, len(outlines))
-    return extents(numbers, np.cumsum(counts) - counts, counts)
-
-
-def _numbers(outlines: list[list[Any]]) -> Floats:
-    points = list(chain.from_iterable(outlines))
-    if set(map(len, points)) - {2} or set(map(type, points)) - {list}:
-        raise ValueError
-    return np.fromiter(chain.from_iterable(points), np.float64, 2 * len(points))
+    def boxes(self) -> Floats:
+        counts = 2 * np.array(self.shape_points, np.int64)
+        of_shapes = extents(np.array(self._coordinates), np.cumsum(counts) - counts, counts)
+        if len(of_shapes) == len(self.labels):
+            return of_shapes
+        order = np.argsort(self._shape_rows, kind="stable")
+        counts = 4 * np.bincount(self._shape_rows)
+        return extents(of_shapes[order].ravel(), np.cumsum(counts) - counts, counts)
 
 
 def _notices(objects: _Objects, source: Source) -> Iterator[str]:
-    if polygons := sum(len(outline) > 2 for outline in objects.outlines):
+    if polygons := sum(points > 2 for points in objects.shape_points):
         yield f"Took the box around {counted(polygons, 'polygon')} of {source}."
     if left_out := objects.left_out:
         yield f"Left out {counted(left_out.total(), 'shape')} of {source} that mark no object's area: {some(left_out)}."

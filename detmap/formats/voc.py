@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from lxml import etree
+from numpy.typing import NDArray
 
 from detmap import parallel, progress
-from detmap.arrays import Floats
+from detmap.arrays import Flags, Floats, Indices
 from detmap.boxes import Boxes
 from detmap.dataset import GroundTruth, Origin
 from detmap.errors import InputError, quote
@@ -17,11 +18,9 @@ from detmap.formats.keys import classes_of, coded, flags_of, is_number, refuse_v
 from detmap.formats.options import Reading
 from detmap.formats.source import Source
 from detmap.formats.voc_tree import choose_annotations, find_tree
-from detmap.formats.xml import Elements, XmlReader, root_tag
+from detmap.formats.xml import Element, Elements, XmlReader, root_tag
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_OF_FILE = ("filename", "size/width", "size/height")
-_OF_OBJECT = ("name", "difficult", *(f"bndbox/{corner}" for corner in _CORNERS))
 _FAULTS = {
     "objects": "keeps its objects under <objects>",
     "outputs": "keeps its objects under <outputs>",
@@ -29,9 +28,17 @@ _FAULTS = {
 }
 _FILES_AT_ONCE = 256
 _MOST_THREADS = 2  # half the work needs Python's lock
-_OBJECT_COUNT = "count"
 
-Texts = dict[str, list[Any]]  # by path: what each file, or each object, has there
+
+class _Batch(NamedTuple):
+    """Three columns with a row per file, and three with a row per object."""
+
+    counts: Indices
+    pictures: NDArray[np.object_]
+    sizes: Floats
+    names: NDArray[np.object_]
+    is_difficult: Flags
+    corners: Floats
 
 
 def fits_ground_truth(source: Source, reading: Reading) -> bool:
@@ -42,60 +49,76 @@ def fits_ground_truth(source: Source, reading: Reading) -> bool:
 def read_ground_truth(source: Source, reading: Reading, results_split: str | None = None) -> GroundTruth:
     """`results_split` is the image set that the result files' names give."""
     chosen = choose_annotations(source, reading, results_split)
-    files, texts = chosen.files, _read_texts(chosen.files, reading.get("encoding"), source.name)
-    image = np.repeat(np.arange(len(files), dtype=np.int32), np.array(texts[_OBJECT_COUNT], np.intp))
-    number_in_file = (np.arange(len(image)) - np.searchsorted(image, image) + 1).astype(np.int32)
-    origin = Origin(str(source), "object", list(map(str, files)), image, number_in_file, box_word="bndbox")
-    corners = [_numbers(texts[f"bndbox/{corner}"], corner, origin) for corner in _CORNERS]
-    classes, label = classes_of(coded([name or "" for name in texts["name"]]), origin)
-    pictures = list(map(picture_beside, files, texts["filename"]))
+    batches = _read_batches(source, chosen.files, reading.get("encoding"))
+    counts, pictures, sizes, names, is_difficult, corners = map(np.concatenate, zip(*batches, strict=True))
+    image, origin = _places(source, chosen.files, counts)
+    classes, label = classes_of(coded(names.tolist()), origin)
     return GroundTruth(
         origin=origin,
-        images=replace(images_named_by([("", file) for file in files]), pictures=pictures),
+        images=replace(images_named_by([("", file) for file in chosen.files]), pictures=pictures.tolist()),
         classes=classes,
         image=image,
         label=label,
-        boxes=Boxes(np.column_stack(corners), reading.get("gt_box_format") or "xyxy"),
+        boxes=Boxes(corners, reading.get("gt_box_format") or "xyxy"),
         is_crowd=np.zeros(len(image), bool),
-        is_difficult=flags_of(coded(texts["difficult"]), origin, "difficult"),
-        image_sizes=np.column_stack([sizes_of(texts[f"size/{side}"]) for side in ("width", "height")]),
+        is_difficult=is_difficult,
+        image_sizes=sizes,
         split=chosen.split,
         default_protocol="voc07" if chosen.is_2007 else "voc12",
     )
 
 
-def _read_texts(files: Sequence[Source], encoding: str | None, title: str) -> Texts:
-    texts: Texts = {path: [] for path in (_OBJECT_COUNT, *_OF_FILE, *_OF_OBJECT)}
+def _read_batches(source: Source, files: Sequence[Source], encoding: str | None) -> list[_Batch]:
+    batches: list[_Batch] = []
 
-    def keep(batch: Texts) -> None:
-        for path, column in batch.items():
-            texts[path] += column
-        advance(len(batch[_OBJECT_COUNT]))
+    def keep(batch: _Batch) -> None:
+        batches.append(batch)
+        advance(len(batch.counts))
 
-    batches = [files[start : start + _FILES_AT_ONCE] for start in range(0, len(files), _FILES_AT_ONCE)]
-    with progress.task(f"reading {title}", len(files), " files") as advance:
+    parts = [files[start : start + _FILES_AT_ONCE] for start in range(0, len(files) or 1, _FILES_AT_ONCE)]
+    with progress.task(f"reading {source.name}", len(files), " files") as advance:
         parallel.run_in_order(
-            lambda batch: _read_batch(batch, encoding), batches, keep, min(len(batches), _MOST_THREADS)
+            lambda part: _read_batch(source, part, encoding), parts, keep, min(len(parts), _MOST_THREADS)
         )
-    return texts
+    return batches
 
 
-def _read_batch(files: Sequence[Source], encoding: str | None) -> Texts:
-    reader, batch, counts = XmlReader(encoding), etree.Element("batch"), []
+def _read_batch(source: Source, files: Sequence[Source], encoding: str | None) -> _Batch:
+    """Only direct children are read: an object's parts have names and boxes of their own."""
+    tree = _one_tree(files, encoding)
+    roots, objects = Elements(tree, "annotation"), Elements(tree, "annotation/object")
+    counts = np.array([len(list(root.iterchildren("object"))) for root in tree], np.int32)
+    _, origin = _places(source, files, counts)
+    codes, names = coded(objects.texts("name"))
+    return _Batch(
+        counts=counts,
+        pictures=np.array(list(map(picture_beside, files, roots.texts("filename"))), object),
+        sizes=np.column_stack([sizes_of(roots.texts(f"size/{side}")) for side in ("width", "height")]),
+        names=np.array([name or "" for name in names], object)[codes],
+        is_difficult=flags_of(coded(objects.texts("difficult")), origin, "difficult"),
+        corners=np.column_stack([_numbers(objects.texts(f"bndbox/{tag}"), tag, origin) for tag in _CORNERS]),
+    )
+
+
+def _one_tree(files: Sequence[Source], encoding: str | None) -> Element:
+    reader, tree = XmlReader(encoding), etree.Element("batch")
     for file in files:
         root = reader.read(file)
         if root.tag != "annotation":
             raise InputError(f"{file} is no VOC annotation: its root is {quote(root.tag)}, not 'annotation'.")
-        counts.append(len(list(root.iterchildren("object"))))
-        batch.append(root)
+        tree.append(root)
     for path, fault in _FAULTS.items():
-        if Elements(batch, f"annotation/{path}").count:
-            file = next(file for file, root in zip(files, batch, strict=True) if root.xpath(path))
+        if Elements(tree, f"annotation/{path}").count:
+            file = next(file for file, root in zip(files, tree, strict=True) if root.xpath(path))
             raise InputError(f"{file} {fault}, which is not VOC. Export it as Pascal VOC.")
-    # Only direct children: an object's parts have names and boxes of their own.
-    roots, objects = Elements(batch, "annotation"), Elements(batch, "annotation/object")
-    texts: Texts = {path: roots.texts(path) for path in _OF_FILE} | {path: objects.texts(path) for path in _OF_OBJECT}
-    return texts | {_OBJECT_COUNT: counts}
+    return tree
+
+
+def _places(source: Source, files: Sequence[Source], counts: Indices) -> tuple[Indices, Origin]:
+    """Each object's file, and its place there."""
+    file = np.repeat(np.arange(len(files), dtype=np.int32), counts)
+    number = (np.arange(len(file)) - np.searchsorted(file, file) + 1).astype(np.int32)
+    return file, Origin(str(source), "object", list(map(str, files)), file, number, box_word="bndbox")
 
 
 def _numbers(texts: list[str | None], word: str, origin: Origin) -> Floats:
