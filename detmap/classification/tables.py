@@ -1,5 +1,6 @@
 """Make `Samples` of one table, or of a table of labels and a table of scores joined by id."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from detmap.classification.tasks import Scores, multi_label, single_label
 from detmap.errors import InputError, quote, some
 from detmap.formats.labels import Labels, labels_in, spelt_alike
 from detmap.formats.table import Columns, Table, TableLike, open_table
+
+_VALUE = re.compile(r"[-+]?[0-9.,]+(e[-+]?[0-9]+)?|true|false|yes|no", re.IGNORECASE)
 
 
 class Choice(NamedTuple):
@@ -76,17 +79,18 @@ def other_columns(table: Table, *used: str | None) -> list[str]:
 
 def join(ids: Labels, other: Labels) -> Indices:
     """For each row of `ids`, the row of `other` that has the same id. Each id must be on both sides once."""
-    if set(ids.words) != set(other.words):
+    places = ids.among(other.words)
+    if places.min(initial=0) < 0:
         ids, other = spelt_alike(ids, other)
-    for column in (ids, other):
-        refuse_repeats(column)
-    for column, listing in ((other, ids), (ids, other)):
-        if (lacking := np.flatnonzero(column.among(listing.words) < 0)).size:
-            advice = f"{listing.origin.name} lacks that id ({len(lacking):,} in all). Both need the same rows."
-            raise column.refusal(column.words[column.codes[lacking[0]]], advice)
+        places = ids.among(other.words)
+    refuse_repeats(ids)
+    refuse_repeats(other)
+    if len(ids.codes) != len(other.codes) or places.min(initial=0) < 0:
+        _refuse_strays(other, ids)
+        _refuse_strays(ids, other)
     rows = np.empty(len(other.codes), np.int32)
     rows[other.codes] = np.arange(len(rows))
-    return rows[ids.among(other.words)]
+    return rows[places]
 
 
 def refuse_repeats(ids: Labels) -> None:
@@ -96,6 +100,12 @@ def refuse_repeats(ids: Labels) -> None:
         raise InputError(
             f"{second}: {ids.name} is {quote(ids.words[code])}, as in {first}.\nEach id may have only one row."
         )
+
+
+def _refuse_strays(ids: Labels, listing: Labels) -> None:
+    if len(strays := np.flatnonzero(ids.among(listing.words) < 0)):
+        advice = f"{listing.origin.name} lacks that id ({len(strays):,} in all). Both need the same rows."
+        raise ids.refusal(ids.words[ids.codes[strays[0]]], advice)
 
 
 def _check_choice(first: Table, second: Table, choice: Choice) -> None:
@@ -113,30 +123,47 @@ def _check_choice(first: Table, second: Table, choice: Choice) -> None:
 
 
 def _multi_label(first: Table, second: Table, choice: Choice, threshold: float | None) -> Read:
-    headers = [second.header[second.place_of(name)] for name in choice.score]
-    headers = list(dict.fromkeys(headers)) or other_columns(second, choice.id, choice.fold)
-    labels = other_columns(first, choice.id, choice.fold)
-    named = classes_named_by(headers, labels)
-    without_scores = [] if choice.score else [name for name in labels if name not in named]
-    without_labels = [header for header, name in zip(headers, named, strict=True) if name not in labels]
-    for table, strays, other in ((first, without_scores, second), (second, without_labels, first)):
-        if strays or not headers:
-            raise InputError(
-                f"{other.name} has no column to match {some(strays) or 'any'} of {table.name}.\n"
-                "With one column per label, both tables need the same headers; --score chooses among them. "
-                "For one column of classes, use --label."
-            )
-    header_of = dict(zip(named, headers, strict=True))
-    labels = [name for name in labels if name in header_of]
-    score = [header_of[name] for name in labels]
+    header_of, passed_over = _pair_columns(first, second, choice)
+    labels, score = list(header_of), list(header_of.values())
     truth, given, order, folds = _read_joined(first, second, choice, labels, score)
     is_true = np.column_stack([yes_or_no(labels_in(truth, name)) for name in labels])
-    notices = []
+    notices = [f"Not taken for labels, since they hold text: {some(passed_over)}."] if passed_over else []
     if choice.fold is None and (fold := first.find("fold") or second.find("fold")):
         notices.append(f"The column {quote(fold)} is not taken for a label. To score each fold, pass --fold.")
     if len(labels) == 1:
         notices.append("There is only one label. For the measures of a binary task, name it with --label.")
     return Read(multi_label(labels, is_true, _stacked(given, score, order), threshold, notices), folds)
+
+
+def _pair_columns(first: Table, second: Table, choice: Choice) -> tuple[dict[str, str], list[str]]:
+    """Each label's column of scores, and the columns of text that only one table has."""
+    headers = [second.header[second.place_of(name)] for name in choice.score]
+    headers = list(dict.fromkeys(headers)) or other_columns(second, choice.id, choice.fold)
+    labels = other_columns(first, choice.id, choice.fold)
+    named = classes_named_by(headers, labels)
+    header_of = dict(zip(named, headers, strict=True))
+    paired = {name: header_of[name] for name in labels if name in header_of}
+    without_scores = [] if choice.score else [name for name in labels if name not in paired]
+    taken, passed_over = set(paired.values()), []
+    for table, unpaired, other in (
+        (first, without_scores, second),
+        (second, [h for h in headers if h not in taken], first),
+    ):
+        text = _text_columns(table, unpaired) if paired and unpaired else []
+        passed_over += text
+        if (strays := [name for name in unpaired if name not in text]) or not (labels and headers):
+            raise InputError(
+                f"{other.name} has no column to match {some(strays) or 'any'} of {table.name}.\n"
+                "With one column per label, both tables need the same headers; --score chooses among them. "
+                "For one column of classes, use --label."
+            )
+    return paired, passed_over
+
+
+def _text_columns(table: Table, names: list[str]) -> list[str]:
+    """Those without a number or a truth value, such as file names and remarks."""
+    words = table.read(names, may_be_empty=names).coded
+    return [name for name in names if not any(_VALUE.fullmatch(word) for word in words[name].values)]
 
 
 def _read_joined(

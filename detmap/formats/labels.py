@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from detmap.formats.table import Columns
 from detmap.formats.table.frame import text_of
 from detmap.tensors import as_array
 
-_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})([.,]0{1,2}|\.0+|\.[0-9]+[eE][-+][0-9]{2})?")
+_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})(,00?|\.0+|([.,][0-9]+)?[eE]\+?[0-9]{1,2})?")  # `1,000` is text
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 _DIGITS = re.compile(r"([0-9]{1,100})")
 
@@ -38,8 +39,8 @@ class Labels(NamedTuple):
 
     def among(self, words: Sequence[str]) -> Indices:
         """Each row's place in `words`, or -1."""
-        places = {word: place for place, word in enumerate(words)}
-        return np.array([places.get(word, -1) for word in self.words], np.int32).take(self.codes)
+        places = dict(zip(words, range(len(words)), strict=True))
+        return np.fromiter(map(places.get, self.words, repeat(-1)), np.int32).take(self.codes)
 
     def holds(self, word: str) -> Flags:
         return np.array([each == word for each in self.words], bool).take(self.codes)

@@ -70,6 +70,12 @@ def test_two_tables_join_by_id_and_header(classify):
     assert report["confusion_matrix"] == [[1, 0, 0], [1, 0, 0], [0, 0, 1]]
 
 
+def test_a_column_of_text_in_one_table_is_no_label(classify):
+    report = classify(["id,a,b,remark\n1,1e0,0,\n2,0,1,blurred\n", TAGS], "--id", "id")
+    assert (report["classes"], report["metrics"]["hamming_loss"]) == (["a", "b"], 0)
+    assert "'remark'" in report["notices"][0]
+
+
 def test_parquet_and_data_frames_give_the_csv_result(tmp_path):
     frame = pd.read_csv(EXAMPLES / "screening.csv").astype({"label": float})
     frame.to_parquet(tmp_path / "table.parquet")

@@ -36,6 +36,7 @@ def saved(tmp_path):
         CLEAN.strip(),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\r\r\n"),
         CLEAN.replace("\n", "\n\n,,\n  \n"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " | "),

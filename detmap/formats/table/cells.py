@@ -33,8 +33,11 @@ class Words:
 
     def recode(self, codes: npt.NDArray[Any], words: Iterable[str]) -> Indices:
         """A piece's codes for its own `words`, as the column's."""
-        known = self._codes
-        new_codes = [known.setdefault(word, len(known) - 1) for word in map(plain_cell, words)]
+        known, words = self._codes, list(words)
+        is_simple = (text := "".join(words)).isascii() and "'" not in text  # saves two calls on each of a million ids
+        new_codes = [
+            known.setdefault(word, len(known) - 1) for word in map(str.strip if is_simple else plain_cell, words)
+        ]
         return np.array([*new_codes, ABSENT], np.int32).take(codes)
 
     def tolist(self) -> list[str]:

@@ -12,7 +12,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from detmap import parallel, progress
-from detmap.arrays import Floats, Indices
+from detmap.arrays import Flags, Floats, Indices
 from detmap.catalog import plain_name
 from detmap.dataset import Origin
 from detmap.errors import InputError, quote
@@ -117,7 +117,7 @@ class DelimitedTable(Table):
                     return
 
     def _parse_regular(self, window: _Window, text: Sequence[int], numbers: Sequence[int], mark: str) -> _Piece | None:
-        """The window's columns if each of its lines is a plain, full row."""
+        """The window's columns if each of its lines is empty or a plain, full row."""
         types = {str(place): arrow.TEXT for place in text} | {str(place): pa.float64() for place in numbers}
         if len(types) < len(text) + len(numbers) or not types or b"\0" in window.text:
             return None
@@ -126,14 +126,16 @@ class DelimitedTable(Table):
             table = pyarrow.csv.read_csv(
                 arrow.own_copy(window.text),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(window.text) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False),
+                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
                 pyarrow.csv.ConvertOptions(
                     column_types=types, include_columns=list(types), null_values=[""], decimal_point=mark
                 ),
             )
         except pa.ArrowInvalid:
             return None
-        if table.num_rows != window.lines:
+        line = np.arange(window.first_line, window.first_line + window.lines, dtype=np.int32)
+        line = line if table.num_rows == window.lines else line[_have_content(window.text)]
+        if not 0 < table.num_rows == len(line):
             return None
         arrays = [column.chunk(0) for column in table.combine_chunks().columns]
         words = list(map(arrow.coded_of, arrays[: len(text)]))
@@ -145,7 +147,6 @@ class DelimitedTable(Table):
         ]
         if all(doubts) or (b'"' in window.text and b' "' in window.text):
             return None  # perhaps an empty row, the header again, or a quote that Arrow takes for text
-        line = np.arange(window.first_line, window.first_line + window.lines, dtype=np.int32)
         return _Piece(floats, words, line, len(window.text))
 
     def _parse_by_row(self, window: _Window, text: Sequence[int], numbers: Sequence[int], commas: bool) -> _Piece:
@@ -197,6 +198,12 @@ def _end_of_rows(text: bytes, source: Source) -> int:
             f"{source} has an unclosed quote, or a row past detmap's limit of {LONGEST_ROW_BYTES >> 20} MB."
         )
     return end
+
+
+def _have_content(text: bytes) -> Flags:
+    """Which lines hold more than their line break."""
+    ends = np.flatnonzero(np.frombuffer(text.removesuffix(b"\n").replace(b"\r", b"") + b"\n", np.uint8) == ord("\n"))
+    return np.diff(ends, prepend=-1) > 1
 
 
 def _count(text: bytes | memoryview, character: str) -> int:
