@@ -23,7 +23,7 @@ class MaskGeometry:
         self, objects: Masks, detections: Masks, detection_boxes: Boxes, is_region: Flags, protocol: Protocol
     ) -> None:
         self._objects, self._detections, self._detection_boxes = objects, detections, detection_boxes
-        self._is_region = is_region.view(np.uint8)
+        self._is_region, self._finds_polygons = is_region.view(np.uint8), detections.is_polygon().any()
         self._object_reach, self._detection_reach = _reach(objects), _reach(detections)
         continuous = replace(protocol, box_arithmetic="sizes", extra_pixel=False)
         everywhere = np.ones(len(objects), bool)
@@ -31,9 +31,10 @@ class MaskGeometry:
 
     def pairs(self, candidates: Candidates, lowest: float) -> Pairs:
         near = self._boxes.pairs(candidates, min(lowest, 1e-300))
-        by_object = near.object.argsort().astype(np.int32)  # so that each object is unpacked once
-        for start in range(0, len(by_object), PAIRS_BETWEEN_SIGNALS):
-            self._compare(near, by_object[start : start + PAIRS_BETWEEN_SIGNALS], candidates.objects, lowest)
+        # Only one side's masks can be unpacked just once. Polygons cost most, and a stranger's may be tangled.
+        order = (np.arange(len(near.object)) if self._finds_polygons else near.object.argsort()).astype(np.int32)
+        for start in range(0, len(order), PAIRS_BETWEEN_SIGNALS):
+            self._compare(near, order[start : start + PAIRS_BETWEEN_SIGNALS], candidates.objects, lowest)
         is_enough = near.overlap >= lowest
         return Pairs._make(column[is_enough] for column in near)
 

@@ -13,7 +13,7 @@ from detmap.shapes.runs_kernel import MOST_PIXELS
 
 # Filling polygons takes time and memory by how often their edges cross a column of pixels. A plain outline does twice.
 MOST_CROSSINGS = 1 << 22  # of one mask
-CROSSINGS_PER_COLUMN, SPARE_CROSSINGS = 8, 1 << 26  # of one side's masks together
+CROSSINGS_PER_COLUMN, SPARE_CROSSINGS = 8, 1 << 24  # of one side's masks together
 
 Side = TypeVar("Side", GroundTruth, Detections)
 

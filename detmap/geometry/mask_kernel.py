@@ -48,7 +48,7 @@ def mask_overlaps(
     lowest: cython.double,
     overlap: FloatsOut,
 ) -> None:
-    """Write the overlap of each pair of rows, which are best in order of object. One below `lowest` may get 0.
+    """Write the overlap of each pair of rows, which are best in order of one side. One below `lowest` may get 0.
 
     On entry, `overlap` holds a bound on the pixels that each pair shares.
     """
