@@ -10,6 +10,7 @@ import numpy as np
 
 from detmap import parallel
 from detmap.arrays import Flags, Floats, Indices
+from detmap.detection.cells_kernel import rows_to_rank
 from detmap.detection.matches import Matches
 from detmap.detection.tally_kernel import Tally
 from detmap.protocol import NO_CAP
@@ -156,6 +157,7 @@ def _in_order_of_ties(matches: Matches) -> Indices:
     """The rows within the cap, in the order that equal scores keep."""
     protocol, cap = matches.protocol, matches.protocol.cap
     rows = matches.by_image if protocol.equal_score == "image" else np.arange(len(matches.rank), dtype=np.int32)
-    if protocol.leaves_detections_out and protocol.max_per_class is None:  # else they use up places
-        return rows.compress(((matches.rank < cap) & (matches.outcome != matches.left_out)).take(rows))
-    return rows.compress((matches.rank < cap).take(rows)) if matches.rank.max(initial=0) >= cap else rows
+    skips_left_out = protocol.leaves_detections_out and protocol.max_per_class is None  # else they use up places
+    if not skips_left_out and matches.rank.max(initial=0) < cap:
+        return rows
+    return rows_to_rank(rows, matches.rank, cap, matches.outcome, matches.left_out if skips_left_out else -1)

@@ -5,6 +5,7 @@ import cython
 import numpy as np
 from cython.cimports.detmap.views import Floats, IndexTableOut, Indices, IndicesOut
 
+from detmap import arrays
 from detmap.geometry.pairs import Candidates
 
 FIRST = cython.declare(cython.const[cython.int], 0)
@@ -86,6 +87,21 @@ def raise_outcomes(
                 outcome[row] = max(outcome[row], verdicts[bits[detection_label[row]]])
             for at in range(mark_starts[image], mark_starts[image + 1]):
                 bits[mark_label[at]] = 0
+
+
+def rows_to_rank(
+    rows: Indices, rank: Indices, cap: cython.int, outcome: Indices, skipped: cython.int
+) -> arrays.Indices:
+    """Those of `rows` that are within the cap, and whose outcome is not `skipped`."""
+    room = np.empty(len(rows), np.int32)
+    kept: IndicesOut = room
+    count: cython.Py_ssize_t = 0
+    at: cython.Py_ssize_t
+    with cython.nogil:
+        for at in range(rows.shape[0]):
+            kept[count] = rows[at]
+            count += (rank[rows[at]] < cap) & (outcome[rows[at]] != skipped)
+    return room[:count]
 
 
 def classify_sizes(areas: Floats, edges: Floats, size_class: IndicesOut) -> None:
