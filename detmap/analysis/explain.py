@@ -1,6 +1,6 @@
 """Why two tools give different numbers for the same files: score them under every protocol, rule by rule."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -43,8 +43,8 @@ def explain(
     if metric not in (None, "AP50", "AP"):
         raise InputError(f"metric is {quote(metric)}, but must be AP50 or AP.")
     sought = None if expected is None else Expected.parse(expected)
-    if to is not None:
-        load_protocol(to)  # a mistake in it shows before the reading
+    if to is not None and (shape := load_protocol(to).iou_type) != "bbox":  # both ends compare the same shapes
+        keywords["iou_type"] = keywords.get("iou_type") or shape
     result = evaluate(ground_truth, detections, **keywords)
     with thread_limit(keywords.get("threads")):
         study = _Study(result, keywords)
@@ -52,7 +52,7 @@ def explain(
         study.add_presets()
         ranked = sought.ranked(study.summaries) if sought else []
         if sought and ranked and sought.fits(ranked[0].value):
-            end = end or ranked[0].protocol
+            end = end or (None if ranked[0].protocol == result.protocol.name else ranked[0].protocol)
             metric = metric or ("AP" if ranked[0].measure == "AP" else None)
         return study.explanation(end, metric or "AP50", sought, ranked)
 
@@ -87,18 +87,21 @@ class _Study:
         return protocol.name
 
     def add_presets(self) -> None:
-        for name in _with_progress(preset_names(), "scoring"):
-            if name in self._protocols:
-                continue
-            if load_protocol(name).iou_type not in ("bbox", self._start.iou_type):
-                self._not_applicable[name] = "it is for rotated boxes"
-            elif load_protocol(name).verified_only and self._truth.image_labels is None:
-                self._not_applicable[name] = "the ground truth has no image labels"
+        for name in _with_progress([name for name in preset_names() if name not in self._protocols], "scoring"):
+            if obstacle := self._obstacle(load_protocol(name)):
+                self._not_applicable[name] = obstacle
             else:
-                try:
-                    self.add(name)
-                except InputError as refusal:
-                    self._not_applicable[name] = str(refusal).removeprefix(f"protocol {name} ").rstrip(".")
+                self.add(name)
+
+    def _obstacle(self, preset: Protocol) -> str | None:
+        shape = self._start.iou_type
+        if preset.iou_type not in ("bbox", shape):
+            return "it is for rotated boxes"
+        if preset.verified_only and self._truth.image_labels is None:
+            return "the ground truth has no image labels"
+        if preset.extra_pixel and shape == "bbox" and self._truth.boxes.is_normalized:
+            return "the extra pixel needs --images or --image-sizes"
+        return None
 
     def explanation(
         self, end: str | None, metric: Metric, sought: Expected | None, ranked: list[Figure]
@@ -160,9 +163,8 @@ class _Study:
         return summarize(rank_matches(match(self._truth, detections, protocol))).metrics
 
 
-def _with_progress(names: Iterable[str], title: str) -> Iterable[str]:
-    listed = list(names)
-    with progress.task(title, len(listed), " protocols") as advance:
-        for name in listed:
+def _with_progress(names: Collection[str], title: str) -> Iterator[str]:
+    with progress.task(title, len(names), " protocols") as advance:
+        for name in names:
             yield name
             advance(1)

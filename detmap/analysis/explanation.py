@@ -11,6 +11,7 @@ from detmap.errors import counted
 
 NOTHING = 1e-12  # a change below this is the last bits of a sum
 WIDTH = 100
+_NO_TIES = "No two scores of one class are equal, so the order of ties plays no part."
 
 
 class Step(NamedTuple):
@@ -99,7 +100,8 @@ class Explanation:
 
     def __str__(self) -> str:
         parts = [self._overview(), _paragraph(self._verdict()), *(_walk(self.walk) if self.walk else ())]
-        parts += [_paragraph(dict.fromkeys(map(_tie_sentence, self.ties))), layout.notes(self._notes())]
+        tie_sentences = [_tie_sentence(each) for each in self.ties if each.tied] or [_NO_TIES]
+        parts += [_paragraph(tie_sentences), layout.notes(self._notes())]
         return "\n\n".join(filter(None, parts))
 
     def _overview(self) -> str:
@@ -167,8 +169,6 @@ def _walk(walk: Difference) -> list[str]:
 
 def _tie_sentence(ties: TieRange) -> str:
     figure = f"{ties.measure} under {ties.protocol}"
-    if not ties.tied:
-        return "No two scores of one class are equal, so the order of ties plays no part."
     if ties.lowest is None or ties.highest is None or ties.highest - ties.lowest <= NOTHING:
         return f"The order of {ties.tied:,} tied scores does not move {figure}."
     low, high, width = _plain(ties.lowest), _plain(ties.highest), _signed(ties.highest - ties.lowest)[1:]

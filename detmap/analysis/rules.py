@@ -65,7 +65,7 @@ RULES = (
     Rule("classes", ("class_agnostic",), _either("class_agnostic", "all as one", "kept apart")),
     Rule("repeated label rows", ("drop_repeats",), _either("drop_repeats", "dropped", "each an object to find")),
     Rule("boxes without area", ("drop_empty",), lambda p: f"{' and '.join(p.drop_empty) or 'none'} dropped"),
-    Rule("crowds and difficult boxes", ("ignore", "ignored_overlap", "ignored_is_reusable", "crowd"), _flags),
+    Rule("crowds or difficult boxes", ("ignore", "ignored_overlap", "ignored_is_reusable", "crowd"), _flags),
     Rule("image labels", ("verified_only", "excuse_not_exhaustive"), _image_labels),
     Rule("the cap on detections", ("max_detections", "cap_per", "max_per_class"), _caps),
     Rule("the range of sizes", ("areas",), _sizes),

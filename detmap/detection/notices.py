@@ -26,6 +26,8 @@ def input_notices(truth: GroundTruth, detections: Detections, protocol: Protocol
             noun, which = _DROPPED[reason]
             first = truth.place(int(is_dropped.argmax()))
             yield f"Protocol {protocol.name} drops {counted(count, noun)}{which}. The first: {first}."
+    if protocol.iou_type == "bbox" and getattr(detections.shapes, "IOU_TYPE", None) == "obb":
+        yield "The upright box around each detection was scored. To score rotated boxes, pass --iou-type obb."
     if protocol.iou_type != "bbox" and protocol.box_arithmetic == "float32":
         yield "Ultralytics has its own overlap for shapes other than upright boxes, so its figures will differ."
 

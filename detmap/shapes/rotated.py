@@ -1,7 +1,8 @@
 """Rotated boxes, as a column of quadrilaterals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from detmap.shapes.corners_kernel import find_corners, inspect_corners
 class RotatedBoxes:
     """One row of x1, y1, ... x4, y4 per box, in the units of the upright boxes. The corners run either way around."""
 
+    IOU_TYPE: ClassVar = "obb"
+
     corners: Floats
 
     @classmethod
@@ -23,6 +26,13 @@ class RotatedBoxes:
         corners = np.empty((len(values), 8))
         parallel.map_parallel(lambda rows: find_corners(values[rows], corners[rows]), parallel.row_ranges(len(values)))
         return cls(corners)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        return cls(np.concatenate([part.corners for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.corners)
 
     def __getitem__(self, rows: slice | Indices) -> Self:
         return type(self)(self.corners[rows] if isinstance(rows, slice) else self.corners.take(rows, axis=0))

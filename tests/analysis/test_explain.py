@@ -9,6 +9,7 @@ import detmap
 from detmap.analysis.expected import Expected
 from detmap.analysis.explain import explain
 from detmap.analysis.rules import RULES
+from tests.conftest import ROOT
 from tests.federated_scenes import federated_scene
 from tests.scenes import A, B, C, X, box, ground_truth, random_scene, write
 
@@ -50,7 +51,7 @@ def test_following_the_headline_makes_the_thresholds_a_step():
     [
         ([box(1, 1, 10, 10)], [box(1, 1, 10, 5, score=1)], "the extra pixel"),
         ([box(*A), box(21, 1, 121, 101)], [box(*A, score=1), box(6, 1, 106, 101, score=0.5)], "the matching rule"),
-        ([box(*A), box(*B, difficult=1)], [box(*A, score=1)], "crowds and difficult boxes"),
+        ([box(*A), box(*B, difficult=1)], [box(*A, score=1)], "crowds or difficult boxes"),
         ([box(*A)], [*[box(*X, score=1)] * 100, box(*A, score=0.5)], "the cap on detections"),
         (THREE_OBJECTS[0]["annotations"], THREE_OBJECTS[1], "the integration"),
     ],
@@ -119,3 +120,17 @@ def test_why_ultralytics_published_more(shared):
     assert "0.973 is AP50 under ultralytics-8.3" in text_of(explanation)
     assert "The largest cause is repeated label rows (+0.0161)" in text_of(explanation)
     assert "repeats 36 boxes exactly" in text_of(explanation)
+
+
+def test_both_ends_compare_rotated_boxes_if_one_does():
+    files = ROOT / "examples/dota/labelTxt", ROOT / "examples/dota/results"
+    walk = explain(*files, protocol="coco", to="dota").walk
+    assert walk.start_value == detmap.evaluate(*files, protocol="coco", iou_type="obb").metrics["AP50"]
+    assert walk.end_value == detmap.evaluate(*files).metrics["mAP"]
+
+
+def test_fractions_rule_out_the_extra_pixel():
+    explanation = explain(
+        ROOT / "examples/openimages/boxes.csv", ROOT / "examples/openimages/detections.csv", ignore_unknown=True
+    )
+    assert "--image-sizes" in explanation.not_applicable["voc12"]
