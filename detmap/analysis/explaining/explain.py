@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from detmap import progress
-from detmap.analysis.expected import Expected, Figure
-from detmap.analysis.explanation import Difference, Explanation, Step, TieRange
-from detmap.analysis.rules import way_between
-from detmap.analysis.ties import Ties
+from detmap.analysis.explaining.expected import Expected, Figure
+from detmap.analysis.explaining.explanation import Difference, Explanation, Step, TieRange
+from detmap.analysis.explaining.rules import way_between
+from detmap.analysis.explaining.ties import Ties
 from detmap.dataset import Detections, GroundTruth
 from detmap.detection.accumulate import rank_matches
 from detmap.detection.evaluate import evaluate, protocol_changes

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from detmap import layout
-from detmap.analysis.expected import HEADLINES, Expected, Figure
+from detmap.analysis.explaining.expected import HEADLINES, Expected, Figure
 from detmap.errors import counted
 
 NOTHING = 1e-12  # a change below this is the last bits of a sum

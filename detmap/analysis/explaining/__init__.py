@@ -1,0 +1,1 @@
+"""Why protocols disagree on the same files."""
