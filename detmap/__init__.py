@@ -15,7 +15,7 @@ from detmap.protocol import Protocol
 
 if TYPE_CHECKING:
     from detmap.analysis.cross_validation import cross_validate
-    from detmap.analysis.explain import explain
+    from detmap.analysis.explaining.explain import explain
     from detmap.analysis.miss_rate import fppi_curve, miss_rate
     from detmap.analysis.splitting import split
     from detmap.conversion.convert import convert
@@ -53,7 +53,7 @@ _MODULE_OF = {
     "convert": "conversion.convert",
     "cross_validate": "analysis.cross_validation",
     "evaluate_shards": "streaming.shards",
-    "explain": "analysis.explain",
+    "explain": "analysis.explaining.explain",
     "fppi_curve": "analysis.miss_rate",
     "miss_rate": "analysis.miss_rate",
     "split": "analysis.splitting",
