@@ -85,7 +85,7 @@ class Result:
         """Sentences on what was left out, on what looks odd, and on why a figure is undefined."""
         notices = list(self._input_notices)
         if self.truth is not None and self.detections is not None:
-            notices += suspicions(self.truth, self.detections, self.protocol)
+            notices += suspicions(self.truth, self.detections, self.matches)
         return [*notices, *cap_notices(self.ranking), *undefined_notices(self.matches, self.reasons)]
 
     def curve(self, name: Key, iou: float | None = None) -> PrecisionRecall:

@@ -5,19 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from detmap.dataset import Detections, GroundTruth
+from detmap.detection.matches import Matches
 from detmap.detection.roles import repeated_objects
 from detmap.errors import counted
 from detmap.protocol import Protocol
 
 HIGH_CUT, FEWEST_SCORES = 0.2, 20
 MANY_IMAGES, FEWEST_IMAGES = 0.2, 3
+ROWS_LOOKED_AT = 1 << 16
 
 
-def suspicions(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Iterator[str]:
+def suspicions(truth: GroundTruth, detections: Detections, matches: Matches) -> Iterator[str]:
+    protocol = matches.protocol
     if not protocol.drop_repeats:
         yield from _repeated_objects(truth, protocol)
     yield from _foreign_areas(truth)
     if len(detections):
+        yield from _repeated_detections(detections, matches)
         yield from _odd_scores(detections)
         yield from _skipped_images(truth, detections)
 
@@ -45,11 +49,24 @@ def _foreign_areas(truth: GroundTruth) -> Iterator[str]:
         )
 
 
+def _repeated_detections(detections: Detections, matches: Matches) -> Iterator[str]:
+    """Workers' outputs joined twice, or padded, repeat the first images. In order of score, copies are neighbours."""
+    rows = matches.by_image[:ROWS_LOOKED_AT]
+    first, second = rows[:-1], rows[1:]
+    for column in (detections.score, detections.image, detections.label, *detections.boxes.values.T):
+        is_same = column[first] == column[second]
+        first, second = first[is_same], second[is_same]
+    if len(second) and detections.shapes is None:
+        yield f"Some detections are repeated exactly, as at {detections.place(second[0])}. Copies count as false."
+
+
 def _odd_scores(detections: Detections) -> Iterator[str]:
     lowest, highest = detections.score.min(), detections.score.max()
     if len(detections) > 1 and lowest == highest:
         yield f"All scores are equal ({lowest:g}), so AP depends on the order of the images and rows."
-    elif len(detections) >= FEWEST_SCORES and lowest >= HIGH_CUT and highest <= 1:
+    elif len(detections) >= FEWEST_SCORES and (
+        HIGH_CUT <= lowest < highest <= 1 or 100 * HIGH_CUT <= lowest < highest <= 100
+    ):
         yield (
             f"The lowest score is {lowest:.3g}. Detections cut at a threshold lose recall and AP; "
             "benchmarks keep scores down to about 0.001."

@@ -111,6 +111,53 @@ def test_rows_of_text_in_another_order(command, tmp_path, layout, scale, is_firs
     assert follow_the_advice(command, tmp_path / "gt.json", tmp_path / "found") == pytest.approx(run.ap())
 
 
+def test_corners_and_classes_at_once(command, tmp_path):
+    run = Run()
+    expected, run.label = run.ap(), run.label + 1
+    assert follow_the_advice(command, *as_json(tmp_path, run.truth, run.results("xyxy"))) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("classes", [1, 2, 3])
+def test_classes_off_by_one_after_an_unused_parent(command, tmp_path, classes):
+    run = Run(images=40, objects=90, class_ids=range(classes + 1), used=slice(1, None))
+    expected, run.label = run.ap(), run.label - 1
+    assert follow_the_advice(command, *as_json(tmp_path, run.truth, run.results())) == expected
+
+
+def test_fractions_need_no_statistics_on_either_side(command, tmp_path):
+    run = Run(images=1, objects=2)
+    expected = pytest.approx(run.ap())
+    assert follow_the_advice(command, *as_json(tmp_path, run.truth, run.results(scale=1 / SIZE))) == expected
+    for each in run.truth["annotations"]:
+        each["bbox"] = (each["bbox"] / np.tile(SIZE, 2)).tolist()
+    assert follow_the_advice(command, *as_json(tmp_path, run.truth, run.results())) == expected
+
+
+def test_on_too_little_data_a_rival_reading_is_a_notice():
+    run = Run(images=1, objects=2)
+    notices = detmap.evaluate(run.truth, run.results("cxcywh")).notices
+    assert any("may be chance. Pass --box-format cxcywh" in notice for notice in notices)
+
+
+def test_classes_in_another_order_are_named():
+    run = Run()
+    run.label = np.array([0, 4, 4, 0])[run.label]
+    assert any("but their classes do not" in notice for notice in detmap.evaluate(run.truth, run.results()).notices)
+
+
+def test_detections_that_are_all_left_out_score_zero():
+    run = Run()
+    run.label += 50
+    assert detmap.evaluate(run.truth, run.results(), ignore_unknown=True).metrics["AP"] == 0
+
+
+def test_real_results_with_classes_off_by_one(shared):
+    folder = shared / "data/yolo-blood-cells"
+    results = [each for each in json.loads((folder / "predictions.json").read_bytes()) if each["category_id"] < 3]
+    with pytest.raises(detmap.InputError, match="--class-offset -1"):
+        detmap.evaluate(folder / "data.yaml", results, split="test", image_sizes=folder / "image_sizes.csv")
+
+
 def test_swapped_axes_are_refused_though_no_flag_reads_them():
     run = Run()
     with pytest.raises(detmap.InputError, match=r"x and y swapped.\nCorrect the file .* --box-format xywh"):
@@ -129,6 +176,12 @@ def test_boxes_still_in_the_networks_input_are_named(scale, padding, words):
     run = Run()
     notices = detmap.evaluate(run.truth, run.results("xywh", scale, padding)).notices
     assert any("network's input" in notice and words in notice for notice in notices)
+
+
+def test_letterboxed_corners_are_named():
+    run = Run()
+    notices = detmap.evaluate(run.truth, run.results("xyxy", 0.52, [0, 52])).notices
+    assert any("as corners, letterboxed to 416" in notice for notice in notices)
 
 
 def test_results_for_other_pictures_are_named():
@@ -154,7 +207,11 @@ def bad_detector(rng):
     rows = np.c_[rng.integers(1, images + 1, count), boxes(count), rng.random(count), rng.integers(1, 4, count)]
     if rng.random() < 0.3:  # it finds the objects, and guesses their classes or always names one
         found = [[each["image_id"], *each["bbox"]] for each in records]
-        rows = np.c_[found, rng.random(objects), rng.integers(2, rng.choice([3, 4]), objects)]
+        rows = np.c_[
+            found,
+            rng.random(objects),
+            rng.integers(1, 4, objects) if rng.random() < 0.7 else np.full(objects, labels[0]),
+        ]
     return ground_truth(*records, images=range(1, images + 1), names="abcd"), rows
 
 

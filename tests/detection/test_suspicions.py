@@ -25,6 +25,8 @@ def test_ordinary_input_gets_none():
         ({"objects": [*OBJECTS, box(*B, area=0.02)]}, "has area 0.02"),
         ({"found": [{**each, "score": 1} for each in FOUND]}, "All scores are equal (1)"),
         ({"found": [{**each, "score": 0.25 + each["score"] / 2} for each in FOUND]}, "lowest score is 0.267"),
+        ({"found": [{**each, "score": 50 + each["score"]} for each in FOUND]}, "lowest score is 50"),
+        ({"found": FOUND + FOUND[:1]}, "repeated exactly, as at the detections, record 26"),
         ({"found": FOUND[:15]}, "10 of the 25 images with objects have no detection"),
     ],
 )

@@ -1,68 +1,42 @@
 """Faults that no flag repairs: boxes still in the network's input, and results for other pictures."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from detmap.arrays import Floats
 from detmap.boxes import Boxes
-from detmap.dataset import Detections, GroundTruth
+from detmap.detection.mistakes.sample import Trial
 
-INPUT_SIDES = (
-    224,
-    256,
-    300,
-    320,
-    384,
-    416,
-    448,
-    480,
-    512,
-    544,
-    576,
-    608,
-    640,
-    736,
-    768,
-    800,
-    896,
-    960,
-    1024,
-    1280,
-    1536,
-)
+# Multiples of 32, SSD's 300, and the grids of 100 and 1000 that language models answer on.
+INPUT_SIDES = sorted([*range(224, 641, 32), 736, 768, 800, 896, 960, 1024, 1280, 1536, 300, 100, 1000])
 SHORTER_SIDES = {600: 1000, 800: 1333}  # and the longer side's limit: Faster R-CNN's two usual sizes
 
 # From the images' widths and heights to the scale and the padding with which a network saw them.
 Resizing = Callable[[Floats], tuple[Floats, Floats | float]]
 
 
-class Cause(NamedTuple):
-    sentence: str  # follows "likely,"
-    undo: Callable[[GroundTruth, Detections], Detections]
-
-
-def likely_causes(truth: GroundTruth, detections: Detections, has_sizes: bool) -> Iterator[Cause]:
-    """Those worth a try on these aligned sides."""
+def likely_causes(as_read: Trial, has_sizes: bool) -> Iterator[tuple[Trial, str]]:
+    """The sample with each cause undone, and words for that cause, which follow "most likely"."""
+    found = as_read.detections
     for step, word in ((1, "before"), (-1, "after")):
-        yield Cause(
-            f"each image has the number of the one {word} it. Number them as the ground truth does",
-            partial(_shifted, step),
-        )
-    if has_sizes and not truth.boxes.is_normalized:
-        for size, resizing in _resizings(detections.boxes):
+        shifted = as_read.with_detections(image=(found.image + step) % len(found.images))
+        yield shifted, f"each image has the number of the one {word} it. Number them as the ground truth does"
+    if not has_sizes or found.boxes.is_normalized:
+        return
+    for layout in dict.fromkeys([found.boxes.layout, "xyxy"]):  # networks give corners
+        corner, size = np.hsplit(Boxes(found.boxes.values, layout).as_xywh(), 2)
+        written = "" if layout == found.boxes.layout else ", as corners"
+        for words, resizing in _resizings(np.quantile(corner + size, 0.995)) if size.min() >= 0 else ():
+            scale, padding = resizing(as_read.sizes[found.image])
+            undone = as_read.with_detections(boxes=Boxes(np.hstack([(corner - padding) / scale, size / scale]), "xywh"))
             advice = "Scale them back to each picture's own size"
-            yield Cause(
-                f"the boxes are still in the network's input, {size}. {advice}", partial(_scaled_back, resizing)
-            )
+            yield undone, f"the boxes are still in the network's input{written}, {words} or thereabouts. {advice}"
 
 
-def _resizings(boxes: Boxes) -> Iterator[tuple[str, Resizing]]:
-    corner, size = np.hsplit(boxes.as_xywh(), 2)
-    reach = np.quantile(corner + size, 0.995)
+def _resizings(reach: float) -> Iterator[tuple[str, Resizing]]:
+    """Those that fit boxes which reach so far."""
     for side in [side for side in INPUT_SIDES if side >= 0.95 * reach][:4]:
         yield f"stretched to {side} x {side}", partial(_stretched, side)
         yield f"letterboxed to {side} x {side}", partial(_letterboxed, side)
@@ -82,14 +56,3 @@ def _within(shorter: int, longer: int, sizes: Floats) -> tuple[Floats, float]:
 def _letterboxed(side: int, sizes: Floats) -> tuple[Floats, Floats]:
     scale, _ = _within(side, side, sizes)
     return scale, (side - sizes * scale) / 2
-
-
-def _scaled_back(resizing: Resizing, truth: GroundTruth, detections: Detections) -> Detections:
-    assert truth.image_sizes is not None
-    scale, padding = resizing(truth.image_sizes[detections.image])
-    corner, size = np.hsplit(detections.boxes.as_xywh(), 2)
-    return replace(detections, boxes=Boxes(np.hstack([(corner - padding) / scale, size / scale]), "xywh"))
-
-
-def _shifted(step: int, truth: GroundTruth, detections: Detections) -> Detections:
-    return replace(detections, image=(detections.image + step) % len(truth.images))

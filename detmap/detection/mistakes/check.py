@@ -1,80 +1,130 @@
 """Try other readings of a file whose score is low. None is ever applied unasked."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from detmap.dataset import Detections, GroundTruth
 from detmap.detection.accumulate import rank_matches
 from detmap.detection.matching import match
-from detmap.detection.mistakes import chance
 from detmap.detection.mistakes.causes import likely_causes
+from detmap.detection.mistakes.chance import chance_of_boxes, chance_of_classes
 from detmap.detection.mistakes.readings import OtherReading, box_readings, class_readings
-from detmap.detection.mistakes.sample import Sample, draw_sample, with_every_size
+from detmap.detection.mistakes.sample import Trial, draw_sample, with_every_size
 from detmap.detection.result import Result
 from detmap.detection.summary import summarize
 from detmap.errors import InputError
 from detmap.formats.sides import Sides
 
 MULTIPLE = 2
+BEYOND_CHANCE, WORTH_A_NOTICE = 1e-7, 0.05  # four objects, all found closely, are just beyond chance
 CONFIDENT = 0.7
-_BEATS_CHANCE = {"boxes": chance.boxes_beat_chance, "classes": chance.classes_beat_chance}
+
+
+class _Rival(NamedTuple):
+    reading: OtherReading
+    chance: float
 
 
 def check_low_score(sides: Sides, result: Result) -> list[str]:
     """Refuse the input if another reading multiplies its score beyond chance. Else name a likely cause, if any."""
-    few = draw_sample(sides)
-    if (sample := _aligned(few)) is None or len(sample.truth) < chance.FEWEST_OBJECTS:
+    sample = draw_sample(sides)
+    if not len(sample.truth):
         return []
-    name, written = next(iter(result.metrics.items()))
-    least = MULTIPLE * sample.score()
-    for reading in _better_readings(sides, few, least, are_boxes=result.protocol.iou_type == "bbox"):
-        whole = reading.apply(replace(sides, truth=with_every_size(sides.truth)))
-        if (figure := _headline(*whole.aligned(), result)) > MULTIPLE * (written or 0):
+    has_boxes = result.protocol.iou_type == "bbox"
+    of_boxes = _multiplying(box_readings(sample), sample, Trial.of_boxes) if has_boxes else None
+    reread = of_boxes.apply(sample) if of_boxes else sample
+    of_classes = _multiplying(class_readings(sample), reread, Trial.of)
+    doubts = []
+    for reading, chance in _rivals(sides, reread, of_boxes, of_classes):
+        if chance < WORTH_A_NOTICE and (figures := _both_figures(sides, reading, result)):
             remedy = f"Pass {reading.flags}" if reading.flags else "Correct the file"
-            raise InputError(
-                f"{sides.detections.origin.name}: {name} is {written:.3f} as read, but {figure:.3f} with "
-                f"{reading.meaning}.\n"
-                f"{remedy} if that is meant, or pass {reading.flags_as_written} to score it as read."
-            )
-    cause = _likely_cause(sides, sample, least, result)
-    return [cause] if cause else []
+            if chance < BEYOND_CHANCE:
+                raise InputError(
+                    f"{sides.detections.origin.name}: {figures}.\n"
+                    f"{remedy} if that is meant, or pass {reading.flags_as_read} to score it as read."
+                )
+            doubts.append(f"{figures}. On so little data that may be chance. {remedy} if that is meant.")
+    if not has_boxes:
+        return doubts[:1]
+    return _likely_cause(sides, sample, reread) or doubts[:1] or _misfit(reread, of_boxes)
 
 
-def _better_readings(sides: Sides, few: Sides, least: float, are_boxes: bool) -> Iterator[OtherReading]:
-    """Those that score above `least` on the sample, and not by chance. The best comes first."""
-    readings = [*(box_readings(sides, few) if are_boxes else ()), *class_readings(sides)]
-    trials = [(sample.score(), sample, each) for each in readings if (sample := _aligned(each.apply(few)))]
-    for figure, sample, reading in sorted(trials, key=lambda trial: -trial[0]):
-        if figure > least and _BEATS_CHANCE[reading.about](sample):
-            yield reading
-
-
-def _likely_cause(sides: Sides, sample: Sample, least: float, result: Result) -> str | None:
-    stated = sides.truth.image_sizes
-    has_sizes = result.protocol.iou_type == "bbox" and stated is not None and bool(np.isfinite(stated).all())
-    causes = likely_causes(sample.truth, sample.detections, has_sizes)
-    trials = [(Sample(sample.truth, cause.undo(sample.truth, sample.detections)), cause) for cause in causes]
-    trial, cause = max(trials, key=lambda each: each[0].score())
-    if trial.score() > least and chance.boxes_beat_chance(trial):
-        return f"The score is low. Most likely {cause.sentence}."
-    confident = np.unique(sample.detections.image[sample.detections.score >= CONFIDENT])
-    if 2 * len(confident) > len(sample.truth.images) and chance.fits_other_images_as_well(sample):
-        return (
-            "The detections are confident, yet fit their own images no better than others. Unless the model is "
-            "untrained, they are of another split, or number the images differently."
-        )
-    return None
-
-
-def _aligned(sides: Sides) -> Sample | None:
-    try:
-        return Sample(*sides.aligned())
-    except InputError:  # a reading that would itself be refused is no rival
+def _multiplying(
+    readings: Iterable[OtherReading], sample: Sides, try_out: Callable[[Sides], Trial | None]
+) -> OtherReading | None:
+    """The reading that scores best on the sample, if it multiplies the score as read."""
+    least = MULTIPLE * (as_read.score if (as_read := try_out(sample)) else 0)
+    if least >= 1:
         return None
+    scored = [(trial.score, reading) for reading in readings if (trial := try_out(reading.apply(sample)))]
+    score, best = max(scored, key=lambda each: each[0], default=(0, None))
+    return best if score > least else None
 
 
-def _headline(truth: GroundTruth, detections: Detections, result: Result) -> float:
-    metrics = summarize(rank_matches(match(truth, detections, result.protocol))).metrics
-    return next(iter(metrics.values())) or 0.0
+def _rivals(
+    sides: Sides, reread: Sides, of_boxes: OtherReading | None, of_classes: OtherReading | None
+) -> list[_Rival]:
+    """The fullest first. Two changes together are as doubtful as the more doubtful one."""
+
+    def for_boxes(trial: Trial | None) -> float:
+        return 0 if of_boxes is None or of_boxes.is_evident else chance_of_boxes(trial) if trial else 1
+
+    rivals = []
+    if of_classes and (trial := Trial.of(of_classes.apply(reread))):
+        chance = max(chance_of_classes(trial, _names_absent_classes(sides)), for_boxes(trial))
+        rivals.append(_Rival(of_boxes.then(of_classes) if of_boxes else of_classes, chance))
+    if of_boxes:
+        rivals.append(_Rival(of_boxes, for_boxes(Trial.of(reread))))
+    return rivals
+
+
+def _names_absent_classes(sides: Sides) -> bool:
+    """Whether most detections, as read, are of a class that has no objects."""
+    truth, found = replace(sides, classes=None).aligned()
+    return 2 * np.count_nonzero(np.bincount(truth.label, minlength=len(truth.classes))[found.label]) < len(
+        sides.detections
+    )
+
+
+def _both_figures(sides: Sides, reading: OtherReading, result: Result) -> str | None:
+    """On all the data and under the protocol in force; None unless the one multiplies the other there too."""
+    name, as_read = next(iter(result.metrics.items()))
+    whole = reading.apply(replace(sides, truth=with_every_size(sides.truth)))
+    figure = summarize(rank_matches(match(*whole.aligned(), result.protocol))).metrics[name] or 0
+    is_multiple = figure > MULTIPLE * (as_read or 0)
+    return f"{name} is {as_read:.3f} as read, but {figure:.3f} with {reading.meaning}" if is_multiple else None
+
+
+def _likely_cause(sides: Sides, sample: Sides, reread: Sides) -> list[str]:
+    as_read, best_so_far = Trial.of_boxes(sample), Trial.of_boxes(reread)
+    if as_read is None or best_so_far is None or MULTIPLE * best_so_far.score >= 1:
+        return []
+    stated = sides.truth.image_sizes
+    causes = likely_causes(as_read, has_sizes=stated is not None and bool(np.isfinite(stated).all()))
+    trial, cause = max(causes, key=lambda each: each[0].score)
+    is_shown = trial.score > MULTIPLE * best_so_far.score and chance_of_boxes(trial) < BEYOND_CHANCE
+    return [f"The score is low. Most likely {cause}."] if is_shown else []
+
+
+def _misfit(reread: Sides, of_boxes: OtherReading | None) -> list[str]:
+    """Say whether it is the boxes or the classes that do not fit, where no more than that is known."""
+    boxes, classes = Trial.of_boxes(reread), Trial.of(reread)
+    if boxes is None:
+        return []
+    confident = np.unique(boxes.detections.image[boxes.detections.score >= CONFIDENT])
+    is_confident = 2 * len(confident) > max(len(boxes.truth.images), 8)
+    has_other_classes = boxes.score > MULTIPLE**2 * (classes.score if classes else 0)
+    if not (is_confident or has_other_classes):
+        return []
+    chance = chance_of_boxes(boxes)
+    if chance < BEYOND_CHANCE and has_other_classes:
+        read = f", with {of_boxes.meaning} ({of_boxes.flags or 'no flag reads that'})," if of_boxes else ""
+        return [f"The boxes{read} fit the objects, but their classes do not. Check --names and --class-map."]
+    if chance > WORTH_A_NOTICE and is_confident:
+        return [
+            "The detections are confident, yet fit the objects no better than chance. Unless the model is untrained, "
+            "they are of another split, or in a layout or unit that detmap does not know."
+        ]
+    return []

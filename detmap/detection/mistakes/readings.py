@@ -4,86 +4,110 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap.boxes import LAYOUTS, Boxes, Layout
+from detmap.boxes import LARGEST_FRACTION, LAYOUTS, Boxes
+from detmap.dataset import Annotations
 from detmap.formats.sides import Sides
 
-_LARGEST_FRACTION = 2  # a box may reach past the edge
-_LAYOUT_WORDS = {
-    "xywh": "a corner and a size",
-    "xyxy": "corners",
-    "cxcywh": "a centre and a size",
-    "yxyx": "corners with y first",
+Way = dict[str, Any]  # values for keywords of `Reading`
+
+_MEANINGS: dict[Any, str] = {
+    "xywh": "boxes as a corner and a size",
+    "xyxy": "boxes as corners",
+    "cxcywh": "boxes as a centre and a size",
+    "yxyx": "boxes as corners with y first",
+    True: "numbers as fractions of the image",
+    False: "numbers as pixels",
+    "first": "score before the box",
+    "last": "score after the box",
 }
 
 
 class OtherReading(NamedTuple):
     meaning: str  # follows "with"
-    about: Literal["boxes", "classes"]
     apply: Callable[[Sides], Sides]
     flags: str | None  # None where only a changed file gives it
-    flags_as_written: str
+    flags_as_read: str
+    is_evident: bool = False  # the numbers alone show it: as pixels, every box would be a speck in one corner
+
+    def then(self, other: "OtherReading") -> "OtherReading":
+        return OtherReading(
+            f"{self.meaning} and {other.meaning}",
+            lambda sides: other.apply(self.apply(sides)),
+            self.flags and f"{self.flags} {other.flags}",
+            f"{self.flags_as_read} {other.flags_as_read}",
+        )
 
 
-class _BoxReading(NamedTuple):
-    """Named as the keywords are."""
-
-    box_format: Layout
-    normalized: bool
-    score_column: Literal["first", "last"] | None
-
-
-def box_readings(sides: Sides, sample: Sides) -> Iterator[OtherReading]:
-    """Those that no flag has settled, and that the numbers in `sample` allow."""
-    detections = sides.detections
-    own = _BoxReading(detections.boxes.layout, detections.boxes.is_normalized, detections.score_column)
-    choices = LAYOUTS, (False, True), ("first", "last") if own.score_column else (None,)
-    is_open = [sides.reading.get(keyword) is None for keyword in own._fields]
-    for other in map(_BoxReading._make, product(*(choices[at] if is_open[at] else [own[at]] for at in range(3)))):
-        apply = partial(_with_boxes_read, other)
-        if other != own and _is_possible(apply(sample).detections.boxes):
-            changed = [keyword for keyword in own._fields if getattr(other, keyword) != getattr(own, keyword)]
-            meaning = " and ".join(_meaning(keyword, other) for keyword in changed)
-            yield OtherReading(meaning, "boxes", apply, _flags(other, changed, sides), _flags(own, changed, sides))
-    if is_open[0] and own.box_format in ("xywh", "cxcywh"):
-        yield OtherReading("x and y swapped", "boxes", _transposed, None, _flags(own, ["box_format"], sides))
-    if is_open[0] and sides.reading.get("gt_box_format") is None:
-        yield from _truth_readings(sample)
+def box_readings(sample: Sides) -> Iterator[OtherReading]:
+    """Those that no flag has settled, and that the numbers allow."""
+    found, truth, given = sample.detections, sample.truth, sample.reading
+    own = {"box_format": found.boxes.layout, "normalized": found.boxes.is_normalized}
+    own |= {"score_column": found.score_column} if found.score_column else {}
+    for way, changes in _other_ways(own, given):
+        apply = partial(_with_detections_read, way)
+        if _is_possible(apply(sample).detections):
+            flags = (_flags(_spelt_out(each, changes, sample)) for each in (way, own))
+            yield OtherReading(f"its {_meaning(changes)}", apply, *flags, is_evident=changes.get("normalized", False))
+    if given.get("box_format") is not None:
+        return
+    if found.boxes.layout in ("xywh", "cxcywh"):
+        yield OtherReading("x and y swapped", _transposed, None, _flags(_spelt_out(own, {"box_format": None}, sample)))
+    own = {"gt_box_format": truth.boxes.layout, "gt_normalized": truth.boxes.is_normalized}
+    for way, changes in _other_ways(own, given):
+        apply = partial(_with_truth_read, way)
+        if _is_possible(apply(sample).truth):
+            meaning, as_read = f"the ground truth's {_meaning(changes)}", {key: own[key] for key in changes}
+            yield OtherReading(meaning, apply, _flags(changes), _flags(as_read), changes.get("gt_normalized", False))
 
 
 def class_readings(sides: Sides) -> Iterator[OtherReading]:
-    own, reading = sides.detections.classes, sides.reading
-    is_settled = reading.get("class_offset") is not None or reading.get("class_map") is not None
+    own, given = sides.detections.classes, sides.reading
+    is_settled = given.get("class_offset") is not None or given.get("class_map") is not None
     if is_settled or own.names is not None or not all(isinstance(key, int) for key in own.ids):
         return
-    options: list[tuple[str, dict[str, Any]]] = [
-        ("each class number one higher", {"class_offset": 1}),
-        ("each class number one lower", {"class_offset": -1}),
-        ("classes translated between COCO's 80 and its 91", {"class_map": "coco80"}),
-        ("COCO's 80 classes counted from 1", {"class_offset": -1, "class_map": "coco80"}),
-    ]
-    for meaning, keywords in options:
-        flags = " ".join(_flag(*item) for item in keywords.items())
-        yield OtherReading(meaning, "classes", partial(_with_keywords, keywords), flags, "--class-offset 0")
+    ways: dict[str, Way] = {
+        "each class number one higher": {"class_offset": 1},
+        "each class number one lower": {"class_offset": -1},
+        "classes translated between COCO's 80 and its 91": {"class_map": "coco80"},
+        "COCO's 80 classes counted from 1": {"class_offset": -1, "class_map": "coco80"},
+    }
+    for meaning, way in ways.items():
+        yield OtherReading(meaning, partial(_with_classes_read, way), _flags(way), "--class-offset 0")
 
 
-def _truth_readings(sample: Sides) -> Iterator[OtherReading]:
-    own = sample.truth.boxes
-    for layout in LAYOUTS:
-        if layout != own.layout and _is_possible(replace(own, layout=layout)):
-            meaning, flags = f"the ground truth's boxes as {_LAYOUT_WORDS[layout]}", "--gt-box-format {}".format
-            yield OtherReading(meaning, "boxes", partial(_with_truth_as, layout), flags(layout), flags(own.layout))
+def _other_ways(own: Way, given: Any) -> Iterator[tuple[Way, Way]]:
+    """Every other choice for the keywords that were not given, each with what it changes."""
+
+    def choices(keyword: str) -> tuple[Any, ...]:
+        if given.get(keyword) is not None:
+            return (own[keyword],)
+        return LAYOUTS if own[keyword] in LAYOUTS else ("first", "last") if keyword == "score_column" else (False, True)
+
+    for values in product(*map(choices, own)):
+        way = dict(zip(own, values, strict=True))
+        if way != own:
+            yield way, {keyword: value for keyword, value in way.items() if value != own[keyword]}
 
 
-def _with_boxes_read(way: _BoxReading, sides: Sides) -> Sides:
-    values, score = sides.detections.boxes.values, sides.detections.score
-    if way.score_column != sides.detections.score_column:
-        values, score = sides.detections.with_other_score_column()
-    boxes = Boxes(values, way.box_format, way.normalized)
-    return replace(sides, detections=replace(sides.detections, boxes=boxes, score=score))
+def _with_detections_read(way: Way, sides: Sides) -> Sides:
+    found = sides.detections
+    is_moved = way.get("score_column") != found.score_column
+    values, score = found.with_other_score_column() if is_moved else (found.boxes.values, found.score)
+    boxes = Boxes(values, way["box_format"], way["normalized"])
+    return replace(sides, detections=replace(found, boxes=boxes, score=score))
+
+
+def _with_truth_read(way: Way, sides: Sides) -> Sides:
+    boxes = Boxes(sides.truth.boxes.values, way["gt_box_format"], way["gt_normalized"])
+    return replace(sides, truth=replace(sides.truth, boxes=boxes))
+
+
+def _with_classes_read(way: Any, sides: Sides) -> Sides:
+    return replace(sides, reading=sides.reading | {"ignore_unknown": True} | way)
 
 
 def _transposed(sides: Sides) -> Sides:
@@ -91,36 +115,27 @@ def _transposed(sides: Sides) -> Sides:
     return replace(sides, detections=replace(sides.detections, boxes=boxes))
 
 
-def _with_truth_as(layout: Layout, sides: Sides) -> Sides:
-    return replace(sides, truth=replace(sides.truth, boxes=replace(sides.truth.boxes, layout=layout)))
+def _is_possible(side: Annotations) -> bool:
+    are_fractions = np.abs(side.boxes.values).max(initial=0) <= LARGEST_FRACTION
+    return bool(are_fractions == side.boxes.is_normalized and np.minimum(*side.boxes.sides()).min(initial=0) >= 0)
 
 
-def _with_keywords(keywords: Any, sides: Sides) -> Sides:
-    return replace(sides, reading=sides.reading | {"ignore_unknown": True} | keywords)
+def _meaning(changes: Way) -> str:
+    return " and ".join(_MEANINGS[value] for value in changes.values())
 
 
-def _is_possible(boxes: Boxes) -> bool:
-    are_fractions = np.abs(boxes.values).max(initial=0) <= _LARGEST_FRACTION
-    return bool(are_fractions == boxes.is_normalized and np.minimum(*boxes.sides()).min(initial=0) >= 0)
-
-
-def _meaning(keyword: str, way: _BoxReading) -> str:
-    return {
-        "box_format": f"its boxes as {_LAYOUT_WORDS[way.box_format]}",
-        "normalized": f"its numbers as {'fractions of the image' if way.normalized else 'pixels'}",
-        "score_column": f"the score {way.score_column}",
-    }[keyword]
-
-
-def _flags(way: _BoxReading, changed: list[str], sides: Sides) -> str:
+def _spelt_out(way: Way, changes: Way, sides: Sides) -> Way:
     """In lines of text one flag can change the default of another, and the layout of a ground truth like them."""
-    is_text = way.score_column is not None
-    flags = {keyword: value for keyword, value in way._asdict().items() if is_text or keyword in changed}
-    if "box_format" in flags and sides.truth.origin.unit == "line" and sides.truth.boxes.layout != way.box_format:
-        flags["gt_box_format"] = sides.truth.boxes.layout
-    return " ".join(_flag(*item) for item in flags.items())
+    way = {keyword: value for keyword, value in way.items() if "score_column" in way or keyword in changes}
+    truth = sides.truth
+    if truth.origin.unit == "line" and way.get("box_format", truth.boxes.layout) != truth.boxes.layout:
+        way["gt_box_format"] = truth.boxes.layout
+    return way
 
 
-def _flag(keyword: str, value: object) -> str:
-    name = keyword.replace("_", "-")
-    return f"--{name}" if value is True else f"--no-{name}" if value is False else f"--{name} {value}"
+def _flags(way: Way) -> str:
+    def flag(keyword: str, value: object) -> str:
+        name = keyword.replace("_", "-")
+        return f"--{name}" if value is True else f"--no-{name}" if value is False else f"--{name} {value}"
+
+    return " ".join(map(flag, way, way.values()))
