@@ -1,7 +1,6 @@
 """Exact, fast evaluation of object detectors and classifiers."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from detmap import _startup  # noqa: F401  (must come first)
 from detmap.dataset import Detections, GroundTruth
@@ -10,6 +9,7 @@ from detmap.detection.result import Result
 from detmap.errors import InputError
 from detmap.formats.options import Reading
 from detmap.formats.read import read_ground_truth
+from detmap.lazy import on_first_use
 from detmap.presets import load_protocol
 from detmap.protocol import Protocol
 
@@ -58,11 +58,4 @@ _MODULE_OF = {
     "miss_rate": "analysis.miss_rate",
     "split": "analysis.splitting",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
-        return importlib.import_module(f"{__name__}.{name}")
-    if name in _MODULE_OF:
-        return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, _MODULE_OF | {name: name for name in _PACKAGES})

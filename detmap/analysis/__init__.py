@@ -1,7 +1,8 @@
 """Questions asked of a result: thresholds, kinds of error, folds, comparisons. Each is imported when first used."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from detmap.lazy import on_first_use
 
 if TYPE_CHECKING:
     from detmap.analysis.comparison import compare as compare
@@ -30,13 +31,4 @@ _MODULES = {
     "worst_images": "rows",
 }
 __all__ = list(_MODULES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_MODULES})
+__getattr__ = on_first_use(__name__, _MODULES)

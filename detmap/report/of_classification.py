@@ -1,6 +1,5 @@
 """Gather what plots and pages show of a classifier."""
 
-
 from detmap.analysis.confusion import Confusion
 from detmap.analysis.reliability import calibration
 from detmap.classification import ClassificationResult
