@@ -91,6 +91,17 @@ class Table(ABC):
         """The columns at these indices as text, with None for an empty cell."""
         return [column.tolist() for column in self._read(places, ()).text]
 
+    def holds_lists(self, name: str) -> bool:
+        """Whether this column's cells are lists, which only `read_lists` reads."""
+        return False
+
+    def read_lists(self, name: str, width: int) -> Floats:
+        """A column of lists of `width` numbers, row for row as `read` gives the others."""
+        raise self._not_lists(name, width)
+
+    def _not_lists(self, name: str, width: int) -> InputError:
+        return InputError(f"{self.name}: {quote(name)} must hold a list of {width} numbers in every row.")
+
     @abstractmethod
     def _read(self, text: Sequence[int], numbers: Sequence[int]) -> Cells: ...
 

@@ -34,6 +34,21 @@ class FrameTable(Table):
         self._keys = list(frame if isinstance(frame, Mapping) else getattr(frame, "column_names", frame.columns))
         super().__init__(name, list(map(str, self._keys)))
 
+    def holds_lists(self, name: str) -> bool:
+        return not any(isinstance(cell, str) for cell in self._cells(name, slice(10)))
+
+    def read_lists(self, name: str, width: int) -> Floats:
+        cells = self._cells(name, slice(None))
+        try:
+            return np.array(cells, np.float64).reshape(len(cells), width)
+        except (TypeError, ValueError, OverflowError):
+            raise self._not_lists(name, width) from None
+
+    def _cells(self, name: str, rows: slice) -> list[Any]:
+        column = self._frame[self._keys[self.place_of(name)]]
+        column = getattr(column, "iloc", column)[rows]
+        return list(column.to_pylist() if hasattr(column, "to_pylist") else column)
+
     def _read(self, text: Sequence[int], numbers: Sequence[int]) -> Cells:
         origin = Origin(self.name, "row")
         arrays = {place: self._array(place) for place in (*text, *numbers)}

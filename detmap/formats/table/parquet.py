@@ -40,6 +40,20 @@ class ParquetTable(Table):
             floats = [_numbers(self._column(file, place), origin, self.header[place]) for place in numbers]
             return Cells(floats, [_text(self._column(file, place)) for place in text], rows, origin)
 
+    def holds_lists(self, name: str) -> bool:
+        with self._open() as file:
+            return bool(pa.types.is_nested(file.schema_arrow.field(self.place_of(name)).type))
+
+    def read_lists(self, name: str, width: int) -> Floats:
+        key = self._keys[self.place_of(name)]
+        with self._open() as file:
+            rows, groups = file.metadata.num_rows, map(file.metadata.row_group, range(file.metadata.num_row_groups))
+            chunks = (group.column(place) for group in groups for place in range(group.num_columns))
+            if sum(chunk.num_values for chunk in chunks if chunk.path_in_schema.startswith(f"{key}.")) != rows * width:
+                raise self._not_lists(name, width)  # before reading, since a list can be of any length
+            lists = file.read([key], use_threads=False).column(0).cast(pa.list_(pa.float64(), width))
+            return values_of(lists.combine_chunks().flatten(), np.float64, np.nan).reshape(rows, width).copy()
+
     def _column(self, file: Any, place: int) -> Any:
         column = file.read([self._keys[place]], use_threads=False).column(0)
         if pa.types.is_nested(column.type):
