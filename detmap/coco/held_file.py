@@ -60,20 +60,13 @@ class WatchedFile(Source):
 
     def __init__(self, path: PathLike) -> None:
         super().__init__(os.path.abspath(path))  # the working directory may change too
-        self._stamp = self._look()
+        self._stamp = self.stamp()
 
     def is_unchanged(self) -> bool:
-        return self._look() == self._stamp
+        return self.stamp() == self._stamp
 
     def load(self) -> Any:
         return HeldFile(self.path).load()
-
-    def _look(self) -> tuple[int, ...] | None:
-        try:
-            status = os.stat(self.path)
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def first_record(source: Source) -> Any:

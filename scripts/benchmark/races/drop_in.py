@@ -68,7 +68,7 @@ def in_batches(name: str, evaluate: Callable[[Any], Any]) -> Call:
 RACES = [
     *(
         Race(f"files-{scene}", detection_scene(scene), {name: from_files(name) for name in EVERYONE})
-        for scene in ("small", "coco")
+        for scene in ("small", "coco", "longtail")
     ),
     Race("dicts-coco", detection_scene("coco"), {name: from_memory(name, load_dicts) for name in EVERYONE}),
     Race(
