@@ -1,6 +1,7 @@
 """Score the same shapes with pycocotools, and compare."""
 
 import contextlib
+import importlib.util
 import io
 from dataclasses import dataclass, replace
 from typing import Any
@@ -61,9 +62,15 @@ def verify(result: Result) -> Verification:
     )
 
 
-def _run_pycocotools(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Any:
-    from pycocotools.cocoeval import COCOeval
+def _reference_class() -> Any:
+    """From a fresh copy of the module, since `detmap.coco.install()` may have put detmap's in the imported one."""
+    spec: Any = importlib.util.find_spec("pycocotools.cocoeval")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.COCOeval
 
+
+def _run_pycocotools(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Any:
     is_merged = protocol.class_agnostic and protocol.iou_type == "keypoints"  # with useCats off, it matches no pose
     if is_merged:
         truth, detections = _as_one_class(truth), _as_one_class(detections)
@@ -71,7 +78,7 @@ def _run_pycocotools(truth: GroundTruth, detections: Detections, protocol: Proto
     if detections.area is not None:
         areas = np.where(np.isnan(detections.area), areas, detections.area)
     objects = _as_coco(truth, area=truth.areas(), iscrowd=truth.is_crowd, num_keypoints=~blank_objects(truth, protocol))
-    run = COCOeval(objects, _as_coco(detections, area=areas, score=detections.score), protocol.iou_type)
+    run = _reference_class()(objects, _as_coco(detections, area=areas, score=detections.score), protocol.iou_type)
     if protocol.sigmas:
         run.params.kpt_oks_sigmas = np.array(protocol.sigmas)
     run.params.iouThrs, run.params.recThrs = np.array(protocol.iou_thresholds), protocol.recall_grid()
