@@ -11,12 +11,13 @@ import numpy as np
 from detmap.catalog import Catalog
 from detmap.conversion.destination import write_file, write_folder
 from detmap.conversion.parts import Output
-from detmap.dataset import Detections, GroundTruth
+from detmap.dataset import Annotations, Detections, GroundTruth
 from detmap.errors import InputError, counted, quote
 from detmap.formats.align import align, listed_images
-from detmap.formats.options import Reading, check_reading
+from detmap.formats.options import SIDES_IN_ORDER, Reading, check_reading
 from detmap.formats.read import DetectionsLike, GroundTruthLike, load_detections, load_ground_truth
-from detmap.formats.source import PathLike, Source
+from detmap.formats.source import STANDARD_INPUT, PathLike, Source
+from detmap.formats.yolo_tree import settings_near
 
 Target = Literal["coco", "voc", "yolo"]
 TARGETS: tuple[Target, ...] = get_args(Target)
@@ -59,16 +60,19 @@ def convert(
     check_reading(reading)
     if to not in TARGETS:
         raise InputError(f"--to is {quote(to)}, but must be one of {', '.join(TARGETS)}.")
+    if os.fspath(destination) in ("", STANDARD_INPUT):
+        raise InputError(f"the destination is {quote(os.fspath(destination))}, but must name a file or a folder.")
     writer = importlib.import_module(f"detmap.conversion.{to}")
     if ground_truth is None:
         truth = _read_ground_truth(source, reading)
         output: Output = writer.ground_truth(truth)
+        inputs = _files_read(truth)
         notices = [*truth.notices, *_left_behind(source, ("masks", "keypoints", "scores")), *output.notices]
     else:
         truth, found = _read_detections(ground_truth, source, reading)
-        output = writer.detections(truth, found)
+        output, inputs = writer.detections(truth, found), _files_read(truth) + _files_read(found)
         notices = [*found.notices, *_left_behind(source, ("masks", "keypoints")), *output.notices]
-    inputs = [each for each in (source, ground_truth, *reading.values()) if isinstance(each, str | os.PathLike)]
+    inputs += [each for each in (source, ground_truth, *reading.values()) if isinstance(each, str | os.PathLike)]
     if isinstance(output.content, str):
         write_file(destination, output.content, overwrite, inputs)
     else:
@@ -83,8 +87,7 @@ def _read_ground_truth(source: GroundTruthLike, reading: Reading) -> GroundTruth
     try:
         truth = load_ground_truth(source, reading)
     except InputError as error:
-        order = "Give the ground truth first and the detections second."
-        raise InputError(str(error).replace(order, "To convert detections, pass --ground-truth.")) from None
+        raise InputError(str(error).replace(SIDES_IN_ORDER, "To convert detections, pass --ground-truth.")) from None
     if (image_list := reading.get("image_list")) is not None:
         truth = truth.select_images(listed_images(truth, image_list, reading.get("encoding")))
     return truth if truth.image_labels is None else truth.noting("The labels of whole images are not written.")
@@ -102,6 +105,13 @@ def _read_detections(
     is_new = Catalog(alone.classes.ids).find_ids(truth.classes.ids) < 0
     order = np.argsort(is_new, kind="stable").tolist()
     return truth.select_classes(order), found.select_classes(order)
+
+
+def _files_read(rows: Annotations) -> list[PathLike]:
+    files: list[PathLike] = [rows.origin.name, *rows.origin.files]
+    if rows.classes.counts_from_zero and rows.origin.files:
+        files += map(str, settings_near(Source(rows.origin.files[0])))
+    return files
 
 
 def _left_behind(source: object, kinds: tuple[str, ...]) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from detmap import progress
 from detmap.errors import InputError, more_like_it
 from detmap.formats.source import PathLike
-from detmap.report.files import refuse_overwriting, replacing
+from detmap.report.files import replacing
 
 _OVERWRITE = "Pass --overwrite, or write to another place."
 
@@ -16,7 +16,7 @@ _OVERWRITE = "Pass --overwrite, or write to another place."
 def write_file(path: PathLike, text: str, overwrite: bool, inputs: Sequence[PathLike]) -> None:
     if os.path.isdir(path):
         raise InputError(f"{path} is a folder, but COCO is one file. Name it, as in {Path(path, 'boxes.json')}.")
-    refuse_overwriting(path, inputs)
+    _refuse_inputs([Path(path)], inputs)
     if os.path.isfile(path) and not overwrite:
         raise InputError(f"{path} exists. {_OVERWRITE}")
     try:
@@ -53,7 +53,7 @@ def _check_folder(folder: Path, files: Mapping[str, str], overwrite: bool, input
     if folders := [clash for clash in clashes if clash.is_dir()]:
         raise InputError(f"{folders[0]} is a folder, where a file must go.")
     sample = Path(next(iter(files), ""))  # of the files that hold boxes
-    alike = (folder / sample.parent).glob(f"*{sample.suffix}")
+    alike = (folder / sample.parent).glob(f"{'**/' * bool(sample.parent.name)}*{sample.suffix}")
     if stale := sorted(each for each in alike if each.relative_to(folder).as_posix() not in files):
         raise InputError(
             f"{stale[0]} would be read as a part of the new data set{more_like_it(len(stale))}. "
@@ -62,13 +62,16 @@ def _check_folder(folder: Path, files: Mapping[str, str], overwrite: bool, input
 
 
 def _refuse_inputs(clashes: Sequence[Path], inputs: Sequence[PathLike]) -> None:
-    """A `data.yaml` stands for the data set around it."""
-    places = [Path(each).resolve() for each in inputs if "\0" not in os.fspath(each) and os.path.exists(each)]
-    places = [place.parent if place.suffix.lower() in (".yaml", ".yml") else place for place in places]
+    clashes = [clash for clash in clashes if os.path.isfile(clash)]
+    read = {_identity(each) for each in inputs if os.path.isfile(each)} if clashes else set()
     for clash in clashes:
-        real = clash.resolve()
-        if any(real.is_relative_to(place) for place in places):
-            raise InputError(f"{clash} lies among the input. Write to another place.")
+        if _identity(clash) in read:
+            raise InputError(f"{clash} is also an input. Write to another place.")
+
+
+def _identity(path: PathLike) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
 
 
 def _write_all(folder: Path, files: Mapping[str, str]) -> None:

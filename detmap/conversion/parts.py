@@ -12,6 +12,7 @@ from detmap.boxes import Boxes
 from detmap.catalog import Catalog, folder_of, stem_of
 from detmap.dataset import Annotations, GroundTruth
 from detmap.errors import InputError, counted, more_like_it, quote
+from detmap.formats.pictures import PICTURE_SUFFIXES
 
 _UNSAFE = re.compile(r'[\0-\x1f\x7f<>:"/\\|?*\ud800-\udfff]|\A[.~]|[. ]\Z')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|classes|", re.IGNORECASE)
@@ -48,8 +49,16 @@ def picture_names(images: Catalog) -> list[str]:
     names = list(map(images.title, range(len(images))))
     if not images.pictures or images.names != images.ids:
         return names
-    extensions = (picture[picture.rfind(".") :] if "." in picture[-6:] else "" for picture in images.pictures)
-    return [name if name.endswith(ending) else name + ending for name, ending in zip(names, extensions, strict=True)]
+    return [
+        name if extension_of(name) else name + extension_of(path)
+        for name, path in zip(names, images.pictures, strict=True)
+    ]
+
+
+def extension_of(picture: str) -> str:
+    """With its dot; nothing if the name does not end as a picture's does."""
+    extension = picture[picture.rfind(".") :]
+    return extension if extension.lower() in PICTURE_SUFFIXES else ""
 
 
 def file_stems(images: Catalog, notices: list[str]) -> list[str]:

@@ -10,11 +10,13 @@ from detmap.catalog import Catalog
 from detmap.conversion.parts import (
     Output,
     class_titles,
+    extension_of,
     file_stems,
     grouped,
     image_sizes,
     in_units,
     lost_areas,
+    picture_names,
     renamed,
     spelt,
 )
@@ -35,7 +37,8 @@ def ground_truth(truth: GroundTruth) -> Output:
         notices.append(f"Ultralytics skips images with boxes far past the edge, as {outside:,} are. They are kept.")
     files = _label_files(truth, stems, list(boxes.T)) | _class_files(truth.classes, notices)
     if is_sized := np.flatnonzero(~np.isnan(image_sizes(truth).sum(axis=1))).tolist():
-        files["image_sizes.csv"] = _size_table([stems[image] for image in is_sized], image_sizes(truth)[is_sized])
+        names = [stem + extension_of(name) for stem, name in zip(stems, picture_names(truth.images), strict=True)]
+        files["image_sizes.csv"] = _size_table([names[image] for image in is_sized], image_sizes(truth)[is_sized])
         notices.append("YOLO has no image sizes. They are in image_sizes.csv, for --image-sizes.")
     return Output(files, len(truth), notices)
 
@@ -73,9 +76,9 @@ def _class_files(classes: Catalog, notices: list[str]) -> dict[str, str]:
     return {"data.yaml": f"{settings}names:\n{listed}", "classes.txt": "".join(f"{name}\n" for name in names)}
 
 
-def _size_table(stems: list[str], sizes: Floats) -> str:
+def _size_table(pictures: list[str], sizes: Floats) -> str:
     """With `./` before it, a name such as `=1` is no formula and is still found."""
-    names = [stem if stem[0].isalnum() else f"./{stem}" for stem in stems]
+    names = [name if name[0].isalnum() else f"./{name}" for name in pictures]
     table = io.StringIO()
     print_csv(table, ["file_name", "width", "height"], zip(names, *map(spelt, sizes.T), strict=True))
     return table.getvalue()

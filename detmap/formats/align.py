@@ -11,7 +11,7 @@ from detmap.catalog import AMBIGUOUS, Catalog, Key
 from detmap.dataset import Detections, GroundTruth, Rows
 from detmap.errors import InputError, more_like_it, quote, some
 from detmap.formats.align_classes import align_classes
-from detmap.formats.joining import find_images, refer_to_images
+from detmap.formats.joining import EVEN_POLYGON, POSE, find_images, refer_to_images
 from detmap.formats.keys import class_key
 from detmap.formats.options import Reading
 from detmap.formats.source import PathLike, Source
@@ -27,6 +27,11 @@ def align_images(truth: GroundTruth, detections: Detections, reading: Reading) -
     split = reading.get("split")
     if split is not None and split not in (truth.split, detections.split):
         raise InputError(f"--split is {quote(split)}, but {truth.origin.name} has no such set. Use --image-list.")
+    if (truth.origin.box_word, detections.origin.box_word) == (POSE, EVEN_POLYGON) and not reading.get("dt_format"):
+        raise InputError(
+            f"{truth.origin.name} has keypoints, and the rows of {detections.origin.name} can be read in two ways.\n"
+            "Pass --dt-format yolo-pose for a box and keypoints, or --dt-format yolo for polygons."
+        )
     found = find_images(truth.images, detections.images)
     _refuse_shared_pictures(detections, truth, found)
     detections = refer_to_images(detections, truth.images, found, truth.origin.name, reading)

@@ -14,6 +14,10 @@ from detmap.formats.joining import refer_to_classes
 from detmap.formats.options import Reading
 
 
+class _Untranslated(str):
+    """Stands for a number that the names or the map lack. It is no class, even where any name may be one."""
+
+
 def align_classes(truth: GroundTruth, detections: Detections, reading: Reading) -> tuple[GroundTruth, Detections]:
     """Both sides with one catalog of classes."""
     if _counts_from_one(truth, detections, reading):
@@ -60,10 +64,10 @@ def _translated(own: Catalog, classes: Catalog, reading: Reading) -> list[Key]:
             return own.names[index]
         elif isinstance(key, int) and names:
             # Text, so that a number past the list cannot pass for an id of the ground truth.
-            key = names[key] if 0 <= key < len(names) else f"{key} (not in --names)"
+            key = names[key] if 0 <= key < len(names) else _Untranslated(f"{key} (not in --names)")
             return class_map.get(key, key)
         elif isinstance(key, int) and reading.get("class_map") == "coco80":
-            return f"{key} (not one of COCO's 80)"
+            return _Untranslated(f"{key} (not one of COCO's 80)")
         return key
 
     return list(map(translate, range(len(own))))
@@ -102,6 +106,7 @@ def _with_detected_classes(truth: GroundTruth, detections: Detections, found: In
     known, wanted = truth.classes, detections.classes.ids
     used = range(len(found)) if UNKNOWN not in found else np.flatnonzero(np.bincount(detections.label)).tolist()
     new = list(dict.fromkeys(wanted[index] for index in used if found[index] == UNKNOWN))
+    new = [key for key in new if not isinstance(key, _Untranslated)]
     titles = [known.title(index) for index in range(len(known))]
     _refuse_lookalikes(titles, list(map(str, new)), truth, detections)
     if not new:

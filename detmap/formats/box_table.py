@@ -3,150 +3,143 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap.arrays import Flags, Floats
+from detmap.arrays import Flags, Floats, Indices
 from detmap.boxes import Boxes, Layout
 from detmap.catalog import Catalog
 from detmap.dataset import Detections, GroundTruth
 from detmap.errors import InputError, more_like_it, quote, some
 from detmap.formats import table_columns as usual
-from detmap.formats.keys import flags_of, refuse_value
-from detmap.formats.options import Reading
+from detmap.formats.keys import flags_of, is_number, refuse_value
+from detmap.formats.options import SIDES_IN_ORDER, Reading
 from detmap.formats.scanner.fields import ABSENT, Coded
-from detmap.formats.table import Columns, TableLike, is_frame, open_table
+from detmap.formats.table import Columns, Table, TableLike, open_table
 
 _EXPECTED = ("ImageID", "file_name", "xmin", "x1", "bbox", "class", "label", "score")
 _CROWD, _DIFFICULT = ("iscrowd", "IsGroupOf", "crowd"), ("difficult", "is_difficult", "ignore")
 _IN_LIST = re.compile(r"[^\s,;\[\]()]+")
 
 
+class _Rows(NamedTuple):
+    columns: Columns
+    fields: dict[str, Any]  # of `Annotations`
+    has_box: Flags
+
+
 def read_ground_truth(source: TableLike, reading: Reading) -> GroundTruth:
     """A row with an image and nothing else is an image without objects."""
-    rows = _Rows(source, reading)
-    crowd, difficult, area = rows.table.find(*_CROWD), rows.table.find(*_DIFFICULT), rows.table.find("area")
-    sides = rows.size_columns()
-    shared = rows.read([crowd, difficult], [area, *sides], reading.get("gt_box_format"))
-    columns = rows.columns
-    if sides and not (np.abs(columns.numbers[sides[0]] - shared["boxes"].sides()[0]) > 1).any():
+    table = open_table(source, reading.get("encoding"), expected=_EXPECTED)
+    crowd, difficult, area, sides = table.find(*_CROWD), table.find(*_DIFFICULT), table.find("area"), _sides(table)
+    columns, fields, has_box = _read_rows(table, [crowd, difficult], [area, *sides], reading.get("gt_box_format"))
+    if sides and not (np.abs(columns.numbers[sides[0]] - fields["boxes"].sides()[0]) > 1).any():
         sides = []  # they are the box's after all
     truth = GroundTruth(
-        **shared,
-        area=columns.numbers[area] if area and not shared["boxes"].are_fractions() else None,
+        **fields,
+        area=columns.numbers[area] if area else None,
         is_crowd=_flags(columns, crowd),
         is_difficult=_flags(columns, difficult),
-        image_sizes=usual.image_sizes_of(columns, sides, shared["images"], shared["image"]) if sides else None,
-    ).where(~rows.is_blank)
-    if (score := rows.table.find(*usual.SCORES)) and not rows.table.find("LabelName"):  # Open Images' is always 1
-        truth = truth.noting(f"Read {rows.table.name} as a ground truth, without its column {quote(score)}.")
-    return replace(truth, boxes=replace(truth.boxes, is_normalized=truth.boxes.are_fractions()))
+        image_sizes=usual.image_sizes_of(columns, sides, fields["images"], fields["image"]) if sides else None,
+    ).where(has_box)
+    if (score := table.find(*usual.SCORES)) and not _is_open_images(table):  # whose Confidence is always 1
+        truth = truth.noting(f"Read {table.name} as a ground truth, without its column {quote(score)}.")
+    if truth.boxes.are_fractions():  # then so may the areas be
+        return replace(truth, boxes=replace(truth.boxes, is_normalized=True), area=None)
+    return truth
 
 
 def read_detections(source: TableLike, reading: Reading) -> Detections:
-    rows = _Rows(source, reading)
-    if (score := rows.table.find(*usual.SCORES)) is None:
+    table = open_table(source, reading.get("encoding"), expected=_EXPECTED)
+    _box_columns(table)  # a table without a header lacks these too, and that says more
+    if (score := table.find(*usual.SCORES)) is None:
         raise InputError(
-            f"{rows.table.name} has no column of scores, such as score or confidence: it has "
-            f"{some(rows.table.header, 20)}.\nGive the ground truth first and the detections second."
+            f"{table.name} has no column of scores, such as score or confidence: it has {some(table.header, 20)}.\n"
+            f"{SIDES_IN_ORDER}"
         )
-    shared = rows.read([], [score], reading.get("box_format"))
-    found = Detections(**shared, score=rows.columns.numbers[score]).where(~rows.is_blank)
-    if rows.image_name is None:  # an id column is sought among the ground truth's ids first
+    columns, fields, has_box = _read_rows(table, [], [score], reading.get("box_format"))
+    found = Detections(**fields, score=columns.numbers[score]).where(has_box)
+    if table.find(*usual.IMAGE_NAMES) is None:  # an id is sought among the ground truth's ids first
         found = replace(found, images=Catalog(found.images.ids))
-    is_open_images = rows.table.find("ImageID") and rows.table.find("LabelName") and rows.table.find("XMin")
-    is_normalized = bool(is_open_images) and (not len(found) or np.median(found.boxes.values[:1000]) <= 1)
+    is_normalized = _is_open_images(table) and (not len(found) or np.median(found.boxes.values[:1000]) <= 1)
     return replace(found, boxes=replace(found.boxes, is_normalized=bool(is_normalized)))
 
 
-class _Rows:
-    """The columns that both sides have."""
+def _read_rows(table: Table, text: Sequence[str | None], numbers: Sequence[str | None], layout: Layout | None) -> _Rows:
+    """Read the columns that both sides have, and those of `text` and `numbers` that are there."""
+    box, image_keys = _box_columns(table), (table.find(*usual.IMAGE_NAMES), table.find(*usual.IMAGE_IDS))
+    class_keys = list(dict.fromkeys(filter(None, map(table.find, (*usual.CLASS_NAMES, *usual.CLASS_IDS)))))
+    if not any(image_keys):
+        raise _lacking(table, "the image, such as file_name or image_id")
+    if not class_keys:
+        raise _lacking(table, "the class, such as class, label or category_id")
+    is_text = len(box.names) == 1 and not table.holds_lists(box.names[0])
+    words = list(filter(None, [*class_keys, *text, *(box.names if is_text else [])]))
+    floats = list(filter(None, [*(box.names if len(box.names) == 4 else []), *numbers]))
+    columns = table.read([*filter(None, image_keys), *words], floats, may_be_empty=[*words, *floats])
+    if len(box.names) == 4:
+        values = np.column_stack([columns.numbers[name] for name in box.names])
+    else:
+        values = _unpacked(columns, box.names[0]) if is_text else table.read_lists(box.names[0], 4)
+    name, key = _class_columns(table, columns, class_keys)
+    has_box = columns.coded[name].codes != ABSENT
+    images, image = usual.images_of(columns, *image_keys)
+    classes, label = _classes(columns, name, key, has_box, values)
+    origin = replace(columns.origin, class_word="category_id" if name == table.find("category_id") else "class")
+    fields = {"origin": origin, "images": images, "classes": classes, "image": image, "label": label}
+    return _Rows(columns, {**fields, "boxes": Boxes(values, layout or box.layout)}, has_box)
 
-    columns: Columns
-    is_blank: Flags  # the row has neither a class nor a box
 
-    def __init__(self, source: TableLike, reading: Reading) -> None:
-        self._source: Any = source
-        self.table = table = open_table(source, reading.get("encoding"), expected=_EXPECTED)
-        self.image_name, self._image_id = table.find(*usual.IMAGE_NAMES), table.find(*usual.IMAGE_IDS)
-        self._class_name = table.find(*usual.CLASS_NAMES, *usual.CLASS_IDS)
-        self._class_id = next(
-            (name for name in map(table.find, usual.CLASS_IDS) if name not in (None, self._class_name)), None
-        )
-        box = usual.find_box(table)
-        if box is None:
-            raise self._lacks("the box, such as xmin, ymin, xmax, ymax or x, y, width, height")
-        self._box = box
-        if not (self.image_name or self._image_id):
-            raise self._lacks("the image, such as file_name or image_id")
-        if self._class_name is None:
-            raise self._lacks("the class, such as class, label or category_id")
+def _is_open_images(table: Table) -> bool:
+    return all(map(table.find, ("ImageID", "LabelName", "XMin")))
 
-    def size_columns(self) -> list[str]:
-        """`width` and `height` are the image's, unless the box needs them."""
-        spare = [name for name in map(self.table.find, ("width", "height")) if name and name not in self._box.names]
-        named = [self.table.find(*usual.IMAGE_WIDTHS), self.table.find(*usual.IMAGE_HEIGHTS)]
-        return list(filter(None, named)) if all(named) else spare if len(spare) == 2 else []
 
-    def read(self, text: Sequence[str | None], numbers: Sequence[str | None], layout: Layout | None) -> dict[str, Any]:
-        """Read these further columns too, and return the fields of `Annotations`."""
-        box = self._box.names
-        keys = list(filter(None, [self.image_name, self._image_id]))
-        words = [self._class_name, self._class_id, *text, *(box if len(box) == 1 and not self._lists() else [])]
-        chosen = list(filter(None, words)), list(filter(None, [*(box if len(box) == 4 else []), *numbers]))
-        self.columns = columns = self.table.read([*keys, *chosen[0]], chosen[1], may_be_empty=[*chosen[0], *chosen[1]])
-        values = np.column_stack([columns.numbers[name] for name in box]) if len(box) == 4 else self._unpacked(box[0])
-        images, image = usual.images_of(columns, self.image_name, self._image_id)
-        classes, label = self._classes(values)
-        class_word = "category_id" if self._class_name == self.table.find("category_id") else "class"
-        origin = replace(columns.origin, class_word=class_word)
-        boxes = Boxes(values, layout or self._box.layout)
-        return {"origin": origin, "images": images, "classes": classes, "image": image, "label": label, "boxes": boxes}
+def _box_columns(table: Table) -> usual.BoxColumns:
+    if (box := usual.find_box(table)) is None:
+        raise _lacking(table, "the box, such as xmin, ymin, xmax, ymax or x, y, width, height")
+    return box
 
-    def _classes(self, boxes: Floats) -> tuple[Catalog, Any]:
-        columns, name = self.columns, str(self._class_name)
-        self.is_blank = columns.coded[name].codes == ABSENT
-        if not self.is_blank.any():
-            return usual.table_classes(columns, name, self._class_id)
-        if len(rows := np.flatnonzero(self.is_blank & ~np.isnan(boxes).all(axis=1))):
-            raise InputError(f"{columns.origin.place(rows[0])}: there is a box but no class{more_like_it(len(rows))}.")
-        if self.is_blank.all():
-            return Catalog([], is_open=True), columns.coded[name].codes
-        like = np.where(self.is_blank, self.is_blank.argmin(), np.arange(columns.count))  # any row with a class
-        filled = {key: Coded(column.codes[like], column.values) for key, column in columns.coded.items()}
-        return usual.table_classes(replace(columns, coded=filled), name, self._class_id)
 
-    def _lists(self) -> bool:
-        """Whether this is a data frame whose boxes are lists or arrays, and not their text."""
-        return is_frame(self._source) and not any(isinstance(cell, str) for cell in self._cells()[:10])
+def _sides(table: Table) -> list[str]:
+    """The columns of the image's size. `width` and `height` may be, unless the box needs them."""
+    named = [table.find(*usual.IMAGE_WIDTHS), table.find(*usual.IMAGE_HEIGHTS)]
+    spare = [name for name in map(table.find, ("width", "height")) if name and name not in _box_columns(table).names]
+    return list(filter(None, named)) if all(named) else spare if len(spare) == 2 else []
 
-    def _cells(self) -> list[Any]:
-        column = self._source[self._box.names[0]]
-        return list(column.to_pylist() if hasattr(column, "to_pylist") else column.to_list())
 
-    def _unpacked(self, name: str) -> Floats:
-        """A column whose cells are like `[10, 20, 30, 40]`."""
-        if self._lists():
-            column = Coded(np.arange(self.columns.count, dtype=np.int32), self._cells())
-        else:
-            column = self.columns.coded[name]
-        boxes = np.full((len(column.values) + 1, 4), np.nan)
-        for code, cell in enumerate(column.values):
-            try:
-                left, top, third, fourth = _IN_LIST.findall(cell) if isinstance(cell, str) else cell
-                boxes[code] = float(left), float(top), float(third), float(fourth)
-            except (TypeError, ValueError, OverflowError):
-                refuse_value(
-                    column, code, self.columns.origin, name, "A box is four numbers, such as [10, 20, 30, 40]."
-                )
-        return boxes[column.codes]
+def _class_columns(table: Table, columns: Columns, keys: list[str]) -> tuple[str, str | None]:
+    """The column that holds names, if any does, and the one that holds their numbers."""
+    numbered = [key for key in keys if all(map(is_number, columns.coded[key].values))]
+    filled = [key for key in numbered if columns.coded[key].values]
+    number = next((key for key in map(table.find, usual.CLASS_IDS) if key in filled), None)
+    name = next((key for key in keys if key not in numbered), None)
+    return (name, number) if name else (number or (filled or keys)[0], None)
 
-    def _lacks(self, what: str) -> InputError:
-        return InputError(
-            f"{self.table.name} has no column for {what}: its header is {some(self.table.header, 20)}.\n"
-            "Name the columns so in the first row."
-        )
+
+def _classes(columns: Columns, name: str, key: str | None, has_box: Flags, boxes: Floats) -> tuple[Catalog, Indices]:
+    if has_box.all():
+        return usual.table_classes(columns, name, key)
+    if len(rows := np.flatnonzero(~has_box & ~np.isnan(boxes).all(axis=1))):
+        raise InputError(f"{columns.origin.place(rows[0])}: there is a box but no class{more_like_it(len(rows))}.")
+    if not has_box.any():
+        return Catalog([], is_open=True), columns.coded[name].codes
+    like = np.where(has_box, np.arange(columns.count), has_box.argmax())  # a row without a box borrows a class
+    filled = {title: Coded(column.codes[like], column.values) for title, column in columns.coded.items()}
+    return usual.table_classes(replace(columns, coded=filled), name, key)
+
+
+def _unpacked(columns: Columns, name: str) -> Floats:
+    """A column whose cells are text like `[10, 20, 30, 40]`."""
+    column = columns.coded[name]
+    boxes = []
+    for code, cell in enumerate(column.values):
+        try:
+            first, second, third, fourth = map(float, _IN_LIST.findall(cell))
+        except ValueError:
+            refuse_value(column, code, columns.origin, name, "A box is four numbers, such as [10, 20, 30, 40].")
+        boxes.append((first, second, third, fourth))
+    return np.array([*boxes, [np.nan] * 4])[column.codes]
 
 
 def _flags(columns: Columns, name: str | None) -> Flags:
@@ -155,3 +148,10 @@ def _flags(columns: Columns, name: str | None) -> Flags:
     column = columns.coded[name]
     values = ["0" if value == "-1" else value for value in column.values]  # Open Images' word for unknown
     return flags_of(Coded(column.codes, values), columns.origin, name)
+
+
+def _lacking(table: Table, what: str) -> InputError:
+    return InputError(
+        f"{table.name} has no column for {what}: its header is {some(table.header, 20)}.\n"
+        "Name the columns so in the first row."
+    )

@@ -37,14 +37,14 @@ def read_names(reading: Reading) -> list[str] | None:
 
 def names_in(folder: Source, reading: Reading) -> list[str] | None:
     """The names in the file that a labelling tool left in this folder, if there is one."""
-    files = [child for child in folder.children() if _is_names_file(child)] if folder.is_folder() else []
+    files = [child for child in folder.children() if is_names_file(child)] if folder.is_folder() else []
     lists = [names for file in files if (names := _lines_as_names(file, reading.get("encoding")))]
     if any(names != lists[0] for names in lists):
         raise InputError(f"{' and '.join(map(str, files))} name the classes differently. Remove the wrong one.")
     return lists[0] if lists else None
 
 
-def _is_names_file(file: Source) -> bool:
+def is_names_file(file: Source) -> bool:
     return file.stem.lower() + file.suffix in NAMES_FILES
 
 

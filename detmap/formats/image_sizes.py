@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,19 +22,34 @@ _ONE_SIZE = re.compile(r"\s*([0-9.]+)\s*[xX×*, ]\s*([0-9.]+)\s*")
 
 def with_sizes(truth: GroundTruth, reading: Reading) -> GroundTruth:
     """`--image-sizes` comes first, then the ground truth's own sizes, then the pictures."""
-    sizes = np.full((len(truth.images), 2), np.nan) if truth.image_sizes is None else truth.image_sizes.copy()
+    own = np.full((len(truth.images), 2), np.nan) if truth.image_sizes is None else truth.image_sizes
     if (one_size := _one_size(reading)) is not None:
-        sizes[:] = one_size
+        sizes = np.tile(one_size, (len(own), 1))
     elif reading.get("image_sizes") is not None:
-        truth, sizes = _with_table(replace(truth, image_sizes=sizes), reading)
+        truth, sizes = _with_table(replace(truth, image_sizes=own), reading)
+    else:
+        sizes = own.copy()
     if (folder := reading.get("images")) is not None:
         truth = _with_pictures(truth, Source(folder))
     paths = truth.images.pictures or [""] * len(sizes)
+    if reading.get("image_sizes") is not None:
+        truth = _noting_disagreement(truth, sizes, own, paths)
     unsized = [image for image in np.flatnonzero(np.isnan(sizes.sum(axis=1))).tolist() if os.path.isfile(paths[image])]
     sizes[unsized] = picture_sizes([paths[image] for image in unsized])
     if unread := [paths[image] for image in unsized if np.isnan(sizes[image, 0])]:
         truth = truth.noting(f"Could not read the size of {counted(len(unread), 'picture')}, such as {unread[0]}.")
     return replace(truth, image_sizes=sizes)
+
+
+def _noting_disagreement(truth: GroundTruth, told: Floats, own: Floats, paths: Sequence[str]) -> GroundTruth:
+    """With the ground truth's sizes or, if it has none, with the first picture's. Some pass the network's size."""
+    if np.isnan(own[0, 0]) and os.path.isfile(paths[0]):
+        own = picture_sizes(paths[:1])
+    if not len(differing := np.flatnonzero((np.abs(told[: len(own)] - own) > 0).any(axis=1))):
+        return truth
+    given, stated = ("{:g}x{:g}".format(*sizes[differing[0]]) for sizes in (told, own))
+    title = quote(truth.images.title(differing[0]))
+    return truth.noting(f"Took {given} from --image-sizes for {title}, which by itself is {stated}.")
 
 
 def _with_table(truth: GroundTruth, reading: Reading) -> tuple[GroundTruth, Floats]:
@@ -54,15 +70,13 @@ def _with_table(truth: GroundTruth, reading: Reading) -> tuple[GroundTruth, Floa
     own = truth.images.pictures or [""] * len(found)
     pictures = [path or (listed.title(row) if row >= 0 else "") for path, row in zip(own, found.tolist(), strict=True)]
     images = Catalog(names, names, pictures=[*pictures, *map(listed.title, rows.values())])
-    return noting_background(replace(truth, images=images), len(rows)), np.vstack(
-        [sizes, listed_sizes[[*rows.values()]]]
-    )
+    sizes = np.vstack([sizes, listed_sizes[[*rows.values()]]])
+    return noting_background(replace(truth, images=images), len(rows)), sizes
 
 
 def noting_background(truth: GroundTruth, count: int) -> GroundTruth:
-    return (
-        truth.noting(f"Counted as background, for lack of a label file: {counted(count, 'image')}.") if count else truth
-    )
+    notice = f"Counted as background, for lack of a label file: {counted(count, 'image')}."
+    return truth.noting(notice) if count else truth
 
 
 def find_pictures(images: Catalog, folder: Source) -> list[str]:
@@ -80,9 +94,8 @@ def _with_pictures(truth: GroundTruth, folder: Source) -> GroundTruth:
     found = find_pictures(truth.images, folder)
     if not any(found):
         truth = truth.noting(f"{folder} has the picture of no image, such as {quote(truth.images.title(0))}.")
-    return replace(
-        truth, images=replace(truth.images, pictures=[new or old for new, old in zip(found, known, strict=True)])
-    )
+    paths = [new or old for new, old in zip(found, known, strict=True)]
+    return replace(truth, images=replace(truth.images, pictures=paths))
 
 
 def _one_size(reading: Reading) -> tuple[float, float] | None:

@@ -41,7 +41,7 @@ def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
             advance(1)
     image = np.repeat(np.arange(len(files), dtype=np.int32), objects.counts)
     origin = Origin(str(source), "shape", list(map(str, files)), image, np.array(objects.numbers, np.int32))
-    classes, label = classes_of(coded(objects.labels), origin)
+    classes, label = classes_of(coded(objects.labels), origin, by_place=False)
     return GroundTruth(
         origin=origin,
         images=replace(images_named_by([("", file) for file in files]), pictures=objects.pictures),
@@ -130,5 +130,7 @@ class _Objects:
 def _notices(objects: _Objects, source: Source) -> Iterator[str]:
     if polygons := sum(points > 2 for points in objects.shape_points):
         yield f"Took the box around {counted(polygons, 'polygon')} of {source}."
+    if joined := len(objects.shape_points) - len(objects.labels):
+        yield f"Joined {counted(joined, 'shape')} of {source} to others with the same label and group_id."
     if left_out := objects.left_out:
         yield f"Left out {counted(left_out.total(), 'shape')} of {source} that mark no object's area: {some(left_out)}."

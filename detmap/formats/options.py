@@ -9,6 +9,8 @@ from detmap.errors import InputError, quote
 from detmap.formats.source import PathLike
 from detmap.protocol import IouType
 
+SIDES_IN_ORDER = "Give the ground truth first and the detections second."  # the advice where they may be swapped
+
 
 class Reading(TypedDict, total=False):
     """None means the same as leaving a keyword out. Any other value settles its question, even the default."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from detmap.dataset import Detections, GroundTruth, Rows
-from detmap.errors import InputError
+from detmap.errors import InputError, some
 from detmap.formats import array, coco
 from detmap.formats.class_names import with_names
 from detmap.formats.options import Reading, check_reading
@@ -45,6 +45,7 @@ def load_ground_truth(source: GroundTruthLike, reading: Reading, results_split: 
         name, source = recognise(as_source(source), GROUND_TRUTH, reading)
         hints = {"results_split": results_split} if name == "voc" else {}
         truth = GROUND_TRUTH.formats[name].load().read_ground_truth(source, reading, **hints)
+        truth = _noting_unread_folders(truth, source)
     elif _is_frame(source):
         truth = GROUND_TRUTH.formats["table"].load().read_ground_truth(source, reading)
     else:
@@ -78,6 +79,7 @@ def load_detections(source: DetectionsLike, reading: Reading) -> Detections:
     if isinstance(source, str | os.PathLike | Source):
         name, source = recognise(as_source(source), DETECTIONS, reading)
         detections: Detections = DETECTIONS.formats[name].load().read_detections(source, reading)
+        detections = _noting_unread_folders(detections, source)
     elif isinstance(source, Mapping) or (
         isinstance(source, list | tuple) and source and isinstance(source[0], Mapping)
     ):
@@ -93,6 +95,20 @@ def load_detections(source: DetectionsLike, reading: Reading) -> Detections:
 def _is_frame(source: Any) -> bool:
     """A data frame whose columns have no names is an array."""
     return any(isinstance(name, str) for name in getattr(source, "column_names", getattr(source, "columns", ())))
+
+
+def _noting_unread_folders(rows: Rows, source: Source) -> Rows:
+    """A folder among the files is passed over as a backup, but may as well be a part."""
+    files = rows.origin.files
+    if not files or not (folders := source.folders()):
+        return rows
+    read, suffix = set(map(os.path.dirname, files)), Source(files[0]).suffix
+    if os.path.dirname(folders[0].path) not in read:
+        return rows
+    unread = [folder.name for folder in folders if folder.path not in read and folder.files(suffix)]
+    return (
+        rows.noting(f"Passed over the {suffix} files in these folders of {source}: {some(unread)}.") if unread else rows
+    )
 
 
 def _in_units(rows: Rows, is_normalized: bool | None) -> Rows:

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Literal, NamedTuple
 
 from detmap.errors import InputError, quote, some
-from detmap.formats.options import Reading
+from detmap.formats.options import SIDES_IN_ORDER, Reading
 from detmap.formats.source import Source
 
 FOLDER = "/"  # in place of a suffix: the format's files may lie in folders below the one given
@@ -111,6 +111,8 @@ def _suffix_of(file: Source, reading: Reading) -> str:
     """The file's own suffix if some format has it, or else the one that its content calls for."""
     if file.suffix in _SUFFIXES:
         return file.suffix
+    if file.suffix in (".jsonl", ".ndjson"):
+        raise InputError(f"{file} is JSON Lines, which detmap does not read. Save the records as one list, or as CSV.")
     head = file.head(reading.get("encoding")).lstrip()
     if not head:
         raise InputError(f"{file} is empty.")
@@ -128,13 +130,15 @@ def _only_file(source: Source, formats: list[Format]) -> Source | None:
 
 def _last_resort(source: Source, side: Side, suffixes: set[str]) -> str:
     is_folder = source.is_folder()
-    if side is DETECTIONS and is_folder and not suffixes:
+    if side is DETECTIONS and is_folder and not (source.folder("labels") or source).children():
         return "text"  # a model that found nothing writes no file
     for name, each in side.formats.items():
         if suffixes.intersection(each.suffixes) - {FOLDER} and not (is_folder and each.is_one_file):
             return name
     if side is DETECTIONS and suffixes & {".xml", ".yaml", ".yml"}:
-        raise InputError(f"{source} has no scores. Give the ground truth first and the detections second.")
+        raise InputError(f"{source} has no scores. {SIDES_IN_ORDER}")
+    if inner := next((each for each in source.folders() if each.files(".xml") or each.files(".json")), None):
+        raise InputError(f"{source} has its files in folders, such as {inner}. Give one, or put the files together.")
     found = f"holds {some(child.name for child in source.children()) or 'nothing'}, which " if is_folder else ""
     raise InputError(
         f"{source} {found}is in no format that detmap recognises. "

@@ -10,7 +10,7 @@ from detmap.boxes import Boxes
 from detmap.dataset import Detections, GroundTruth
 from detmap.formats.image_files import images_named_by, sample_rows, text_files
 from detmap.formats.keys import classes_of, is_number, refuse_value
-from detmap.formats.options import Reading
+from detmap.formats.options import SIDES_IN_ORDER, Reading
 from detmap.formats.scanner.fields import ABSENT
 from detmap.formats.scanner.lines import Lines, read_lines
 from detmap.formats.source import Source
@@ -37,6 +37,7 @@ def read_ground_truth(folder: Source, reading: Reading) -> GroundTruth:
     lines = read_rows(folder, files, 4, f"class {_BOX_WORDS[layout]}", reading, marker="difficult")
     classes, label = classes_of(lines.name, lines.origin)
     boxes = Boxes(lines.numbers, layout)
+    _refuse_trailing_flags(lines, boxes, f"class {_BOX_WORDS[layout]}")
     return GroundTruth(
         origin=lines.origin,
         images=images_named_by(found),
@@ -82,14 +83,27 @@ def read_rows(
     for code, word in enumerate(lines.marker.values):
         if word.lower() != marker:
             refuse_value(lines.marker, code, lines.origin, "the last word", advice)
+    names = set(lines.name.values) if expected.startswith("class") and reading.get("names") is None else set()
     for code, name in enumerate(lines.name.values):
-        if _swallowed_a_number(name):
-            order = " Is one a score? Give the ground truth first and the detections second." if marker else ""
-            refuse_value(lines.name, code, lines.origin, "the name", f"The line has too many numbers. {advice}{order}")
+        if name.startswith("#") and not name[1:2].isdigit():
+            refuse_value(lines.name, code, lines.origin, "the name", "This format has no comments. Remove the line.")
+        if _swallowed_a_number(name, names):
+            hint = f" Is one a score? {SIDES_IN_ORDER}" if marker else ""
+            if not _swallowed_a_number(name, set()):
+                hint += " If this is a class, list all classes with --names."
+            refuse_value(lines.name, code, lines.origin, "the name", f"The line has too many numbers. {advice}{hint}")
     return lines
 
 
-def _swallowed_a_number(name: str) -> bool:
-    """`dog 0.9` and `3 12` are a name and a column too many, whereas `route 66` is a name."""
-    first, *others = name.replace(",", " ").replace(";", " ").split() or [""]
-    return bool(others) and is_number(others[-1]) and (is_number(first) or not others[-1].isdigit())
+def _swallowed_a_number(name: str, others: set[str]) -> bool:
+    """`dog 0.9` and `3 12` are a name and a column too many. `route 66` is a name, unless `route` is one too."""
+    *words, last = name.replace(",", " ").replace(";", " ").split() or [""]
+    return bool(words) and is_number(last) and (is_number(words[0]) or not last.isdigit() or " ".join(words) in others)
+
+
+def _refuse_trailing_flags(lines: Lines, boxes: Boxes, expected: str) -> None:
+    """After `dog 10 20 30 40 0`, the name seems to be `dog 10`, and the box to end in a 0."""
+    is_numbered = all(name[-1].isdigit() and " " in name for name in lines.name.values)
+    if len(lines.file) and is_numbered and np.isin(boxes.values[:, 3], (0, 1)).all():
+        advice = f"The line has too many numbers. Expected `{expected}`, and then perhaps the word `difficult`."
+        refuse_value(lines.name, 0, lines.origin, "the name", advice)

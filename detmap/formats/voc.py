@@ -52,7 +52,7 @@ def read_ground_truth(source: Source, reading: Reading, results_split: str | Non
     batches = _read_batches(source, chosen.files, reading.get("encoding"))
     counts, pictures, sizes, names, is_difficult, corners = map(np.concatenate, zip(*batches, strict=True))
     image, origin = _places(source, chosen.files, counts)
-    classes, label = classes_of(coded(names.tolist()), origin)
+    classes, label = classes_of(coded(names.tolist()), origin, by_place=False)
     return GroundTruth(
         origin=origin,
         images=replace(images_named_by([("", file) for file in chosen.files]), pictures=pictures.tolist()),

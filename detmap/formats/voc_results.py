@@ -45,7 +45,7 @@ def read_detections(source: Source, reading: Reading) -> Detections:
     files = _files_of_one_run(folder, reading.get("split"))
     lines, scored_boxes = read_scored_rows(folder, [file.source for file in files], "image", reading)
     by_file = coded([file.class_name for file in files])
-    classes, label = classes_of(by_file._replace(codes=by_file.codes[lines.file]), lines.origin)
+    classes, label = classes_of(by_file._replace(codes=by_file.codes[lines.file]), lines.origin, by_place=False)
     return Detections(
         images=Catalog(lines.name.values, lines.name.values),
         classes=classes,

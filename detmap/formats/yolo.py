@@ -8,16 +8,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from detmap.arrays import Indices
+from detmap.arrays import Flags, Indices
 from detmap.boxes import LARGEST_FRACTION, Boxes, Layout, extents
 from detmap.catalog import Catalog
-from detmap.dataset import Detections, GroundTruth
+from detmap.dataset import Detections, GroundTruth, Origin
 from detmap.errors import InputError, counted, more_like_it
 from detmap.formats.class_names import names_in, read_names, with_class_list
 from detmap.formats.image_files import images_named_by, sample_rows, text_files
 from detmap.formats.image_sizes import noting_background
+from detmap.formats.joining import EVEN_POLYGON, POSE
 from detmap.formats.keys import classes_of, coded_numbers, is_number
-from detmap.formats.options import Reading
+from detmap.formats.options import SIDES_IN_ORDER, Reading
 from detmap.formats.rotated import with_yolo_corners
 from detmap.formats.scanner.lines import NumberRows, read_number_rows
 from detmap.formats.source import Source
@@ -62,11 +63,11 @@ def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
     is_pose = reading.get("gt_format") == "yolo-pose" or labels.settings.has_keypoints or _shows_visibility(rows)
     counts = rows.counts - 1
     if len(counts) and (counts == 5).all():
-        raise InputError(f"{source} has a score on every row. Give the ground truth first and the detections second.")
+        raise InputError(f"{source} has a score on every row. {SIDES_IN_ORDER}")
     boxes = _boxes(rows, 1, counts, is_pose, reading.get("gt_box_format"), _LABEL)
     classes, label = _classes(rows)
     truth = GroundTruth(
-        origin=rows.origin,
+        origin=_origin(rows, counts, is_pose),
         images=labels.images,
         classes=classes,
         image=rows.file,
@@ -75,7 +76,7 @@ def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
         is_crowd=np.zeros(len(label), bool),
         is_difficult=np.zeros(len(label), bool),
         split=labels.split,
-        notices=(*labels.notices, *_polygon_notices(source, counts, is_pose, "--gt-format")),
+        notices=(*labels.notices, *_polygon_notices(rows, counts, is_pose, "--gt-format")),
     )
     truth = with_yolo_corners(truth, rows, 1, counts, reading)
     if reading.get("gt_normalized") is None:
@@ -90,12 +91,14 @@ def read_detections(source: Source, reading: Reading) -> Detections:
     is_pose, is_first = reading.get("dt_format") == "yolo-pose", reading.get("score_column") == "first"
     counts = rows.counts - 2 - (not is_pose and _has_track_ids(rows))
     _refuse_unscored(rows, counts, is_pose)
+    if reading.get("score_column") is None:
+        _refuse_whole_scores(rows)
     classes, label = _classes(rows)
     names = None if reading.get("names") is not None else names_in(folder, reading)
     if names and all(isinstance(key, int) and 0 <= key < len(names) for key in classes.ids):
         classes = Catalog(classes.ids, [names[int(key)] for key in classes.ids])
     detections = Detections(
-        origin=rows.origin,
+        origin=_origin(rows, counts, is_pose),
         images=images_named_by(found),
         classes=classes,
         image=rows.file,
@@ -103,7 +106,7 @@ def read_detections(source: Source, reading: Reading) -> Detections:
         boxes=_boxes(rows, 1 + is_first, counts, is_pose, reading.get("box_format"), f"{_LABEL} score"),
         score=rows.values[rows.starts + (1 if is_first else counts + 1)],
         score_column=("first" if is_first else "last") if (counts == 4).all() else None,
-        notices=_polygon_notices(folder, counts, is_pose, "--dt-format"),
+        notices=_polygon_notices(rows, counts, is_pose, "--dt-format"),
     )
     return with_yolo_corners(detections, rows, 1 + is_first, counts, reading)
 
@@ -125,10 +128,21 @@ def _boxes(rows: NumberRows, first: int, counts: Indices, is_pose: bool, layout:
     if not is_polygon.any():
         return boxes
     outlines = Boxes(extents(rows.values, rows.starts[is_polygon] + first, counts[is_polygon]), "xyxy", True)
+    _refuse_joined_rows(rows, is_polygon, expected)
     if is_polygon.all():
         return outlines
     boxes.values[is_polygon] = outlines.as_layout(boxes.layout)
     return boxes
+
+
+def _refuse_joined_rows(rows: NumberRows, is_polygon: Flags, expected: str) -> None:
+    """Among boxes, a long row that has a whole number wherever another box would begin has lost its line breaks."""
+    if 2 * np.count_nonzero(is_polygon) > len(is_polygon):
+        return
+    length = int(rows.counts[~is_polygon][0])
+    for row in np.flatnonzero(is_polygon & (rows.counts % length == 0)).tolist():
+        if not (rows.values[rows.starts[row] : rows.starts[row] + rows.counts[row] : length] % 1).any():
+            raise InputError(f"{rows.origin.place(row)} looks like several rows `{expected}`. Give each its own line.")
 
 
 def _shows_visibility(rows: NumberRows) -> bool:
@@ -155,21 +169,33 @@ def _refuse_unscored(rows: NumberRows, counts: Indices, is_pose: bool) -> None:
         raise InputError(
             f"{rows.origin.place(row)}: there is no score{more_like_it(int(is_unscored.sum()))}.\n{_SAVE_CONF}{pose}"
         )
-    if (table := rows.table) is not None and table.shape[1] == 6 and table[:, 5].max() > 1:
-        is_normalized = table[:, 1:5].max() <= LARGEST_FRACTION
-        if is_normalized and (table[:, 5] % 1 == 0).all() and table[:, 5].min() >= 1:
-            raise InputError(f"{rows.origin.name}: the rows end in a track's number, not a score.\n{_SAVE_CONF}")
 
 
-def _polygon_notices(source: Source, counts: Indices, is_pose: bool, flag: str) -> tuple[str, ...]:
+def _refuse_whole_scores(rows: NumberRows) -> None:
+    table = rows.table
+    if table is None or table.shape[1] != 6 or table[:, 5].max() <= 1 or table[:, 1:5].max() > LARGEST_FRACTION:
+        return
+    if not (table[:, 5] % 1).any():
+        raise InputError(
+            f"{rows.origin.name}: the rows end in whole numbers, which can be scores or the numbers of tracks.\n"
+            f"If they are scores, such as per cent, pass --score-column last. {_SAVE_CONF}"
+        )
+
+
+def _origin(rows: NumberRows, counts: Indices, is_pose: bool) -> Origin:
     """Polygons differ in length, unless they are rotated boxes. Poses never do."""
-    if not (longer := int(np.count_nonzero(counts > 4))):
+    is_even = rows.table is not None and counts[0] > 4
+    return replace(rows.origin, box_word=POSE if is_pose else EVEN_POLYGON if is_even else "box")
+
+
+def _polygon_notices(rows: NumberRows, counts: Indices, is_pose: bool, flag: str) -> tuple[str, ...]:
+    if not len(longer := np.flatnonzero(counts > 4)):
         return ()
     if is_pose:
-        return (f"Took the boxes of {source}, without their keypoints.",)
-    is_doubtful = counts[0] != 8 and (counts == counts[0]).all()
+        return (f"Took the boxes of {rows.origin.name}, without their keypoints.",)
+    is_doubtful = rows.table is not None and counts[0] != 8
     doubt = f" If the rows are a box and keypoints, pass {flag} yolo-pose." if is_doubtful else ""
-    return (f"Took the box around {counted(longer, 'polygon')} of {source}.{doubt}",)
+    return (f"Took the box around {counted(len(longer), 'polygon')}, as in {rows.origin.place(longer[0])}.{doubt}",)
 
 
 def _refuse_pixels(truth: GroundTruth) -> None:

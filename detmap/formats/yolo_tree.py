@@ -1,18 +1,21 @@
 """Find the images, label files and class names of a YOLO data set, from its `data.yaml` or from its folders."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from detmap.catalog import Catalog
-from detmap.errors import InputError, quote, some
-from detmap.formats.class_names import names_in
+from detmap.errors import InputError, counted, quote, some
+from detmap.formats.class_names import is_names_file, names_in
 from detmap.formats.data_yaml import YAML_SUFFIXES, DataYaml, find_data_yaml, read_data_yaml
 from detmap.formats.image_files import Found, images_named_by, stems_or_paths, text_files
 from detmap.formats.options import Reading
 from detmap.formats.pictures import PICTURE_SUFFIXES
 from detmap.formats.source import Source
 
+_ABSOLUTE = re.compile(r"([A-Za-z]:)?[/\\]")
 _SPLIT_WORDS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 
 
@@ -50,8 +53,11 @@ def find_labels(source: Source, reading: Reading) -> Labels:
         parts, settings = [_folder_part(folder, _pictures_beside(folder), reading)], _settings(_near(folder), reading)
     images, files = _joined(parts)
     notices: tuple[str, ...] = ()
-    if len(splits) > 1 and reading.get("split") is None:
-        notices = (f"Read the split {quote(split)} of {source}. --split chooses among {some(splits)}.",)
+    has_choice = len({tuple(settings.splits.get(each, [each])) for each in splits}) > 1
+    if images.pictures and (unseen := [file for file, path in zip(files, images.pictures, strict=False) if not path]):
+        notices = (f"Counted without a picture: {counted(len(unseen), 'label file')}, such as {unseen[0]}.",)
+    if has_choice and reading.get("split") is None:
+        notices += (f"Read the split {quote(split)} of {source}. --split chooses among {some(splits)}.",)
     return Labels(images, files, split and (reading.get("split") or split), settings, notices)
 
 
@@ -63,6 +69,13 @@ def _settings(folders: list[Source], reading: Reading) -> DataYaml:
         if names := names_in(folder, reading):
             return DataYaml(folder, names=names)
     return DataYaml(Source("."))
+
+
+def settings_near(labels: Source) -> list[Source]:
+    """The files around a folder of labels from which its names may have come."""
+    near = _near(labels)
+    names = [child for folder in near for child in folder.children() if is_names_file(child)]
+    return [*names, *filter(None, map(find_data_yaml, near))]
 
 
 def _choose_split(where: Source, splits: Sequence[str], reading: Reading) -> str:
@@ -152,11 +165,14 @@ def _yaml_part(settings: DataYaml, entry: str, reading: Reading) -> _Part:
 
 
 def _places(settings: DataYaml, entry: str) -> Iterator[Source]:
-    """Where a path may lead. `path` is often that of another machine, and Roboflow begins with a stray `../`."""
+    """Where a path may lead. Paths are often those of another machine, and Roboflow begins with a stray `../`."""
     home = settings.file.parent()
     for root in (home.joined(settings.root), Source(".").joined(settings.root or home.path), home):
         yield root.joined(entry)
         yield root.joined(entry.removeprefix("../"))
+    if _ABSOLUTE.match(entry):
+        steps = entry.replace("\\", "/").strip("/").split("/")
+        yield from (home.joined("/".join(steps[start:])) for start in range(len(steps) - 1))  # the split's name stays
 
 
 def _listed_part(listing: Source, settings: DataYaml, reading: Reading) -> _Part:
@@ -190,14 +206,33 @@ def _joined(parts: list[_Part]) -> tuple[Catalog, list[Source]]:
         prefix = f"{number}/" if len(parts) > 1 else ""
         labels += [(prefix + above, file) for above, file in part.labels]
         is_flat = not any(above for above, _ in part.labels)  # then pictures are found by stem, however deep
-        stems = {file.stem for _, file in part.labels} if is_flat else set()
+        stems = {_composed(file.stem) for _, file in part.labels} if is_flat and part.pictures else set()
         for above, picture in part.pictures:
-            place = (prefix + above, picture.stem)
-            if picture.stem in stems and (prefix, picture.stem) not in pictures:
-                place = (prefix, picture.stem)
-            pictures.setdefault(place, picture)
+            stem = _composed(picture.stem)
+            is_paired = stem in stems and (prefix, stem) not in pictures
+            pictures.setdefault((prefix if is_paired else _composed(prefix + above), stem), picture)
     images_named_by(labels)  # refuses two files for one image
-    places = list(dict.fromkeys([*((above, file.stem) for above, file in labels), *pictures]))
+    labelled = {(_composed(above), _composed(file.stem)): file for above, file in labels}
+    if len(labelled) < len(labels):
+        raise InputError(f"two label files beside {labels[0][1]} differ only in how accents are stored. Remove one.")
+    _refuse_near_misses(labelled, pictures)
+    places = list(dict.fromkeys([*labelled, *pictures]))
     names = stems_or_paths(places)
     paths = [str(pictures.get(place, "")) for place in places] if pictures else None
-    return Catalog(names, names, is_open=not paths or not all(paths), pictures=paths), [file for _, file in labels]
+    return Catalog(names, names, is_open=not paths or not all(paths), pictures=paths), list(labelled.values())
+
+
+def _composed(name: str) -> str:
+    """macOS stores the accents of a file's name apart from their letters."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _refuse_near_misses(labels: dict[tuple[str, str], Source], pictures: dict[tuple[str, str], Source]) -> None:
+    """Such a pair would count as one image with all its objects missed, and one with only false detections."""
+    alone = [picture for place, picture in pictures.items() if place not in labels]
+    by_name = {name.casefold(): picture for picture in alone for name in (picture.stem, picture.name)}
+    for place, file in labels.items() if by_name else ():
+        if place not in pictures and (picture := by_name.get(file.stem.casefold())) and picture.stem != file.stem:
+            raise InputError(
+                f"{file} seems to be for {picture}, but must then be called {quote(picture.stem + '.txt')}."
+            )

@@ -132,3 +132,26 @@ def test_missing_sizes_are_asked_for_and_nothing_is_written(tmp_path):
     with pytest.raises(detmap.InputError, match="--image-sizes"):
         convert(tmp_path / "gt", tmp_path / "out", "voc")
     assert [path.name for path in tmp_path.iterdir()] == ["gt"]
+
+
+def test_the_names_that_were_found_beside_the_labels_are_an_input(tmp_path):
+    before = listing(write(tmp_path, {"mine/a.txt": "0 0.5 0.5 0.1 0.1", "data.yaml": "names: [cat]"}))
+    with pytest.raises(detmap.InputError, match=r"data\.yaml is also an input"):
+        convert(tmp_path / "mine", tmp_path, "yolo", overwrite=True)
+    assert listing(tmp_path) == before
+
+
+def test_names_come_back_from_yolo_and_voc(tmp_path):
+    truth = ground_truth(box(*A), names=["1.5"])
+    truth["images"][0]["file_name"] = "=1+1.png"
+    convert(truth, tmp_path / "yolo", "yolo")
+    convert(tmp_path / "yolo", tmp_path / "voc", "voc", image_sizes=tmp_path / "yolo/image_sizes.csv")
+    convert(tmp_path / "voc", tmp_path / "back.json", "coco")
+    back = json.loads((tmp_path / "back.json").read_bytes())
+    assert (back["images"], back["categories"]) == (truth["images"], truth["categories"])
+
+
+@pytest.mark.parametrize("destination", ["", "-"])
+def test_the_destination_must_be_a_path(destination):
+    with pytest.raises(detmap.InputError, match="must name a file or a folder"):
+        convert(ground_truth(box(*A)), destination, "voc")

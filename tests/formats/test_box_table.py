@@ -16,25 +16,26 @@ TRUTH = ground_truth(box(100, 150, 300, 450, image=7, label=2), images=(3, 7))
         "image\tx_center\ty_center\tw\th\tconfidence\tclass\tname\npicture7\t200\t300\t200\t300\t.9\t0\tdog",
         'image_id,category_id,bbox,score\n7.0,2.0,"[100, 150, 200, 300]",0.9\n3,,,',
         "ImageID,LabelName,Score,XMin,XMax,YMin,YMax\npicture7,dog,0.9,0.125,0.375,0.25,0.75",
+        "image,label,class,score,x,y,w,h\npicture7,1,dog,0.9,100,150,200,300",
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_the_usual_columns_of_detections(tmp_path, text):
     result = detmap.evaluate(TRUTH, write(tmp_path, {"dt.CSV": text}) / "dt.CSV")
     assert (result.metrics["AP"], result.detections.score.tolist()) == (pytest.approx(1), [0.9])
 
 
-@pytest.mark.parametrize("kind", ["frame", "lists", "arrow", "csv", "parquet"])
+@pytest.mark.parametrize("kind", ["frame", "lists", "arrow", "csv", "parquet", "parquet of lists"])
 def test_a_table_gives_the_figures_of_the_same_records_as_json(tmp_path, kind):
     truth, results = random_scene(3)
 
     def table(records, name):
         frame = pd.DataFrame(records)
-        if kind != "lists":
+        if not kind.endswith("lists"):
             frame[["x", "y", "w", "h"]] = frame.pop("bbox").tolist()
-        if kind in ("csv", "parquet"):
-            getattr(frame, f"to_{kind}")(tmp_path / f"{name}.{kind}")
-            return tmp_path / f"{name}.{kind}"
+        if (suffix := kind.split()[0]) in ("csv", "parquet"):
+            getattr(frame, f"to_{suffix}")(tmp_path / f"{name}.{suffix}")
+            return tmp_path / f"{name}.{suffix}"
         return pa.table(frame) if kind == "arrow" else frame
 
     result = detmap.evaluate(table(truth["annotations"], "gt"), table(results, "dt"))

@@ -73,3 +73,16 @@ def test_damaged_text_is_scored_or_refused(evaluate):
         except detmap.InputError:
             refused += 1
     assert 0 < refused < 300
+
+
+@pytest.mark.parametrize(
+    ("truth", "message"),
+    [
+        ("dog 1 1 5 5\ndog 10 20 30 40 50", "line 2: .*\n.*too many numbers"),
+        ("dog 1 1 5 5\n# dog 10 20 30 40", "line 2: .*\n.*no comments"),
+        ("dog 10 20 30 40 0", "too many numbers"),
+    ],
+)
+def test_a_bad_row_never_becomes_a_class(evaluate, truth, message):
+    with pytest.raises(detmap.InputError, match=message):
+        evaluate("dog 0.9 1 1 5 5", truth)

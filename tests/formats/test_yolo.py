@@ -77,8 +77,9 @@ def test_detections_never_add_an_image(evaluate):
         ({"classes.txt": "no", "labels/a.TXT": CAT, "labels/README.txt": "Boxes", "labels/old/a.txt": CAT}, ""),
         ({"obj.names": "no", "train.txt": "data/obj_train_data/a.jpg", "obj_train_data/a.txt": CAT}, ""),
         ({"data.yaml": "val: images\nnames: [no]", "labels/day/a.txt": CAT, "images/day/a.jpg": picture()}, ""),
+        ({"data.yaml": "val: /content/set/images/val\nnames: [no]", "labels/val/a.txt": CAT}, ""),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_the_usual_layouts(tmp_path, files, truth):
     read = detmap.read_ground_truth(write(tmp_path, files) / truth)
@@ -158,8 +159,16 @@ def test_other_predictions_give_their_boxes_and_scores(evaluate, rows, options):
         ({"labels/classes.txt": "cat\n\ndog"}, "line 2 is empty"),
         ({"data.yaml": "nc: 3\nnames: [cat, dog]"}, "nc is 3"),
         ({"data.yaml": "names: [cat"}, "not valid YAML"),
+        ({"labels/b.txt": f"{CAT} {DOG} {CAT}"}, "b.txt, line 1 looks like several rows"),
+        ({"dt/a.txt": f"{CAT} 90"}, "--score-column last"),
+        (
+            {"labels/a.txt": f"{CAT} .1 .1 2 .2 .2 2", "dt/a.txt": f"{CAT} .1 .1 .9 .2 .2 .9 .8"},
+            "--dt-format yolo-pose",
+        ),
+        ({"images/A.jpg": b""}, "must then be called 'A.txt'"),
+        ({"labels/b.jpg.txt": CAT, "images/b.jpg": b""}, "must then be called 'b.txt'"),
     ],
-    ids=range(13),
+    ids=range(18),
 )
 def test_refusals_name_the_cause(evaluate, files, message):
     with pytest.raises(detmap.InputError, match=message):
@@ -196,3 +205,32 @@ def test_ultralytics_ids_are_the_stems_of_a_coco_ground_truth(evaluate, stem, mo
     found = [{"image_id": stem, **more, **box(0, 0, 9, 9, stem, score=1)}]
     result = evaluate({"gt.json": truth, "dt.json": found}, "gt.json", "dt.json", **options)
     assert result.metrics["AP"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "notice"),
+    [
+        ({"images/a.jpg": picture(), "labels/a - Copy.txt": CAT}, {}, "without a picture: 1 label file"),
+        ({"dt/part2/b.txt": f"{CAT} 1"}, {}, "Passed over the .txt files"),
+        ({"images/a.jpg": picture()}, {"image_sizes": "640x640"}, "by itself is 800x600"),
+    ],
+    ids=range(3),
+)
+def test_what_may_be_a_slip_gets_a_notice(evaluate, files, options, notice):
+    assert notice in " ".join(evaluate({**BOTH, **files}, **options).notices)
+
+
+def test_a_picture_from_a_mac_finds_its_labels(tmp_path):
+    write(tmp_path, {"labels/caf\u00e9.txt": CAT, "images/cafe\u0301.jpg": picture()})
+    assert detmap.read_ground_truth(tmp_path).image_sizes.tolist() == [[800, 600]]
+
+
+def test_a_run_that_found_nothing_scores_zero(evaluate, tmp_path):
+    (tmp_path / "run/labels").mkdir(parents=True)
+    assert evaluate(BOTH, found="run").metrics["AP"] == 0
+
+
+def test_too_few_names_never_make_a_class(evaluate):
+    files = {"text/a.txt": "cat 100 0 300 300", **BOTH}
+    with pytest.raises(detmap.InputError, match=r"line 2: class '1 \(not in --names\)'"):
+        evaluate(files, "text", names=["cat"], image_sizes="800x600")
