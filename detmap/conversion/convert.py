@@ -67,11 +67,16 @@ def convert(
         truth = _read_ground_truth(source, reading)
         output: Output = writer.ground_truth(truth)
         inputs = _files_read(truth)
-        notices = [*truth.notices, *_left_behind(source, ("masks", "keypoints", "scores")), *output.notices]
+        notices = [
+            *truth.notices,
+            *_left_behind(source, ("masks", "keypoints", "scores")),
+            *_rotation(truth),
+            *output.notices,
+        ]
     else:
         truth, found = _read_detections(ground_truth, source, reading)
         output, inputs = writer.detections(truth, found), _files_read(truth) + _files_read(found)
-        notices = [*found.notices, *_left_behind(source, ("masks", "keypoints")), *output.notices]
+        notices = [*found.notices, *_left_behind(source, ("masks", "keypoints")), *_rotation(found), *output.notices]
     inputs += [each for each in (source, ground_truth, *reading.values()) if isinstance(each, str | os.PathLike)]
     if isinstance(output.content, str):
         write_file(destination, output.content, overwrite, inputs)
@@ -112,6 +117,11 @@ def _files_read(rows: Annotations) -> list[PathLike]:
     if rows.classes.counts_from_zero and rows.origin.files:
         files += map(str, settings_near(Source(rows.origin.files[0])))
     return files
+
+
+def _rotation(rows: Annotations) -> list[str]:
+    is_rotated = getattr(rows.shapes, "IOU_TYPE", None) == "obb"
+    return [f"The upright box around each rotated box of {rows.origin.name} is written."] * is_rotated
 
 
 def _left_behind(source: object, kinds: tuple[str, ...]) -> list[str]:

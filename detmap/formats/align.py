@@ -106,6 +106,8 @@ def _in_the_same_units(truth: GroundTruth, detections: Detections) -> tuple[Grou
         own, scale = sizes[rows.image], getattr(rows.shapes, "in_pixels", None)  # rotated boxes share the boxes' units
         return replace(rows, boxes=rows.boxes.in_pixels(own), shapes=scale(own) if scale else rows.shapes)
 
+    if not len(detections):  # then they have no units of their own
+        detections = replace(detections, boxes=replace(detections.boxes, is_normalized=truth.boxes.is_normalized))
     if not (unsized := first_without_size(truth) + first_without_size(detections)):
         return in_pixels(truth), in_pixels(detections)
     if truth.boxes.is_normalized and detections.boxes.is_normalized:

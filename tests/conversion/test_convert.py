@@ -155,3 +155,8 @@ def test_names_come_back_from_yolo_and_voc(tmp_path):
 def test_the_destination_must_be_a_path(destination):
     with pytest.raises(detmap.InputError, match="must name a file or a folder"):
         convert(ground_truth(box(*A)), destination, "voc")
+
+
+def test_it_says_that_rotation_is_lost(tmp_path):
+    write(tmp_path, {"labelTxt/a.txt": "50 0 100 50 50 100 0 50 ship 0"})
+    assert "rotated" in convert(tmp_path / "labelTxt", tmp_path / "out", "voc").notices[0]

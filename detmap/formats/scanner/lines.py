@@ -137,9 +137,10 @@ def _read_files(
         row_lines.append(scanned.line)
         advance(scanned.files)
 
+    threads = len(files) if files and (files[0].size() or 0) > BATCH_BYTES else len(files) // 8
     with progress.task(f"reading {folder.name}", len(files), " files") as advance:
         batches = _batches(files, encoding)
-        parallel.run_in_order(lambda batch: _scan(batch, files, expected, scan), batches, keep_places, len(files) // 8)
+        parallel.run_in_order(lambda batch: _scan(batch, files, expected, scan), batches, keep_places, threads)
     file = np.concatenate(row_files)
     return file, Origin(str(folder), "line", list(map(str, files)), file, np.concatenate(row_lines))
 
