@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import detmap.coco
+from detmap.detection.verify import verify
 from tests.coco.both import REFERENCE, assert_same_results, filled, finish, scene
 
 
@@ -44,6 +45,13 @@ def test_install_replaces_the_two_classes_until_uninstall():
     assert_same_results(score(REFERENCE), expected)  # a module that imported the names earlier
     detmap.coco.uninstall()
     assert imported() == REFERENCE
+
+
+def test_verify_still_runs_pycocotools(monkeypatch):
+    detmap.coco.install()
+    monkeypatch.delattr(detmap.coco.COCOeval, "evaluate")
+
+    assert verify(detmap.evaluate(*scene(3))).differing == []
 
 
 def test_the_import_is_light():
