@@ -1,6 +1,7 @@
 """Notices on input that is legal, but seldom meant."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,8 @@ def _repeated_detections(detections: Detections, matches: Matches) -> Iterator[s
     """Workers' outputs joined twice, or padded, repeat the first images. In order of score, copies are neighbours."""
     rows = matches.by_image[:ROWS_LOOKED_AT]
     first, second = rows[:-1], rows[1:]
-    for column in (detections.score, detections.image, detections.label, *detections.boxes.values.T):
+    columns: list[Any] = [detections.score, detections.image, detections.label, *detections.boxes.values.T]
+    for column in columns:
         is_same = column[first] == column[second]
         first, second = first[is_same], second[is_same]
     if len(second) and detections.shapes is None:

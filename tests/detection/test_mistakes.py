@@ -158,6 +158,12 @@ def test_real_results_with_classes_off_by_one(shared):
         detmap.evaluate(folder / "data.yaml", results, split="test", image_sizes=folder / "image_sizes.csv")
 
 
+def test_a_dozen_real_rows_with_the_score_second(shared):
+    folder = shared / "data/toy-example"
+    with pytest.raises(detmap.InputError, match=r"(?s)but 0\.896 .* --score-column first"):
+        detmap.evaluate(folder / "gts_vocpascal_format", folder / "dets_classid_rel_xcycwh", names=folder / "voc.names")
+
+
 def test_swapped_axes_are_refused_though_no_flag_reads_them():
     run = Run()
     with pytest.raises(detmap.InputError, match=r"x and y swapped.\nCorrect the file .* --box-format xywh"):
@@ -197,7 +203,7 @@ def bad_detector(rng):
     def boxes(count):
         size = rng.uniform(*rng.choice([(5, 40), (30, 300), (150, 200), (400, 590)]), (count, 2))
         place = np.clip(rng.normal(rng.choice([0, 0.5, rng.random()]), rng.choice([0.03, 0.2, 1]), (count, 2)), 0, 1)
-        return np.c_[place * (SIZE - size), size]
+        return np.c_[place * (SIZE - size), size * rng.choice([1, 1, 1.6])]
 
     images = int(rng.choice([1, 2, 3, 5, 20]))
     objects, count = images * rng.choice([1, 2, 6]), images * rng.choice([1, 3, 30])

@@ -20,6 +20,7 @@ from detmap.formats.sides import Sides
 MULTIPLE = 2
 BEYOND_CHANCE, WORTH_A_NOTICE = 1e-7, 0.05  # four objects, all found closely, are just beyond chance
 CONFIDENT = 0.7
+FEWEST_BOXES = 8
 
 
 class _Rival(NamedTuple):
@@ -40,7 +41,7 @@ def check_low_score(sides: Sides, result: Result) -> list[str]:
     for reading, chance in _rivals(sides, reread, of_boxes, of_classes):
         if chance < WORTH_A_NOTICE and (figures := _both_figures(sides, reading, result)):
             remedy = f"Pass {reading.flags}" if reading.flags else "Correct the file"
-            if chance < BEYOND_CHANCE:
+            if chance < BEYOND_CHANCE or (reading is of_boxes and _brings_boxes_inside(sample, reread)):
                 raise InputError(
                     f"{sides.detections.origin.name}: {figures}.\n"
                     f"{remedy} if that is meant, or pass {reading.flags_as_read} to score it as read."
@@ -80,12 +81,18 @@ def _rivals(
     return rivals
 
 
+def _brings_boxes_inside(sample: Sides, reread: Sides) -> bool:
+    """Evidence apart from the hits: many boxes reach out of their images as read, and none when read otherwise."""
+    before, after = Trial.of_boxes(sample), Trial.of_boxes(reread)
+    has_enough = len(sample.detections) >= FEWEST_BOXES
+    return bool(has_enough and before and after and before.share_outside() >= 1 / 2 and not after.share_outside())
+
+
 def _names_absent_classes(sides: Sides) -> bool:
     """Whether most detections, as read, are of a class that has no objects."""
     truth, found = replace(sides, classes=None).aligned()
-    return 2 * np.count_nonzero(np.bincount(truth.label, minlength=len(truth.classes))[found.label]) < len(
-        sides.detections
-    )
+    has_objects = np.bincount(truth.label, minlength=len(truth.classes)) > 0
+    return 2 * int(has_objects[found.label].sum()) < len(sides.detections)
 
 
 def _both_figures(sides: Sides, reading: OtherReading, result: Result) -> str | None:
@@ -120,8 +127,8 @@ def _misfit(reread: Sides, of_boxes: OtherReading | None) -> list[str]:
         return []
     chance = chance_of_boxes(boxes)
     if chance < BEYOND_CHANCE and has_other_classes:
-        read = f", with {of_boxes.meaning} ({of_boxes.flags or 'no flag reads that'})," if of_boxes else ""
-        return [f"The boxes{read} fit the objects, but their classes do not. Check --names and --class-map."]
+        read = f" with {of_boxes.meaning} ({of_boxes.flags or 'no flag does that'})" if of_boxes else " as they are"
+        return [f"Read{read}, the boxes fit the objects, but their classes do not. Check --names and --class-map."]
     if chance > WORTH_A_NOTICE and is_confident:
         return [
             "The detections are confident, yet fit the objects no better than chance. Unless the model is untrained, "

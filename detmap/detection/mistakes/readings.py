@@ -45,13 +45,13 @@ class OtherReading(NamedTuple):
 def box_readings(sample: Sides) -> Iterator[OtherReading]:
     """Those that no flag has settled, and that the numbers allow."""
     found, truth, given = sample.detections, sample.truth, sample.reading
-    own = {"box_format": found.boxes.layout, "normalized": found.boxes.is_normalized}
+    own: Way = {"box_format": found.boxes.layout, "normalized": found.boxes.is_normalized}
     own |= {"score_column": found.score_column} if found.score_column else {}
     for way, changes in _other_ways(own, given):
         apply = partial(_with_detections_read, way)
         if _is_possible(apply(sample).detections):
-            flags = (_flags(_spelt_out(each, changes, sample)) for each in (way, own))
-            yield OtherReading(f"its {_meaning(changes)}", apply, *flags, is_evident=changes.get("normalized", False))
+            flags, as_read = (_flags(_spelt_out(each, changes, sample)) for each in (way, own))
+            yield OtherReading(f"its {_meaning(changes)}", apply, flags, as_read, changes.get("normalized", False))
     if given.get("box_format") is not None:
         return
     if found.boxes.layout in ("xywh", "cxcywh"):
@@ -60,8 +60,8 @@ def box_readings(sample: Sides) -> Iterator[OtherReading]:
     for way, changes in _other_ways(own, given):
         apply = partial(_with_truth_read, way)
         if _is_possible(apply(sample).truth):
-            meaning, as_read = f"the ground truth's {_meaning(changes)}", {key: own[key] for key in changes}
-            yield OtherReading(meaning, apply, _flags(changes), _flags(as_read), changes.get("gt_normalized", False))
+            meaning, as_read = f"the ground truth's {_meaning(changes)}", _flags({key: own[key] for key in changes})
+            yield OtherReading(meaning, apply, _flags(changes), as_read, changes.get("gt_normalized", False))
 
 
 def class_readings(sides: Sides) -> Iterator[OtherReading]:

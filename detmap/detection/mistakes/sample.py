@@ -18,6 +18,7 @@ from detmap.protocol import Protocol
 
 MOST_IMAGES, MOST_DETECTIONS = 48, 3_000
 THRESHOLDS = (0.5, 0.75, 0.9)
+_MARGIN = 0.05  # of an image's side
 _NEIGHBOURS = 8  # images in a row, among which numbers that are off by one show
 
 
@@ -51,6 +52,11 @@ class Trial:
 
     def with_detections(self, **columns: Any) -> Self:
         return type(self)(self.truth, replace(self.detections, **columns))
+
+    def share_outside(self) -> float:
+        """Of the detections, those that reach well past an edge of their image."""
+        corner, size = np.hsplit(self.detections.boxes.as_xywh() / np.tile(self.sizes[self.detections.image], 2), 2)
+        return float(np.mean(np.maximum(-corner, corner + size - 1).max(axis=1) > _MARGIN))
 
     @cached_property
     def score(self) -> float:
