@@ -50,10 +50,10 @@ def group_ranges(starts: Indices | Counts) -> list[slice]:
     return list(map(slice, bounds, bounds[1:]))
 
 
-def map_parallel(work: Callable[[Item], Done], items: Sequence[Item]) -> list[Done]:
-    """`[work(item) for item in items]`, on several threads."""
+def map_parallel(work: Callable[[Item], Done], items: Sequence[Item], rows: int | None = None) -> list[Done]:
+    """`[work(item) for item in items]`, on several threads unless all its `rows` are too few to pay for one."""
     results: list[Done] = []
-    run_in_order(work, items, results.append, most_threads=len(items))
+    run_in_order(work, items, results.append, most_threads=len(items) if rows is None or rows >= ROWS_PER_TASK else 1)
     return results
 
 

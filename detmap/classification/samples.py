@@ -54,9 +54,7 @@ class Samples:
         return np.asarray(self.truth == column + (self.task == "binary"))
 
     def each_column(self, work: Callable[[int], Done]) -> Sequence[Done]:
-        columns = range(len(self.columns))
-        is_small = len(self) * len(columns) < parallel.ROWS_PER_TASK
-        return list(map(work, columns)) if is_small else parallel.map_parallel(work, columns)
+        return parallel.map_parallel(work, range(len(self.columns)), len(self) * len(self.columns))
 
     # What follows needs scores. It is kept, so that other weights for the rows cost only a count.
 

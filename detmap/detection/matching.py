@@ -80,7 +80,7 @@ class _Matcher:
         # Without classes, pycocotools still lines detections up class by class, which decides between equal scores.
         by_class = self._protocol.class_agnostic and self._protocol.equal_score == "image"
         sides = [(self._detections, by_class), (self._truth, by_class or not self._protocol.class_agnostic)]
-        self._found, self._objects = parallel.map_parallel(lambda side: self._group(*side), sides)
+        self._found, self._objects = parallel.map_parallel(lambda side: self._group(*side), sides, len(self._rank))
         parallel.map_parallel(self._classify_sizes, parallel.row_ranges(len(self._detections)))
         blocks: list[_Block] = []
 

@@ -47,7 +47,9 @@ def merge_matches(parts: Sequence[Matches]) -> Matches:
         "object_label": lambda number, part: class_index[number].take(part.object_label),
         "object_counts": lambda number, part: part.object_counts,
     }
-    whole: dict[str, Any] = dict(zip(columns, parallel.map_parallel(joined, list(columns.values())), strict=True))
+    whole: dict[str, Any] = dict(
+        zip(columns, parallel.map_parallel(joined, list(columns.values()), row_starts[-1]), strict=True)
+    )
     whole["by_image"] = group_rows(whole["image"], len(images), whole["by_image"])[0]
     whole["has_sizes"] = all(part.has_sizes for part in parts)
     whole["class_frequency"] = {key: kind for part in parts for key, kind in part.class_frequency.items()}

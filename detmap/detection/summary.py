@@ -52,7 +52,7 @@ def summarize(
         return {name: view.terms(row).mean() for name, row in alike.items()}
 
     metrics: dict[str, float | None] = dict.fromkeys(rows)
-    for some_figures in parallel.map_parallel(figures, list(by_view.values())):
+    for some_figures in parallel.map_parallel(figures, list(by_view.values()), len(ranking.rows)):
         metrics |= some_figures
     for name, row in rows.items():
         if metrics[name] is None:

@@ -28,7 +28,7 @@ def read_detections(rows: Any, reading: Reading) -> Detections:
         )
     # Copies, so that the result stays true if the caller reuses the array.
     columns: list[Any] = [(_numbers, _BOX), (coded_numbers, _IMAGE), (coded_numbers, _CLASS), (_numbers, _SCORE)]
-    boxes, image, label, score = parallel.map_parallel(lambda job: job[0](table[:, job[1]]), columns)
+    boxes, image, label, score = parallel.map_parallel(lambda job: job[0](table[:, job[1]]), columns, len(table))
     return Detections(
         origin=origin,
         images=Catalog(keys_of(image, origin, origin.image_word)),

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -12,6 +13,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+MOST_BYTES, MOST_SECONDS = 12 << 30, 120  # for one contestant's process; on some scenes a peer would take far more
 
 # Given a scene's folder, does what is not timed. What it returns is timed, and gives a figure to compare.
 Call = Callable[[Path], Callable[[], float]]
@@ -56,8 +59,17 @@ def run_race(race: Race, folder: Path, rounds: int, again: Sequence[str]) -> dic
 
     `again` are the arguments to Python that make a fresh process run `time_call` on the contestant named after them.
     """
-    laps = [{name: _lap(name, each, folder, again) for name, each in race.contestants.items()} for _ in range(rounds)]
-    return {name: Lap(*map(statistics.median, zip(*(lap[name] for lap in laps), strict=True))) for name in laps[0]}
+    laps: dict[str, list[Lap]] = {name: [] for name in race.contestants}
+    for _ in range(rounds):
+        for name in list(laps):
+            try:
+                laps[name].append(_lap(name, race.contestants[name], folder, again))
+            except ChildProcessError:
+                if name == next(iter(laps)):
+                    raise
+                print(f"{race.name}: {name} failed or passed a limit, and is left out", file=sys.stderr)
+                del laps[name]
+    return {name: Lap(*map(statistics.median, zip(*own, strict=True))) for name, own in laps.items()}
 
 
 def time_call(call: Call, folder: Path) -> None:
@@ -82,8 +94,11 @@ def _lap(name: str, contestant: Call | Command, folder: Path, again: Sequence[st
 def _run_python(name: str, words: Sequence[str], folder: Path | None) -> tuple[float, float, str]:
     started = time.perf_counter()
     with subprocess.Popen([sys.executable, *words], cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        if hasattr(resource, "prlimit"):
+            resource.prlimit(process.pid, resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+            resource.prlimit(process.pid, resource.RLIMIT_CPU, (MOST_SECONDS, MOST_SECONDS))
         output = process.stdout.read() if process.stdout else ""
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"{name} failed")
+        raise ChildProcessError(f"{name} failed")
     return time.perf_counter() - started, usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10)), output

@@ -49,7 +49,7 @@ def add_poses(rng: np.random.Generator, objects: list[dict], results: list[dict]
 
 
 def write_coco(rng: np.random.Generator, scene: Proportions, truth: Boxes, found: Boxes, out: Path) -> None:
-    image_ids = rng.choice(600_000, scene.images, replace=False) + 1
+    image_ids = rng.choice(max(600_000, 2 * scene.images), scene.images, replace=False) + 1
     crowd = rng.random(len(truth.image)) < 0.012
     polygons = outlines(rng, truth.xywh, 4 if scene.objects_per_image > 50 else 24).tolist()
     annotations = [
