@@ -113,10 +113,17 @@ def write_pictures(folder: Path, stems: list[str]) -> None:
         (folder / f"{stem}.jpg").write_bytes(jpeg.getvalue())
 
 
+def warm(folder: Path) -> None:
+    """Whoever read the files first would otherwise pay for the disk."""
+    for file in folder.glob("*/*"):
+        file.read_bytes()
+
+
 def ours(with_pictures: bool) -> Call:
     def prepare(folder: Path) -> Callable[[], float]:
         from detmap import read_ground_truth
 
+        warm(folder)
         pictures = folder / "pictures" if with_pictures else None
         return lambda: len(read_ground_truth(next(folder.glob("boxes*")), images=pictures))
 
