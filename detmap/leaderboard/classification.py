@@ -2,27 +2,24 @@
 
 import csv
 import io
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detmap.arrays import Flags, Floats, Indices
-from detmap.classification.classes import binary_classes, classes_named_by, convention_of, yes_or_no
+from detmap.arrays import Flags, Floats
+from detmap.classification.classes import binary_classes, convention_of, yes_or_no
 from detmap.classification.measures import COUNTS
 from detmap.classification.result import LOWER_IS_BETTER, ClassificationResult
 from detmap.classification.samples import Samples, Task
-from detmap.classification.tables import join, other_columns, refuse_repeats
-from detmap.classification.tasks import threshold_for
+from detmap.classification.tables import other_columns, refuse_repeats
 from detmap.dataset import Origin
-from detmap.errors import InputError, quote, some
+from detmap.errors import InputError
 from detmap.formats.labels import Labels, in_natural_order, labels_in, labels_of, spelt_alike
-from detmap.formats.scanner.fields import Coded
 from detmap.formats.source import Source
-from detmap.formats.table import Table, open_table
-from detmap.formats.table.cells import as_numbers
+from detmap.formats.table import open_table
+from detmap.leaderboard.answers import Question, coded_classes
 from detmap.leaderboard.members import Meter
 from detmap.leaderboard.outline import NAME
 from detmap.leaderboard.picking import pick_results
@@ -33,7 +30,7 @@ if TYPE_CHECKING:
 
 _TELLING = (*COUNTS, "majority_accuracy")  # these would give away how many rows have a class
 _HEADLINES = {"binary": "roc_auc", "multi-class": "accuracy", "multi-label": "mAP"}
-_Answer = tuple[Floats | None, NDArray[Any] | None]  # scores and predictions, as in `Samples`
+_ZERO_IF_UNDEFINED = ("mcc", "precision", "micro_precision")  # as in scikit-learn; always saying no must get a place
 
 
 @dataclass
@@ -42,12 +39,17 @@ class ClassificationEntry:
     notices: list[str]
 
     def metrics(self, among: Flags | None) -> dict[str, float | None]:
-        return {name: value for name, value in self._result(among).metrics.items() if name not in _TELLING}
+        figures = self._result(among).metrics.items()
+        return {name: self._or_zero(name, value) for name, value in figures if name not in _TELLING}
 
     def resample(self, bootstrap: "Bootstrap", metric: str, among: Flags | None) -> Floats:
         result = self._result(among)
         every_row = np.ones(len(result.samples), bool)
-        return np.array(bootstrap.run(lambda weights: result.measure(metric, weights), every_row), np.float64)
+        drawn = bootstrap.run(lambda weights: self._or_zero(metric, result.measure(metric, weights)), every_row)
+        return np.array(drawn, np.float64)
+
+    def _or_zero(self, name: str, value: float | None) -> float | None:
+        return 0.0 if value is None and name in _ZERO_IF_UNDEFINED and self.samples.predicted is not None else value
 
     def _result(self, among: Flags | None) -> ClassificationResult:
         return ClassificationResult(self.samples if among is None else self.samples.take(among))
@@ -76,7 +78,7 @@ class ClassificationTask:
         self._ids = Labels(np.arange(columns.count, dtype=np.int32), sorted(ids.words), Origin(NAME, "row"), ids.name)
         order = np.argsort(ids.among(self._ids.words))
         self._kind: Task = "multi-label"
-        self._classes = wanted
+        self._classes = self._listed = wanted
         if is_outline:
             truth: NDArray[Any] = self._single(None) if self._label else np.zeros((columns.count, len(wanted)), bool)
         elif self._label:
@@ -101,10 +103,9 @@ class ClassificationTask:
         if named is not None or convention_of(listed.words):
             self._kind, self._classes = "binary", list(binary_classes(listed.words, named and chosen.words[0]))
             self._listed = in_natural_order(list({*listed.words, *(self._classes if len(listed.words) < 2 else ())}))
-        return self._coded(labels) if len(labels.codes) == len(self) else np.zeros(len(self), np.int32)
-
-    def _coded(self, labels: Labels) -> NDArray[Any]:
-        return labels.holds(self._classes[1]).view(np.uint8) if self._kind == "binary" else labels.among(self._classes)
+        if len(labels.codes) != len(self):  # an outline
+            return np.zeros(len(self), np.int32)
+        return coded_classes(labels, self._kind, self._classes)
 
     def __len__(self) -> int:
         return len(self._ids.words)
@@ -117,7 +118,7 @@ class ClassificationTask:
         truth = self._truth if among is None else self._truth[among]
         is_true = truth if truth.ndim == 2 else truth[:, None] == np.arange(self._kind == "binary", len(self._classes))
         samples = Samples(task=self._kind, classes=self._classes, truth=truth, score=is_true * 1.0, predicted=truth)
-        return ClassificationEntry(samples, []).metrics(None)
+        return {name: value for name, value in ClassificationResult(samples).metrics.items() if name not in _TELLING}
 
     def listed(self, path: str) -> Flags:
         if not (lines := Source(path).read_list(self._rules.encoding)):
@@ -133,76 +134,12 @@ class ClassificationTask:
 
     def accept(self, meter: Meter, metric: str) -> ClassificationEntry:
         source, notices = pick_results(meter, None)
+        question = Question(self._kind, self._classes, self._listed, self._ids, self._id)
         table = open_table(source, expected=[self._id])
-        table.place_of(self._id)
-        score, predicted = self._read(table, other_columns(table, self._id), meter)
-        threshold = None
-        if predicted is None and score is not None and self._kind == "multi-class":
-            predicted = score.argmax(axis=1).astype(np.int32)
-        elif (
-            predicted is None
-            and score is not None
-            and (threshold := threshold_for(score, self._rules.threshold)) is not None
-        ):
-            predicted = score >= threshold if self._kind == "multi-label" else (score[:, 0] >= threshold).view(np.uint8)
+        score, predicted = question.read(table, self._rules.threshold)
         samples = Samples(task=self._kind, classes=self._classes, truth=self._truth, score=score, predicted=predicted)
-        self._refuse_unmeasurable(samples, metric, table.name)
+        _refuse_unmeasurable(samples, metric, table.name)
         return ClassificationEntry(samples, notices)
-
-    def _read(self, table: Table, headers: Sequence[str], meter: Meter) -> _Answer:
-        """In the order of the competition's rows."""
-        is_one = len(headers) == 1 and self._kind != "multi-label"
-        is_text = is_one and self._listed != ["0", "1"]  # 0 and 1 mean the same as classes and as scores
-        chosen = list(headers) if is_one else self._columns_by_class(table, headers)
-        columns = table.read([self._id, *chosen]) if is_text else table.read([self._id], chosen)
-        meter.limits.check_detections(table.name, columns.count)
-        order = join(self._ids, labels_in(columns, self._id))
-        if is_text:
-            return self._classes_or_scores(labels_in(columns, chosen[0]), order)
-        score = np.column_stack([columns.numbers[name][order] for name in chosen])
-        if is_one and self._classes[1] == "0" and np.isin(score, (0, 1)).all():
-            return 1 - score, None  # predicted classes, of which 0 is the positive one
-        return score, None
-
-    def _classes_or_scores(self, column: Labels, order: Indices) -> _Answer:
-        listed, spelt = spelt_alike(labels_of(self._listed, "classes"), column)
-        own = dict(zip(listed.words, self._listed, strict=True))
-        if not (strays := [word for word in spelt.words if word not in own]):
-            predicted = self._coded(spelt.respelt([own[word] for word in spelt.words]))[order]
-            return predicted[:, None] * 1.0 if self._kind == "binary" else None, predicted
-        if self._kind != "binary" or not any(map(str.isdigit, strays[0])):
-            scores = "one score per row" if self._kind == "binary" else "one column of scores per class"
-            raise spelt.refusal(strays[0], f"Give one of the classes {some(self._listed, 20)}, or {scores}.")
-        return as_numbers(Coded(column.codes, column.words), column.origin, column.name.strip("'"))[order, None], None
-
-    def _columns_by_class(self, table: Table, headers: Sequence[str]) -> list[str]:
-        classes = self._classes if self._kind == "multi-label" else self._listed
-        named = classes_named_by(headers, classes) if headers else []
-        if sorted(named) != sorted(classes):
-            lacking = [name for name in classes if name not in named]
-            fault = f"no column for {some(lacking)}" if lacking else "more columns than the competition has classes"
-            one = "" if self._kind == "multi-label" else ", or one column in all"
-            raise InputError(
-                f"{table.name} has {fault}.\nBeside {quote(self._id)}, give one column of scores per class{one}. "
-                f"The classes: {some(classes, 20)}."
-            )
-        return [headers[named.index(name)] for name in self._classes[self._kind == "binary" :]]
-
-    def _refuse_unmeasurable(self, samples: Samples, metric: str, name: str) -> None:
-        """Whether the metric lacks scores or predictions shows on made-up rows, so the answers play no part."""
-        if samples.score is not None and samples.predicted is not None:
-            return
-        is_true = np.eye(max(len(self._classes), 2), dtype=bool)[:, : len(self._classes)]
-        truth = is_true if self._kind == "multi-label" else np.arange(len(is_true), dtype=self._truth.dtype)
-        score, predicted = (
-            (None, truth) if samples.score is None else (is_true[:, self._kind == "binary" :] * 1.0, None)
-        )
-        if (
-            ClassificationResult(replace(samples, truth=truth, score=score, predicted=predicted)).metrics.get(metric)
-            is None
-        ):
-            needs = "one column of scores per class" if samples.score is None else "scores from 0 to 1, to cut at 0.5"
-            raise InputError(f"{name} cannot be measured by {metric}, which needs {needs}.")
 
     def settings(self) -> dict[str, Any]:
         positive = self._classes[1] if self._kind == "binary" else None
@@ -217,3 +154,18 @@ class ClassificationTask:
         classes = self._classes if self._kind == "multi-label" else self._listed
         known = {"id": self._id, "label": self._label, "classes": classes, "encoding": None}
         return "ids.csv", text.getvalue(), {**self._rules.given(), **known}
+
+
+def _refuse_unmeasurable(samples: Samples, metric: str, name: str) -> None:
+    """Whether the metric lacks scores or predictions shows on made-up rows, so the answers play no part."""
+    if samples.score is not None and samples.predicted is not None:
+        return
+    is_true = np.eye(max(len(samples.classes), 2), dtype=bool)[:, : len(samples.classes)]
+    truth = is_true if samples.task == "multi-label" else np.arange(len(is_true), dtype=samples.truth.dtype)
+    if samples.score is None:
+        made_up, needs = replace(samples, truth=truth, predicted=truth), "one column of scores per class"
+    else:
+        score = is_true[:, samples.task == "binary" :] * 1.0
+        made_up, needs = replace(samples, truth=truth, score=score), "scores from 0 to 1, to cut at 0.5"
+    if ClassificationResult(made_up).metrics.get(metric) is None:
+        raise InputError(f"{name} cannot be measured by {metric}, which needs {needs}.")

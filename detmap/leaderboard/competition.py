@@ -58,18 +58,19 @@ class Competition:
             split: {name: value for name, value in entry.metrics(self.splits[split]).items() if value is not None}
             for split in self.rules.published
         }
-        return Scores(by_split, entry.notices)
+        blind = [] if by_split else ["The submission was accepted. This competition publishes no figures yet."]
+        return Scores(by_split, [*entry.notices, *blind])
 
     def check(self, submission: PathLike) -> list[str]:
         """Refuse whatever `score` would refuse, or else return its notices."""
         with self._opened(submission) as meter:
-            return list(map(for_participant, self.task.check(meter, self.metric)))
+            return [for_participant(each, is_refusal=False) for each in self.task.check(meter, self.metric)]
 
     def accept(self, submission: PathLike) -> Entry:
         """The submission compared with the answers, ready to be measured on any split."""
         with self._opened(submission) as meter:
             entry = self.task.accept(meter, self.metric)
-        entry.notices = list(map(for_participant, entry.notices))
+        entry.notices = [for_participant(each, is_refusal=False) for each in entry.notices]
         return entry
 
     @contextmanager

@@ -1,7 +1,7 @@
 """A competition in detection."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 
 _HOSTS_OWN = ("encoding", "images", "image_sizes", "image_labels", "hierarchy", "gt_format", "gt_box_format")
 _NO_END = 1e10  # what COCO's area ranges write for one
+_PIXELS = 2  # a fraction of the image is seldom much above 1
+_TAKES_FRACTIONS = "The competition takes fractions of the image: divide by its width and height."
 _UNLISTED = "The competition lists no classes, so a misspelt class is not refused: its objects count as missed."
 
 
@@ -74,8 +76,9 @@ class DetectionTask:
         self._rules, self._protocol = rules, protocol_of(rules, truth.default_protocol)
         self._reading = cast(Reading, {key: value for key, value in reading_of(rules).items() if key not in _HOSTS_OWN})
         self._reading["iou_type"] = self._protocol.iou_type
-        if listed := rules.classes or (truth.classes.is_open and truth.classes.names and rules.names):
-            truth = outline.with_listed_classes(truth, listed)
+        if rules.classes:
+            truth = outline.with_listed_classes(truth, rules.classes)
+        _refuse_unclear_classes(truth, rules)
         nothing = load_detections({"annotations": []}, {"iou_type": self._protocol.iou_type, "normalized": True})
         in_pixels, self._nothing = align(truth, nothing, {})  # or still in fractions, where sizes are unknown
         self._truth = fit_shapes(in_pixels, self._nothing, self._protocol)[0] if len(truth) else truth
@@ -121,6 +124,10 @@ class DetectionTask:
         """Aligned with the outline, with the areas of their own shapes, and with all their notices."""
         name, limits, protocol = detections.origin.name, self._rules.limits, self._protocol
         limits.check_detections(name, len(detections))
+        if detections.boxes.is_normalized and len(detections) and np.median(detections.boxes.values[:1000]) > _PIXELS:
+            raise InputError(f"{name} has boxes in pixels. {_TAKES_FRACTIONS}")
+        if not detections.boxes.is_normalized and detections.boxes[:1000].are_fractions():
+            detections = detections.noting("The boxes look like fractions of the image, but were read as pixels.")
         seen, detections = align(self._outline, detections, self._reading)
         self._refuse_misfits(seen, detections)
         per_image = np.bincount(detections.image, minlength=1)
@@ -131,6 +138,10 @@ class DetectionTask:
 
     def _read(self, source: Source) -> Detections:
         table = _table_of_strings(source, self._rules)
+        if table is None and source.suffix == ".csv" and "predictionstring" in source.head().lower():
+            raise InputError(
+                f"{source} has a PredictionString, which this competition does not take. Give a row per box."
+            )
         return load_detections(source, self._reading) if table is None else self.read_strings(table)
 
     def read_strings(self, table: "Table", id_column: str | None = None) -> Detections:
@@ -147,10 +158,10 @@ class DetectionTask:
         """What `align` cannot tell without objects."""
         name, classes = detections.origin.name, self._outline.classes
         if len(detections) and seen.boxes.is_normalized != self._truth.boxes.is_normalized:
-            raise InputError(f"{name} has boxes in pixels, but the competition takes fractions of the image.")
+            raise InputError(f"{name} has boxes in pixels. {_TAKES_FRACTIONS}")
         has_names = classes.names is not None
         if classes.is_open and len(seen.classes) and (str in map(type, seen.classes.ids)) != has_names:
-            kind = "names" if has_names else "numbers"
+            kind = "names. Write names, or add a classes.txt to YOLO files" if has_names else "numbers. Write those"
             raise InputError(f"{name} has the classes {some(seen.classes.ids)}, but the competition's are {kind}.")
 
     def _on_the_same_classes(self, detections: Detections) -> tuple[GroundTruth, Detections]:
@@ -190,6 +201,17 @@ class DetectionTask:
         withheld = dict.fromkeys([*_HOSTS_OWN, "classes", "gt_normalized"])
         protocol = self._rules.protocol or self._truth.default_protocol
         return "images.json", outline.as_json(self._outline), {**self._rules.given(), **withheld, "protocol": protocol}
+
+
+def _refuse_unclear_classes(truth: GroundTruth, rules: Rules) -> None:
+    """Faults for which every participant would be blamed."""
+    classes = truth.classes
+    if classes.is_open and len(set(map(type, classes.ids))) > 1:
+        raise InputError(f"the classes of {truth.origin.name} are partly numbers and partly names. Set `classes`.")
+    if isinstance(rules.class_map, Mapping) and not (classes.is_open or rules.ignore_unknown):
+        known = {*map(str, classes.ids), *(classes.names or ())}
+        if strays := [target for target in rules.class_map.values() if str(target) not in known]:
+            raise InputError(f"class_map leads to {some(strays)}, which {truth.origin.name} does not list.")
 
 
 def _require_sizes(truth: GroundTruth) -> None:

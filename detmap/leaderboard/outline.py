@@ -83,8 +83,10 @@ def read_outline(source: Source, reading: Reading) -> GroundTruth | None:
         return None  # the reader of ground truths says what is wrong
     if not isinstance(document, dict) or document.get("annotations"):
         return None
-    truth = load_ground_truth({**document, "annotations": []}, reading)
     info = document["info"] if isinstance(document.get("info"), dict) else {}
+    if info.get("classes_have_names"):
+        reading = {**reading, "names": None}  # or they would become the list of classes
+    truth = load_ground_truth({**document, "annotations": []}, reading)
     classes = replace(truth.classes, counts_from_zero=bool(info.get("classes_count_from_zero")))
     if info.get("classes_have_names") and not len(classes):
         classes = replace(classes, names=[])

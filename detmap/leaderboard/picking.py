@@ -9,8 +9,8 @@ from typing import NamedTuple
 from detmap.catalog import UNKNOWN, Catalog
 from detmap.errors import InputError, counted, quote, some
 from detmap.formats.class_names import NAMES_FILES
-from detmap.formats.image_files import is_row
 from detmap.formats.joining import find_images
+from detmap.formats.keys import is_number
 from detmap.formats.source import is_litter
 from detmap.leaderboard.files import GZIP_MARK, ZIP_MARKS, File
 from detmap.leaderboard.members import Member, Meter
@@ -20,7 +20,7 @@ _ARCHIVE_MARKS = (*ZIP_MARKS, GZIP_MARK, b"7z\xbc\xaf", b"Rar!\x1a", b"\xfd7zXZ"
 _DOCUMENTS = (".json", ".csv", ".tsv", ".parquet", ".pq")
 _PLATFORMS_OWN = "metadata"  # CodaLab and Codabench put it beside the participant's files
 _FOR_A_CLASS = re.compile(r"(comp.*_)?det_.+_|task[12]_", re.IGNORECASE)  # as VOC and DOTA name such a file
-_LIKE_RESULTS = re.compile(r'\s*\[\s*[{\]]|.*"(annotations|images|categories|image_id)"\s*:\s*\[', re.DOTALL)
+_LIKE_RESULTS = re.compile(r'\s*\[\s*[{\]]|.*"(annotations|images)"\s*:\s*\[', re.DOTALL)
 
 
 class Picked(NamedTuple):
@@ -39,9 +39,8 @@ def pick_results(meter: Meter, images: Catalog | None) -> Picked:
     if nested := [file.path for file in files if file.path.lower().endswith(_ARCHIVES)]:
         raise _nested(f"{listing.name}: {quote(nested[0])}")
     documents = [file for file in files if file.path.lower().endswith(_DOCUMENTS)]
-    texts = [] if images is None else [file for file in files if file.path.lower().endswith(".txt")]
-    folders = _folders_of_rows(texts, images, meter) if images is not None else {}
     likely = [file for file in documents if _is_like_results(file, meter)]
+    folders = {} if images is None else _folders_of_rows(files, images, meter, by_name_alone=not likely)
     if len(likely) + len(folders) > 1:
         names = [*(file.path for file in likely), *(next(iter(each.values())).path for each in folders.values())]
         raise InputError(f"{listing.name} holds more than one set of results: {some(names)}. Keep one.")
@@ -81,39 +80,37 @@ def _is_like_results(file: File, meter: Meter) -> bool:
     return member.suffix != ".json" or bool(_LIKE_RESULTS.match(member.head()))
 
 
-def _folders_of_rows(texts: list[File], images: Catalog, meter: Meter) -> dict[str, dict[str, File]]:
-    """Each folder that holds text files of boxes, with those files by their paths below it."""
+def _folders_of_rows(
+    files: list[File], images: Catalog, meter: Meter, by_name_alone: bool
+) -> dict[str, dict[str, File]]:
+    """Each folder that holds text files of boxes, with those files by their paths below it.
+
+    With `by_name_alone`, if no file has boxes, the names decide: the files are then empty, or broken.
+    """
+    texts = [file for file in files if file.path.lower().endswith(".txt")]
     by_folder: dict[str, list[File]] = defaultdict(list)
-    for file in texts:
-        by_folder[file.path.rpartition("/")[0]].append(file)
-    chosen = {folder: kept for folder, files in by_folder.items() if (kept := _files_of_rows(files, images, meter))}
-    if len(chosen) > 1 and any("/" in name or "\\" in name for name in images.names or ()):
-        chosen = {posixpath.commonpath(list(chosen)): [file for files in chosen.values() for file in files]}
-    return {folder: {file.path[len(folder) :].lstrip("/"): file for file in files} for folder, files in chosen.items()}
+    for file, is_named in zip(texts, _are_named_as_results(texts, images), strict=True):
+        if is_named or _has_boxes(file, meter):
+            by_folder[file.path.rpartition("/")[0]].append(file)
+    chosen = {folder: kept for folder, kept in by_folder.items() if any(_has_boxes(file, meter) for file in kept)}
+    if by_name_alone and not chosen:
+        chosen = by_folder
+    if len(by_folder) > 1 and chosen and any("/" in name or "\\" in name for name in images.names or ()):
+        chosen = {posixpath.commonpath(list(by_folder)): [file for kept in by_folder.values() for file in kept]}
+    return {folder: {file.path[len(folder) :].lstrip("/"): file for file in kept} for folder, kept in chosen.items()}
 
 
-def _files_of_rows(files: list[File], images: Catalog, meter: Meter) -> list[File]:
-    """One folder's results. A file that is named like the others is kept whatever it holds, to be refused if broken."""
-
-    def has_rows(file: File) -> bool:
-        first_line = Member.at(file.path, file, meter).head().strip().partition("\n")[0]
-        return is_row(re.split(r"[\s,;]+", first_line))
-
-    def is_named_as_results(file: File) -> bool:
-        stem = file.path.rpartition("/")[2][: -len(".txt")]
-        return bool(_FOR_A_CLASS.match(stem)) or _is_image(stem, images)
-
-    if not any(is_named_as_results(file) or has_rows(file) for file in files):
-        return []
-    return [
-        file
-        for file in files
-        if any(map(str.isdigit, file.path.rpartition("/")[2])) or is_named_as_results(file) or has_rows(file)
-    ]
+def _are_named_as_results(texts: list[File], images: Catalog) -> list[bool]:
+    """After an image, or as a class's file. Such a file is kept whatever it holds, to be refused if it is broken."""
+    stems = [file.path.rpartition("/")[2][: -len(".txt")] for file in texts]
+    found = find_images(images, Catalog(stems, stems)).tolist() if stems else []
+    return [image != UNKNOWN or bool(_FOR_A_CLASS.match(stem)) for stem, image in zip(stems, found, strict=True)]
 
 
-def _is_image(stem: str, images: Catalog) -> bool:
-    return bool(find_images(images, Catalog([stem], [stem]))[0] != UNKNOWN)
+def _has_boxes(file: File, meter: Meter) -> bool:
+    """Whether its first line ends in a box and a score, or in any five numbers."""
+    first_line = Member.at(file.path, file, meter).head().strip().partition("\n")[0]
+    return sum(map(is_number, first_line.replace(",", " ").replace(";", " ").split()[-5:])) == 5
 
 
 def _class_names(files: list[File], folder: str) -> dict[str, File]:

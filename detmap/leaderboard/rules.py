@@ -1,5 +1,6 @@
 """The competition file."""
 
+import math
 import os
 import re
 import tomllib
@@ -94,6 +95,7 @@ def read_rules(path: str, ground_truth: str | None = None) -> Rules:
         settings = tomllib.loads(Source(path).read_text())
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Quote all text, and write paths with /.") from None
+    _check_splits(settings.get("splits", {}), path)
     rules: Rules = build_settings(Rules, settings, path)
     _refuse_contradictions(rules, path)
 
@@ -108,6 +110,14 @@ def read_rules(path: str, ground_truth: str | None = None) -> Rules:
     if not rules.ground_truth:
         raise InputError(f'{path} names no ground truth. Add a line such as ground_truth = "test.json" at its top.')
     return rules
+
+
+def _check_splits(splits: object, path: str) -> None:
+    """Before the general check, whose message would quote the splits that are not published."""
+    if isinstance(splits, dict) and (swallowed := [each.name for each in fields(Rules) if each.name in splits]):
+        raise InputError(f"{path}: {swallowed[0]} stands below [splits]. Move it above all tables.")
+    if not (isinstance(splits, dict) and all(isinstance(value, str) for value in splits.values())):
+        raise InputError(f'{path}: [splits] must name a file for each split, as in public = "public.txt".')
 
 
 def _is_path(name: str, value: object) -> bool:
@@ -125,13 +135,15 @@ def _refuse_contradictions(rules: Rules, path: str) -> None:
     is_classification = rules.task == "classification"
     if misplaced := [n for n in rules.given() if n not in _SHARED and (n in _CLASSIFICATION) != is_classification]:
         raise InputError(f'{path}: {misplaced[0]} is no setting of task = "{rules.task}".')
-    if swallowed := [name for name in rules.splits if name in ("protocol", "metric", "publish", "ground_truth")]:
-        raise InputError(f"{path}: {swallowed[0]} stands below [splits]. Move it above all tables.")
     if not rules.splits and rules.publish not in (("public",), "public"):
         raise InputError(f"{path}: publish is {quote(rules.publish)}, but there is no table [splits].")
     if unknown := [name for name in rules.published if rules.splits and name not in rules.splits]:
         raise InputError(f"{path}: {some(unknown)} is to be published, but is not under [splits]. Correct `publish`.")
     if not all(map(_KEY.fullmatch, rules.splits)):
         raise InputError(f"{path}: the names of splits become keys of scores. Use letters, digits and _ only.")
+    if rules.classes == ():
+        raise InputError(f"{path}: classes is empty. List some, or remove the line.")
+    if not math.isfinite(rules.threshold or 0):
+        raise InputError(f"{path}: threshold is {rules.threshold}, but must be a finite number.")
     if rules.no_boxes is not None and rules.prediction_string is None:
         raise InputError(f"{path}: no_boxes needs a prediction_string.")

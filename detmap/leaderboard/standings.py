@@ -57,7 +57,10 @@ class Standings:
         shared |= {"protocol": record["protocol"]["name"]}
         shared |= {f"{name}_sha256": each["sha256"] for name, each in record["inputs"].items()}
         own += ["file", "sha256"]
-        return [*own, *shared], [[*(getattr(entry, key) for key in own), *shared.values()] for entry in self.entries]
+        rows = [[*(getattr(entry, key) for key in own), *shared.values()] for entry in self.entries]
+        return [*own, *shared], [
+            [layout.printable(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+        ]
 
     def __str__(self) -> str:
         record = self.record
@@ -67,7 +70,7 @@ class Standings:
             heading += f", {counted(record['resamples'], 'paired resample')} with seed {record['seed']}"
         header = ["rank", "name", record["metric"], f"{CONFIDENCE:.0%} interval", "could rank", "sha256"]
         table = layout.table([header, *map(_row, self.entries)], text_columns=(1, 5))
-        refusals = [f"{entry.name}: {' '.join(entry.refused.splitlines())}" for entry in self.entries if entry.refused]
+        refusals = [f"{entry.name}: {entry.refused}" for entry in self.entries if entry.refused]
         inputs = [f"{each['file']}: sha256 {each['sha256']}" for each in record["inputs"].values()]
         notices = [*self.notices, *(f"{entry.name}: {notice}" for entry in self.entries for notice in entry.notices)]
         parts = [
@@ -137,7 +140,7 @@ def _measure(standing: Standing, competition: Competition, split: str, bootstrap
     try:
         entry = competition.accept(standing.file)
     except InputError as error:
-        standing.refused = str(error)
+        standing.refused = str(error).replace("\n", " ")
         return np.empty(0)
     among = competition.splits[split]
     standing.metrics, standing.notices = dict(entry.metrics(among)), entry.notices

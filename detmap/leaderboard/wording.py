@@ -43,8 +43,8 @@ class HostError(InputError):
         return HostError(self.details)
 
 
-def for_participant(message: str) -> str:
-    """The message with advice that a participant can follow in place of each sentence that names a flag."""
+def for_participant(message: str, is_refusal: bool = True) -> str:
+    """The message without the sentences that name a flag. A refusal gets advice in their place."""
     for phrase, plainer in _PHRASES.items():
         message = message.replace(phrase, plainer)
     first, *others = _SENTENCE.findall(message) or [""]
@@ -54,6 +54,6 @@ def for_participant(message: str) -> str:
         flag = next(filter(None, _FLAG.findall(sentence)), None)
         if flag is None:
             sentences.append(sentence)
-        elif flag in _ADVICE and (advice := f"{_ADVICE[flag]} ") not in sentences:
+        elif is_refusal and flag in _ADVICE and (advice := f"{_ADVICE[flag]} ") not in sentences:
             sentences.append(advice)
     return "".join(sentences).strip()

@@ -35,6 +35,8 @@ def _files(archive: zipfile.ZipFile, name: str, size: int, limits: Limits) -> li
         written = member.filename.replace("\\", "/")
         if _OUTSIDE.search(written):
             raise InputError(f"{name}: {quote(member.filename)} leads outside the zip. Zip the results by plain names.")
+        if len(written) > _LONGEST_ENTRY:
+            raise InputError(f"{name}: {quote(written)} has over {_LONGEST_ENTRY:,} characters. Use a shorter name.")
         refuse_special(member.external_attr >> 16, name, written)
         path = "/".join(part for part in written.split("/") if part not in ("", "."))
         if written.endswith("/") or not path:

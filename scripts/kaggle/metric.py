@@ -18,8 +18,11 @@ def score(
     metric: str = "",
     normalized: bool = False,
     no_boxes: str = "",
+    classes: str = "",
 ) -> float:
     """Mean average precision of the boxes in PredictionString. Higher is better. The solution's boxes have no score.
+
+    `classes` lists the classes, separated by spaces. Without it, a misspelt class cannot be refused.
 
     >>> solution = pd.DataFrame({"id": ["a", "b"], "PredictionString": ["dog 0 0 9 9", "dog 5 5 9 9"]})
     >>> submission = pd.DataFrame({"id": ["a", "b"], "PredictionString": ["dog 0.8 0 0 9 9", None]})
@@ -27,6 +30,7 @@ def score(
     0.5
     """
     settings = {"prediction_string": prediction_string, "no_boxes": no_boxes, "normalized": normalized}
+    settings["classes"] = classes.split() or None
     return kaggle_score(
         solution, submission, row_id_column_name, ParticipantVisibleError, protocol=protocol, metric=metric, **settings
     )

@@ -112,6 +112,8 @@ def test_kaggle_shows_a_participant_only_their_own_faults(metric):
     sound, broken = (pd.DataFrame({"id": [1], "PredictionString": [cell]}) for cell in ("dog 0 0 9 9", "dog 7 7"))
     with pytest.raises(metric.ParticipantVisibleError, match="the submission, row 1, box 1: expected `class score"):
         metric.score(sound, broken, "id")
+    with pytest.raises(metric.ParticipantVisibleError, match="class 'Dog' is not in the competition"):
+        metric.score(sound, sound.assign(PredictionString="Dog 1 0 0 9 9"), "id", classes="dog 7")
     with pytest.raises(detmap.InputError, match="the solution, row 1"):
         metric.score(broken, broken, "id")
 

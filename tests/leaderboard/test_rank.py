@@ -88,7 +88,8 @@ def test_names_stay_text(command, field, tmp_path):
 
     assert "\x1b" not in table
     assert "red\\x1b[31m\\nteam" in table
-    assert [row["name"] for row in rows] == [f"'{names[0]}", *names[1:]]
+    assert [row["name"] for row in rows] == [f"'{names[0]}", "red\\x1b[31m\\nteam", "熊猫"]
+    assert all(cell.isprintable() for row in rows for cell in row.values())
     assert rows[0]["detmap_version"] == detmap.__version__
 
 

@@ -131,6 +131,25 @@ def test_classes_that_were_never_listed_score_as_in_eval(score, tmp_path, settin
     assert ("a misspelt class is not refused" in messages) != bool(settings)
 
 
+def test_names_translate_but_take_no_class_out_of_the_mean(score, tmp_path):
+    contest = competition(tmp_path, {"1.xml": voc_xml(("cat", A), ("emu", B))}, 'names = ["cat"]', "Annotations")
+    assert score(contest, submit(tmp_path, "0 0.9 1 1 101 101", "1.txt")).scores == {"mAP": 0.5}
+
+
+def test_boxes_in_other_units_are_told_from_the_submission_alone(score, tmp_path):
+    pixels, fractions = (submit(tmp_path, [box(*at, score=1)], f"{at[0]}.json") for at in (A, (0.1, 0.1, 0.5, 0.5)))
+    truth = ground_truth(box(*A))
+    assert "look like fractions" in score(competition(tmp_path, truth), fractions).messages
+    assert "takes fractions" in score(competition(tmp_path, truth, "normalized = true"), pixels).messages
+
+
+def test_a_blind_phase_accepts_without_figures(score, tmp_path):
+    contest, _, found, *_ = split_competition(tmp_path, settings="publish = []")
+    scores, messages = score(contest, submit(tmp_path, found))
+    assert scores == {}
+    assert "was accepted" in messages
+
+
 def test_a_list_of_classes_lets_misspellings_be_refused(score, tmp_path):
     contest = competition(tmp_path, HIDDEN_VOC[0], 'classes = ["okapi", "cat", "emu"]', "Annotations")
     assert score(contest, submit(tmp_path, "emu 1 0 0 9 9\ncat 1 1 1 101 101", "1.txt")) == ({"mAP": 0.5}, "")
@@ -200,6 +219,10 @@ def test_a_kit_carries_the_hosts_other_files_but_no_split(command, tmp_path):
         ('publish = ["val"]', "there is no table [splits]"),
         (f'publish = ["val"]\n{SPLITS}', "'val' is to be published, but is not under [splits]"),
         (f'{SPLITS}metric = "AP"', "metric stands below [splits]"),
+        (f"{SPLITS}max_dets = 3", "max_dets stands below [splits]"),
+        ('[splits]\npublic = "open.txt"\nhidden_half = 3', "must name a file for each split"),
+        ("classes = []", "classes is empty"),
+        ("class_map = { 1 = 99 }", "truth.json cannot be read"),
         ('[splits]\npublic = "absent.txt"', "absent.txt: No such file"),
         (SPLITS, "a split that is not published is missing or wrong"),
         ("[limits]\nbytes = 0", "the limit bytes is 0"),

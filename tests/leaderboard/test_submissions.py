@@ -32,8 +32,10 @@ TABLE = pd.DataFrame(
 LITTER = {
     "__MACOSX/run/._results.json": b"\0\5\26\7",
     "run/.DS_Store": b"\0",
-    "run/README.txt": "We trained for 12 epochs.",
-    "run/config.json": {"epochs": 12},
+    "run/README.txt": "Team 7, run 3 of 2024 05 12",
+    "det_model_notes.txt": "hello",
+    "run/README_v2.txt": "",
+    "run/config.json": {"categories": [{"id": 0}]},
     "run/train.py": "",
     "metadata": "description: none",
 }
@@ -87,7 +89,7 @@ def test_every_format_scores_alike_among_litter(score, host, tmp_path, form, pac
     scores, messages = score(host(), submission)
 
     assert scores == EXPECTED
-    assert "Left out 3 files without results: 'run/README.txt', 'run/config.json', 'run/train.py'." in messages
+    assert "Left out 5 files without results: 'det_model_notes.txt', 'run/README.txt', 'run/README_v2.txt'" in messages
 
 
 @pytest.mark.parametrize("form", ["json", "table", "parquet", "kaggle"])
@@ -148,6 +150,8 @@ def inner_zip():
         ({"a.json": FOUND, "old/b.json": []}, "more than one set of results: 'a.json', 'old/b.json'"),
         ({"a.json": FOUND, **TEXTS}, "more than one set of results: 'a.json', 'picture1.txt'"),
         ({f"{run}/picture1.txt": TEXTS["picture1.txt"] for run in "ab"}, "'a/picture1.txt', 'b/picture1.txt'"),
+        ({"a" * 60_000 + ".json": FOUND}, "aaa... has over 1,024 characters"),
+        ({"picture1.txt": "out of memory"}, "team.zip/picture1.txt, line 1: expected"),
         ({"model.pt": b"\0"}, "holds no results, but 'model.pt'"),
         ({"data.yaml": "path: ../host\nval: ."}, "holds no results, but 'data.yaml'"),
         ({}, "holds no results, but no file"),
