@@ -33,6 +33,11 @@ def cell(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else printable(str(value))
 
 
+def signed(change: float) -> str:
+    """A difference, with enough digits to show that it is not 0."""
+    return f"{change:+.4f}" if abs(change) >= 0.00005 or not change else f"{change:+.0e}"
+
+
 def table(rows: Iterable[Sequence[object]], text_columns: Sequence[int] = (0,)) -> str:
     """Align rows in columns: `text_columns` to the left, the others to the right."""
     cells = [[cell(value) for value in row] for row in rows]

@@ -6,11 +6,9 @@ import numpy as np
 
 from detmap.analysis.bootstrap import Bootstrap, interval
 from detmap.analysis.difference import Comparison, figures, notices_of_both
-from detmap.arrays import Floats
 from detmap.detection.result import Result
 from detmap.detection.summary import terms_of
 from detmap.errors import InputError, counted, quote
-from detmap.protocol import SummaryRow
 
 if TYPE_CHECKING:
     from detmap.classification import ClassificationResult
@@ -52,7 +50,10 @@ def _compare_detectors(a: Result, b: Result, metric: str | None, resamples: int,
 
     row, images = a.protocol.summary_rows()[metric], len(a.matches.images)
     drawn_a, drawn_b = (bootstrap.resample(result.ranking, row) for result in (a, b))
-    whole_a, whole_b = _per_class(a, row)[labels[0]], _per_class(b, row)[labels[1]]
+    whole_a, whole_b = (
+        terms_of(result.ranking, row).per_class(len(result.matches.classes))[own]
+        for result, own in zip((a, b), labels, strict=True)
+    )
     changes = drawn_b.per_class[:, labels[1]] - drawn_a.per_class[:, labels[0]]
     per_class = [
         {
@@ -72,12 +73,6 @@ def _compare_detectors(a: Result, b: Result, metric: str | None, resamples: int,
         {"protocol": a.protocol.to_dict(), "resamples": int(resamples), "seed": int(seed)},
         can_judge=images >= FEWEST_IMAGES and resamples >= FEWEST_RESAMPLES,
     )
-
-
-def _per_class(result: Result, row: SummaryRow) -> Floats:
-    terms, values = terms_of(result.ranking, row), np.full(len(result.matches.classes), np.nan)
-    values[terms.classes] = terms.per_class()
-    return values
 
 
 def _shared_classes(a: Result, b: Result) -> list[Any]:

@@ -35,8 +35,8 @@ class Comparison:
         else:
             judgement = "B is better" if low > 0 else "B is worse" if high < 0 else "No clear difference"
         return (
-            f"{judgement}: {self.metric} changes by {_signed(difference)} from A to B "
-            f"({CONFIDENCE:.0%} interval {_signed(low)} to {_signed(high)})."
+            f"{judgement}: {self.metric} changes by {layout.signed(difference)} from A to B "
+            f"({CONFIDENCE:.0%} interval {layout.signed(low)} to {layout.signed(high)})."
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -74,7 +74,3 @@ def notices_of_both(a: Sequence[str], b: Sequence[str]) -> list[str]:
     for name, own, other in (("A", a, b), ("B", b, a)):
         notices += [f"{name}: {notice}" for notice in own if notice not in other]
     return notices
-
-
-def _signed(value: float) -> str:
-    return f"{value:+.4f}" if abs(value) >= 5e-5 or not value else f"{value:+.1e}"

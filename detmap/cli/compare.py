@@ -7,6 +7,7 @@ examples:
 """
 
 import argparse
+import os
 
 from detmap.analysis.bootstrap import Bootstrap
 from detmap.analysis.comparison import RESAMPLES, compare
@@ -15,7 +16,10 @@ from detmap.cli import flags
 from detmap.cli.output import show
 from detmap.detection.evaluate import evaluate
 from detmap.errors import InputError
+from detmap.formats.options import Reading
+from detmap.formats.read import GroundTruthLike, read_ground_truth
 from detmap.parallel import thread_limit
+from detmap.presets import load_protocol
 
 _USAGE = "give a ground truth and two sets of detections, or one table with --label COL --score A B."
 
@@ -45,18 +49,20 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _compare_columns(arguments: argparse.Namespace) -> Comparison:
     from detmap.classification import ClassificationResult
-    from detmap.classification.tables import Choice, read_samples
+    from detmap.classification.tasks import Scores, single_label
+    from detmap.formats.labels import labels_in
+    from detmap.formats.table import open_table
 
-    if arguments.a or not arguments.label or len(arguments.score or ()) != 2:
+    label, names = arguments.label, arguments.score or []
+    if arguments.a or not label or len(names) != 2:
         raise InputError(_USAGE)
-    reading = {"positive": arguments.positive, "encoding": arguments.encoding}
     with thread_limit(arguments.threads):
-        a, b = (
-            ClassificationResult(
-                read_samples(arguments.ground_truth, None, Choice(arguments.label, [score]), **reading).samples
-            )
-            for score in arguments.score
-        )
+        table = open_table(arguments.ground_truth, arguments.encoding, expected=[label, *names])
+        if len(set(map(table.place_of, [label, *names]))) < 3:
+            raise InputError("the label and the two scores must be three different columns.")
+        columns = table.read(text=[label], numbers=names)
+        truth, scores = labels_in(columns, label), [Scores(columns.numbers[name][:, None], [name]) for name in names]
+        a, b = (ClassificationResult(single_label(truth, score, None, arguments.positive, None)) for score in scores)
         return compare(a, b, metric=arguments.metric)
 
 
@@ -64,6 +70,18 @@ def _compare_detectors(arguments: argparse.Namespace) -> Comparison:
     if arguments.b is None:
         raise InputError(_USAGE)
     Bootstrap(arguments.resamples, arguments.seed)  # a mistake in these shows before the reading
-    a, b = (evaluate(arguments.ground_truth, each, **flags.keywords(arguments)) for each in (arguments.a, arguments.b))
+    truth = _read_once(arguments)
+    a, b = (evaluate(truth, each, **flags.keywords(arguments)) for each in (arguments.a, arguments.b))
     with thread_limit(arguments.threads):
         return compare(a, b, metric=arguments.metric, resamples=arguments.resamples, seed=arguments.seed)
+
+
+def _read_once(arguments: argparse.Namespace) -> GroundTruthLike:
+    """A folder is left to `evaluate`, since the names of the detections' files may choose among its image sets."""
+    if os.path.isdir(arguments.ground_truth):
+        return str(arguments.ground_truth)
+    reading = {name: value for name, value in vars(arguments).items() if name in Reading.__optional_keys__}
+    reading |= dict.fromkeys(["image_labels", "hierarchy", "images", "image_sizes"])  # `evaluate` adds these
+    if arguments.protocol:
+        reading["iou_type"] = load_protocol(arguments.protocol, iou_type=arguments.iou_type).iou_type
+    return read_ground_truth(arguments.ground_truth, threads=arguments.threads, **reading)

@@ -99,7 +99,8 @@ class Painter:
         marks = self._marks(image, size, shown)
         is_crowded, thickness = len(marks) > MOST_AT_EASE, max(round(shown.max() / 300), 2)
         for mark in marks:
-            _outline(picture, mark, max(thickness // 2, 1) if is_crowded and mark.colour == HIT else thickness)
+            is_faint = is_crowded and mark.colour == HIT
+            _outline(picture, mark, max(thickness * 2 // 3, 2) if is_faint else thickness, has_edge=not is_faint)
         labelled = [mark for mark in reversed(marks) if mark.colour != HIT or not is_crowded]
         is_covered = np.zeros(picture.shape[:2], bool)
         for mark in labelled if len(labelled) <= MOST_LABELS else ():
@@ -150,8 +151,8 @@ def _corners(side: Annotations, rows: Any) -> Floats:
     return corners
 
 
-def _outline(picture: Any, mark: _Mark, thickness: int) -> None:
-    """With a dark edge, to show on any ground. A miss is dashed, so that it differs by more than colour."""
+def _outline(picture: Any, mark: _Mark, thickness: int, has_edge: bool) -> None:
+    """A dark edge shows on any ground. A miss is dashed, so that it differs by more than colour."""
     ring = np.vstack([mark.corners, mark.corners[:1]])
     lines = [ring]
     if mark.colour == MISS:
@@ -159,7 +160,8 @@ def _outline(picture: Any, mark: _Mark, thickness: int) -> None:
         sides = [np.linspace(ring[at], ring[at + 1], 2 * int(count) + 2) for at, count in enumerate(counts)]
         lines = [dash for side in sides for dash in side.reshape(-1, 2, 2)]
     points = [line.round().astype(np.int32) for line in lines]
-    cv2.polylines(picture, points, False, BLACK, thickness + 2, cv2.LINE_AA)
+    if has_edge:
+        cv2.polylines(picture, points, False, BLACK, thickness + 2, cv2.LINE_AA)
     cv2.polylines(picture, points, False, mark.colour, thickness, cv2.LINE_AA)
 
 

@@ -1,5 +1,7 @@
 import json
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -127,3 +129,10 @@ def test_classifiers_must_share_their_labels():
     assert analysis.compare(a, a).to_dict()["p_value"] == 1
     with pytest.raises(detmap.InputError, match="different labels"):
         analysis.compare(a, b)
+
+
+def test_the_ground_truth_may_come_through_a_pipe(tmp_path):
+    write(tmp_path, {"a.json": [box(*X, score=0.9), box(*A, score=0.8)], "b.json": [box(*A, score=0.9)]})
+    words = [sys.executable, "-m", "detmap", "compare", "-", tmp_path / "a.json", tmp_path / "b.json", "--json"]
+    run = subprocess.run(words, input=json.dumps(ground_truth(box(*A))), capture_output=True, text=True, check=True)
+    assert json.loads(run.stdout)["metrics"]["difference"] == pytest.approx(0.5)
