@@ -69,9 +69,7 @@ class Bootstrap:
 
         def measure(weights: Indices) -> tuple[float | None, Floats]:
             terms = terms_of(ranking, row, weights)
-            per_class = np.full(len(ranking.matches.classes), np.nan)
-            per_class[terms.classes] = terms.per_class()
-            return terms.mean(), per_class
+            return terms.mean(), terms.per_class(len(ranking.matches.classes))
 
         among = np.ones(len(ranking.matches.images), bool) if among is None else among
         overall, per_class = zip(*self.run(measure, among), strict=True)

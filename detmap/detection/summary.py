@@ -30,8 +30,10 @@ class Terms(NamedTuple):
         values = self.values.T if self.is_class_major else self.values
         return float(np.mean(values.ravel())) if values.size else None
 
-    def per_class(self) -> Floats:
-        means: Floats = self.values.mean(axis=tuple(range(self.values.ndim - 1)))
+    def per_class(self, class_count: int) -> Floats:
+        """For every class, with NaN for those that have no term."""
+        means = np.full(class_count, np.nan)
+        means[self.classes] = self.values.mean(axis=tuple(range(self.values.ndim - 1)))
         return means
 
 

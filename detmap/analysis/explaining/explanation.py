@@ -196,4 +196,4 @@ def _plain(value: float | None) -> str:
 def _signed(change: float | None) -> str:
     if change is None or abs(change) <= NOTHING:
         return "n/a" if change is None else "0"
-    return f"{change:+.4f}" if abs(change) >= 0.00005 else f"{change:+.0e}"
+    return layout.signed(change)
