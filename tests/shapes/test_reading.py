@@ -66,7 +66,7 @@ def test_shapes_are_read_late_only_from_an_unchanged_file(both_shapes):
     path.write_text(path.read_text() + "\n")
 
     assert detmap.evaluate(truth, results, iou_type="segm").metrics == before
-    with pytest.raises(InputError, match='has changed since. Pass iou_type="keypoints" to read_ground_truth'):
+    with pytest.raises(InputError, match=r'has changed since\. Pass iou_type="keypoints" to read_ground_truth'):
         detmap.evaluate(truth, results, iou_type="keypoints")
 
 
