@@ -47,7 +47,7 @@ def yes_or_no(labels: Labels) -> Flags:
     labels = labels.respelt(plain_spelling(labels.words))
     if (convention := convention_of(labels.words)) is None:
         strays = [word for word in labels.words if not convention_of(plain_spelling([word]))] or ["-1"]
-        raise labels.refusal(
+        labels.refuse(
             strays[0],
             "With one column per label, each holds 0 and 1, -1 and 1, or true and false.\n"
             "Name a column of classes with --label, or choose the columns with --score.",
@@ -73,11 +73,11 @@ def refuse_unrelated(truth: Labels, predicted: Labels) -> None:
     strangers = [word for word in predicted.words if word not in known]
     for word in strangers:
         if twin := by_key.get(word.casefold()):
-            raise predicted.refusal(word, f"The labels have {quote(twin)}. Spell them alike.")
+            predicted.refuse(word, f"The labels have {quote(twin)}. Spell them alike.")
         if re.fullmatch(r"-?[0-9]*[.,][0-9]*[1-9][0-9]*(e.*)?", word) and not any("." in each for each in known):
-            raise predicted.refusal(word, "That looks like a score, not a class. Give scores with --score.")
+            predicted.refuse(word, "That looks like a score, not a class. Give scores with --score.")
     if len(strangers) == len(predicted.words) and len(known) + len(strangers) > 2:
-        raise predicted.refusal(strangers[0], f"No prediction is among the labels, which are {some(truth.words)}.")
+        predicted.refuse(strangers[0], f"No prediction is among the labels, which are {some(truth.words)}.")
 
 
 def _shared_start(texts: Sequence[str]) -> str:

@@ -105,7 +105,7 @@ def refuse_repeats(ids: Labels) -> None:
 def _refuse_strays(ids: Labels, listing: Labels) -> None:
     if len(strays := np.flatnonzero(ids.among(listing.words) < 0)):
         advice = f"{listing.origin.name} lacks that id ({len(strays):,} in all). Both need the same rows."
-        raise ids.refusal(ids.words[ids.codes[strays[0]]], advice)
+        ids.refuse(ids.words[ids.codes[strays[0]]], advice)
 
 
 def _check_choice(first: Table, second: Table, choice: Choice) -> None:

@@ -125,7 +125,7 @@ def _classes_of_columns(headers: Sequence[str], words: list[str], *columns: Labe
         raise InputError(f"the columns of scores are {some(headers, 20)}, but each class may have only one.")
     for column in filter(None, columns):
         if strays := [word for word in column.words if word not in known]:
-            raise column.refusal(
+            column.refuse(
                 strays[0],
                 f"No column of scores is named after that class: they are {some(headers, 20)}.\n"
                 "Give one column per class, named as the class is, or one column for the positive class.",

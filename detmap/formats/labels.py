@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -30,12 +30,9 @@ class Labels(NamedTuple):
     origin: Origin
     name: str
 
-    def refusal(self, word: str, advice: str) -> InputError:
-        """For the first row that holds this word."""
-        try:
-            refuse_value(Coded(self.codes, self.words), self.words.index(word), self.origin, self.name, advice)
-        except InputError as error:
-            return error
+    def refuse(self, word: str, advice: str) -> NoReturn:
+        """Refuse the first row that holds this word."""
+        refuse_value(Coded(self.codes, self.words), self.words.index(word), self.origin, self.name, advice)
 
     def among(self, words: Sequence[str]) -> Indices:
         """Each row's place in `words`, or -1."""

@@ -120,6 +120,7 @@ def test_without_a_header_columns_are_numbered(saved):
         (CLEAN + '4,"a,0.5\n5,b,0.1\n', "line 5: a quoted cell"),
         ('id,label,score\n1,a,"1,250"\n2,b,900\n', "decimals or thousands"),
         (b"PK\x03\x04...", "workbook"),
+        pytest.param("," * 100_000, "limit of 100,000 columns", id="too wide"),
         (b"PAR1...", "cannot be read as Parquet"),
     ],
 )

@@ -69,7 +69,7 @@ class DelimitedTable(Table):
         self._start, self._first_line = 0, 1
         with closing(self._windows()) as windows:
             head = "".join(source.decode(window.text, None) for _, window in zip(range(2), windows, strict=False))
-        self.separator, rows = find_dialect(head, expected)
+        self.separator, rows = find_dialect(head, expected, str(source))
         if not rows:
             raise InputError(f"{source} is empty. A table needs a header and rows.")
         self._sample, self._has_header = [row.cells for row in rows[has_header:]], has_header

@@ -9,14 +9,15 @@ import io
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import islice
 from statistics import median_low
 from typing import NamedTuple
 
+from detmap.errors import InputError
 from detmap.formats.table.base import header_key
 
 SEPARATORS = "\t;|,"  # in order of preference: a comma may also be a decimal mark
 SAMPLE_ROWS = 40
+MOST_COLUMNS = 100_000
 
 
 class Row(NamedTuple):
@@ -34,7 +35,7 @@ class Dialect(NamedTuple):
     rows: list[Row]  # the first that are not empty, from the header on
 
 
-def find_dialect(text: str, expected: Sequence[str]) -> Dialect:
+def find_dialect(text: str, expected: Sequence[str], name: str) -> Dialect:
     """The reading of `text` that shows most of the `expected` names, and then the most regular one."""
     wanted = set(map(header_key, expected))
 
@@ -46,7 +47,7 @@ def find_dialect(text: str, expected: Sequence[str]) -> Dialect:
         return max(map(names_shown, dialect.rows), default=0), width > 1, count / max(len(dialect.rows), 1)
 
     stream = io.StringIO(text, newline="")
-    separator, rows = max((Dialect(each, _first_rows(stream, each)) for each in SEPARATORS), key=merit)
+    separator, rows = max((Dialect(each, _first_rows(stream, each, name)) for each in SEPARATORS), key=merit)
     most = max(map(names_shown, rows), default=0)
     candidates = [row for row in rows if names_shown(row) == most]
     usual = median_low([row.filled for row in rows] or [0])
@@ -55,12 +56,16 @@ def find_dialect(text: str, expected: Sequence[str]) -> Dialect:
     return Dialect(separator, rows and rows[rows.index(next(full, candidates[0])) :])
 
 
-def _first_rows(stream: io.StringIO, separator: str) -> list[Row]:
+def _first_rows(stream: io.StringIO, separator: str, name: str) -> list[Row]:
     stream.seek(0)
     reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
     rows: list[Row] = []
     with suppress(csv.Error):
-        rows += islice(
-            (Row(cells, reader.line_num, stream.tell()) for cells in reader if any(map(str.strip, cells))), SAMPLE_ROWS
-        )
+        for cells in reader:
+            if len(cells) > MOST_COLUMNS:
+                raise InputError(f"{name}, line {reader.line_num}: past detmap's limit of {MOST_COLUMNS:,} columns.")
+            if "".join(cells).strip():
+                rows.append(Row(cells, reader.line_num, stream.tell()))
+            if len(rows) == SAMPLE_ROWS:
+                break
     return rows
