@@ -15,7 +15,9 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
             return cast(NDArray[Any], values.numpy(force=True))
         except TypeError:  # NumPy has no bfloat16
             values = values.detach().cpu().double()
+    if type(values).__name__ == "MaskedArray" and values.mask.any():
+        raise InputError(f"{name} has masked entries. Fill them in, or leave their rows out.")
     try:
-        return np.asarray(values)
+        return np.asarray(values.toarray() if hasattr(values, "toarray") else values)  # SciPy's sparse matrices
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} cannot be read as an array: {error}") from None

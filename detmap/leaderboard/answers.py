@@ -73,7 +73,7 @@ class Question(NamedTuple):
             return Answers(predicted[:, None] * 1.0 if self.kind == "binary" else None, predicted)
         if self.kind != "binary" or not any(map(str.isdigit, strays[0])):
             scores = "one score per row" if self.kind == "binary" else "one column of scores per class"
-            raise spelt.refusal(strays[0], f"Give one of the classes {some(self.listed, 20)}, or {scores}.")
+            spelt.refuse(strays[0], f"Give one of the classes {some(self.listed, 20)}, or {scores}.")
         if self._names_the_negative(header):
             raise self._unclear(table, header, "is named after the negative class")
         return Answers(as_numbers(Coded(column.codes, column.words), column.origin, header)[order, None])

@@ -97,7 +97,7 @@ class ClassificationTask:
         assert listed is not None
         listed, labels, chosen = spelt_alike(listed, labels or listed, named or listed)
         if strays := [word for word in labels.words if word not in listed.words]:
-            raise labels.refusal(strays[0], "It is not among the competition file's classes.")
+            labels.refuse(strays[0], "It is not among the competition file's classes.")
         self._listed = in_natural_order(listed.words)
         self._kind, self._classes = "multi-class", self._listed
         if named is not None or convention_of(listed.words):
@@ -126,7 +126,7 @@ class ClassificationTask:
         wanted = labels_of(lines, path)
         ids, wanted = (self._ids, wanted) if {*wanted.words} <= {*self._ids.words} else spelt_alike(self._ids, wanted)
         if (places := wanted.among(ids.words)).min() < 0:
-            raise wanted.refusal(wanted.words[wanted.codes[places.argmin()]], "The ground truth has no such id.")
+            wanted.refuse(wanted.words[wanted.codes[places.argmin()]], "The ground truth has no such id.")
         return np.isin(ids.codes, places)
 
     def check(self, meter: Meter, metric: str) -> list[str]:
