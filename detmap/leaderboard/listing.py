@@ -7,6 +7,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from operator import attrgetter
 
 from detmap.errors import InputError, quote
 from detmap.leaderboard.files import GZIP_MARK, ZIP_MARKS, File, Listing, refuse_special
@@ -50,18 +51,18 @@ def _list_gzip(path: str, name: str, size: int) -> Listing:
 
 
 def _list_folder(root: str, name: str, limits: Limits) -> Listing:
-    files, folders, members, size = [], [""], 0, 0
+    files, folders, members = [], [""], 0
     while folders:
         folder = folders.pop()
         with os.scandir(os.path.join(root, folder)) as entries:
             for entry in entries:
                 limits.check_members(name, members := members + 1)
                 path, status = folder + entry.name, entry.stat(follow_symlinks=False)
-                refuse_special(status.st_mode, name, path)
-                if stat.S_ISDIR(status.st_mode):
-                    folders.append(f"{path}/")
-                else:
-                    limits.check_bytes(name, size := size + status.st_size)
+                if stat.S_ISREG(status.st_mode):
                     files.append(File(path, status.st_size, partial(io.FileIO, entry.path)))
+                else:
+                    refuse_special(status.st_mode, name, path)
+                    folders.append(f"{path}/")
+    limits.check_bytes(name, size := sum(file.size or 0 for file in files))
     limits.check_unpacked(name, size, size)
-    return Listing(name, size, sorted(files))
+    return Listing(name, size, sorted(files, key=attrgetter("path")))

@@ -13,6 +13,7 @@ from detmap.formats.source import Source
 from detmap.leaderboard.files import File, Listing
 from detmap.leaderboard.limits import SPARE_ROWS, Limits
 
+_SHORTEST_ROW = len("0 1 0 0 1 1")
 _SMALL_BYTES = 1 << 17
 _LONGEST_READ = 1 << 22
 
@@ -23,6 +24,8 @@ class Meter:
     def __init__(self, listing: Listing, limits: Limits) -> None:
         self.listing, self.limits = listing, limits
         self.damage: tuple[type[Exception], ...] = (OSError, *listing.damage)
+        unpacked = sum(file.size or 0 for file in listing.files)
+        self.may_have_too_many_rows = unpacked > _SHORTEST_ROW * (limits.detections + SPARE_ROWS)
         self._lines: dict[str, int] = defaultdict(int)
         self._all_lines = 0
 
@@ -84,18 +87,19 @@ class Member(Source):
     def read_bytes(self) -> bytes:
         file = self._content
         if isinstance(file, File) and file.size is not None and file.size < _SMALL_BYTES:
-            return self._read_small(file)
+            return self._read_small(file, file.size)
         with self._metered() as stream:
             return self._read_whole(stream.read)
 
-    def _read_small(self, file: File) -> bytes:
+    def _read_small(self, file: File, size: int) -> bytes:
         """Setting up a metered stream takes longer than reading such a file, of which there may be thousands."""
         try:
             with file.open() as stream:
-                data: bytes = stream.read(_SMALL_BYTES)  # never unbounded: a zip may understate the size
+                data: bytes = stream.read(size + 1)  # never unbounded: a zip may understate the size
         except self._meter.damage as error:
             raise _unreadable(self.path, error) from None
-        self._meter.check_lines(file, max(data.count(b"\n"), data.count(b"\r") if b"\r" in data else 0))
+        if self._meter.may_have_too_many_rows:
+            self._meter.check_lines(file, max(data.count(b"\n"), data.count(b"\r")))
         return data
 
     def _is_pipe(self) -> bool:
