@@ -46,6 +46,7 @@ def saved(tmp_path):
         CLEAN.replace(",NA", ', "NA"'),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("0.5\n", "0.5\nid,label,score\n"),
+        CLEAN.replace("0.5\n", '0.5\n\ufeff"ID",Label,score\n'),
         CLEAN.replace("id,label,score", " ID , Label ,SCORE"),
         "Results, May\n\n" + CLEAN,
         "Results,,\n,,\n" + CLEAN,
@@ -93,6 +94,16 @@ def test_a_pipe_is_read_once():
     os.close(reading)
 
 
+def test_a_repeated_header_is_no_row_of_text(saved):
+    part = "y,p\ncat,dog\n".encode("utf-8-sig")
+    assert open_table(saved(part + part)).read(["y", "p"]).coded["y"].tolist() == ["cat", "cat"]
+
+
+@pytest.mark.parametrize("ending", ["", ",,\n"])
+def test_a_quote_inside_a_cell_is_read_alike_in_tidy_and_untidy_files(saved, ending):
+    assert rows_of(saved(f'id,label,score\n1,"Hi" he said,2\n{ending}')) == [("1", "Hi he said", 2)]
+
+
 def test_a_path_is_no_pattern(saved):
     saved(CLEAN.replace("0.5", "9"), "a1.csv")
     assert rows_of(saved(CLEAN, "a[1].csv")) == ROWS
@@ -119,6 +130,10 @@ def test_without_a_header_columns_are_numbered(saved):
         (CLEAN + '4,a,"0,5"\n', "line 5: .*\n.*one decimal mark"),
         (CLEAN + '4,"a,0.5\n5,b,0.1\n', "line 5: a quoted cell"),
         ('id,label,score\n1,a,"1,250"\n2,b,900\n', "decimals or thousands"),
+        ("id;label;score\n1;a;1,250\n2;b;900\n", "decimals or thousands"),
+        ("id;label;score\n1;a;1.250\n2;b;900\n", "decimals or thousands"),
+        ('id\tlabel\tscore\n"great\ta\t1\nok\tb\t2\nawful"\tc\t3\n', "line 2: a quoted cell runs on to line 4"),
+        (CLEAN + "label,id,score\n", "line 5: the header comes again in another order"),
         (b"PK\x03\x04...", "workbook"),
         pytest.param("," * 100_000, "limit of 100,000 columns", id="too wide"),
         (b"PAR1...", "cannot be read as Parquet"),

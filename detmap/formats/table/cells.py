@@ -15,8 +15,8 @@ from detmap.errors import quote
 from detmap.formats.keys import refuse_value
 from detmap.formats.scanner.fields import ABSENT, Coded
 
-_COMMA_DECIMAL = re.compile(r"[-+]?[0-9]*,[0-9]+([eE][-+]?[0-9]+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_DECIMAL = re.compile(r"[-+]?[0-9]*([.,])[0-9]+([eE][-+]?[0-9]+)?")
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def plain_cell(text: str) -> str:
@@ -50,13 +50,13 @@ def tidy(codes: npt.NDArray[Any], words: Iterable[str]) -> Coded:
     return Coded(column.recode(codes, words), column.tolist())
 
 
-def is_decimal_comma(word: str) -> bool:
-    """Whether a cell holds a number whose comma cannot be a thousands separator."""
-    return bool(_COMMA_DECIMAL.fullmatch(word)) and not _MAYBE_THOUSANDS.fullmatch(word)
+def decimal_mark(word: str) -> str:
+    """The point or comma in a number where it cannot mark thousands; otherwise nothing."""
+    return match[1] if (match := _DECIMAL.fullmatch(word)) and not _MAYBE_THOUSANDS.fullmatch(word) else ""
 
 
-def as_numbers(column: Coded, origin: Origin, name: str, commas_are_decimal: bool = False) -> Floats:
-    """Read tidy text as numbers, written with decimal points or else with decimal commas."""
+def as_numbers(column: Coded, origin: Origin, name: str, doubtful: str = ",") -> Floats:
+    """Read tidy text as numbers, with decimal points or else decimal commas. `doubtful` marks may mean thousands."""
 
     def refuse(word: str, advice: str) -> NoReturn:
         refuse_value(column, column.values.index(word), origin, quote(name), advice)
@@ -64,11 +64,14 @@ def as_numbers(column: Coded, origin: Origin, name: str, commas_are_decimal: boo
     numbers = [_number(word) for word in column.values]
     if None in numbers:
         refuse(column.values[numbers.index(None)], "It must be a plain number, such as 0.75 or 1250.")
-    if with_comma := [word for word in column.values if "," in word]:
-        if with_point := next((word for word in column.values if "." in word), None):
-            refuse(with_comma[0], f"The column also has {quote(with_point)}. Use one decimal mark, and no other mark.")
-        if not commas_are_decimal and all(map(_MAYBE_THOUSANDS.fullmatch, with_comma)):
-            refuse(with_comma[0], "The comma may mark decimals or thousands. Write a decimal point, or leave it out.")
+    marked = {mark: [word for word in column.values if mark in word] for mark in ",."}
+    if all(marked.values()):
+        refuse(marked[","][0], f"The column also has {quote(marked['.'][0])}. Use one decimal mark, and no other mark.")
+    for mark in doubtful:
+        if marked[mark] and all(map(_MAYBE_THOUSANDS.fullmatch, marked[mark])):
+            refuse(
+                marked[mark][0], "That may mark decimals or thousands. Leave the mark out, or add a 0 after decimals."
+            )
     return np.array([*numbers, math.nan])[column.codes]
 
 

@@ -1,8 +1,7 @@
 """A text file of separated values as a table, read in windows of whole rows on several threads."""
 
 import csv
-import io
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -13,17 +12,17 @@ from numpy.typing import NDArray
 
 from detmap import parallel, progress
 from detmap.arrays import Flags, Floats, Indices
-from detmap.catalog import plain_name
 from detmap.dataset import Origin
-from detmap.errors import InputError, quote
-from detmap.formats.keys import coded, is_number
+from detmap.errors import InputError
+from detmap.formats.keys import coded
 from detmap.formats.scanner.fields import Coded
 from detmap.formats.scanner.row_limit import admit
 from detmap.formats.source import Source
 from detmap.formats.table import arrow
 from detmap.formats.table.base import Cells, Table
-from detmap.formats.table.cells import Words, as_numbers, is_decimal_comma, tidy
+from detmap.formats.table.cells import Words, as_numbers, decimal_mark, tidy
 from detmap.formats.table.dialect import find_dialect
+from detmap.formats.table.untidy import RowReader
 
 WINDOW_BYTES = 1 << 21
 LONGEST_ROW_BYTES = 1 << 28
@@ -72,22 +71,28 @@ class DelimitedTable(Table):
         self.separator, rows = find_dialect(head, expected, str(source))
         if not rows:
             raise InputError(f"{source} is empty. A table needs a header and rows.")
-        self._sample, self._has_header = [row.cells for row in rows[has_header:]], has_header
+        self._sample = [row.cells for row in rows[has_header:]]
         if has_header:
             self._start, self._first_line = len(head[: rows[0].end].encode()), rows[0].last_line + 1
         numbered = [str(place + 1) for place in range(len(rows[0].cells))]
         super().__init__(str(source), rows[0].cells if has_header else numbered)
+        self._reader = RowReader(self.name, self.header, has_header, self.separator)
 
     def _read(self, text: Sequence[int], numbers: Sequence[int]) -> Cells:
         sample = (cells[place].strip() for cells in self._sample for place in numbers if place < len(cells))
-        marks = ",." if any(map(is_decimal_comma, sample)) else ".," if self.separator == ";" else "."
+        shown = "".join(set(map(decimal_mark, sample)))
+        mark = "," if "," in shown else "."
+        # Where semicolons are the custom, a point marks thousands.
+        doubtful = "".join(mark for mark in (",." if self.separator == ";" else ",") if mark not in shown)
         words = [Words() for _ in text]
         columns = _GrowingColumns([np.int32] * (1 + len(text)) + [np.float64] * len(numbers))
         size = self._source.size() or 0
 
         def parse(window: _Window) -> _Piece:
-            regular = (self._parse_regular(window, text, numbers, mark) for mark in marks)
-            return next(filter(None, regular), None) or self._parse_by_row(window, text, numbers, "," in marks)
+            piece = self._parse_regular(window, text, numbers, mark)
+            if piece is None or (mark in doubtful and any((each != each.round()).any() for each in piece.numbers)):
+                return self._parse_by_row(window, text, numbers, doubtful)
+            return piece
 
         def keep(piece: _Piece) -> None:
             codes = [each.recode(*column) for each, column in zip(words, piece.text, strict=True)]
@@ -140,50 +145,25 @@ class DelimitedTable(Table):
         arrays = [column.chunk(0) for column in table.combine_chunks().columns]
         words = list(map(arrow.coded_of, arrays[: len(text)]))
         floats = [arrow.values_of(array, np.float64, np.nan) for array in arrays[len(text) :]]
-        doubts = [array.null_count > 0 for array in arrays[len(text) :]]
-        doubts += [
-            not {"", self.header[at]}.isdisjoint(map(str.strip, each.values))
-            for at, each in zip(text, words, strict=True)
-        ]
-        if all(doubts) or (b'"' in window.text and b' "' in window.text):
-            return None  # perhaps an empty row, the header again, or a quote that Arrow takes for text
+        if all(array.null_count for array in arrays[len(text) :]) and all(
+            any(map(self._reader.is_title_or_empty, each.values))
+            for each in sorted(words, key=lambda each: len(each.values))
+        ):
+            return None  # perhaps an empty row, or the header again
+        if b'"' in window.text and b' "' in window.text:
+            return None  # Arrow would take that quote for text
         return _Piece(floats, words, line, len(window.text))
 
-    def _parse_by_row(self, window: _Window, text: Sequence[int], numbers: Sequence[int], commas: bool) -> _Piece:
+    def _parse_by_row(self, window: _Window, text: Sequence[int], numbers: Sequence[int], doubtful: str) -> _Piece:
         """The window's columns whatever its rows are like, or a refusal that names the line."""
         lines, rows = [], []
-        for line, cells in self._rows(window):
+        for line, cells in self._reader.rows(self._source.decode(window.text, None), window.first_line):
             lines.append(line)
             rows.append(cells)
         origin = Origin(self.name, "line", row_number=np.array(lines, np.int32))
         columns = {place: tidy(*coded([cells[place] for cells in rows])) for place in {*text, *numbers}}
-        floats = [as_numbers(columns[place], origin, self.header[place], commas) for place in numbers]
+        floats = [as_numbers(columns[place], origin, self.header[place], doubtful) for place in numbers]
         return _Piece(floats, [columns[place] for place in text], np.array(lines, np.int32), len(window.text))
-
-    def _rows(self, window: _Window) -> Iterator[tuple[int, list[str]]]:
-        """Each row's line and cells, but for empty rows and repeats of the header."""
-        stream = io.StringIO(self._source.decode(window.text, None), newline="")
-        reader = csv.reader(stream, delimiter=self.separator, skipinitialspace=True, strict=True)
-        width, line = len(self.header), window.first_line
-        try:
-            for cells in reader:
-                if len(cells) > width and any(map(str.strip, cells[width:])):
-                    raise InputError(
-                        f"{self.name}, line {line}: {len(cells)} cells under a header of {width}: {quote(cells)}.\n"
-                        f"Name every column, and put quotes around a cell that holds {quote(self.separator)}."
-                    )
-                cells += [""] * (width - len(cells))
-                if "".join(cells).strip() and not self._is_header(cells):
-                    yield line, cells
-                line = window.first_line + reader.line_num
-        except csv.Error:
-            raise InputError(f"{self.name}, line {line}: a quoted cell must end with its closing quote.") from None
-
-    def _is_header(self, cells: list[str]) -> bool:
-        """Files that were joined end to end repeat it."""
-        if not self._has_header or cells[-1].strip() not in ("", self.header[-1]) or len(cells) < 2:
-            return False
-        return list(map(plain_name, cells[: len(self.header)])) == self.header and not all(map(is_number, self.header))
 
 
 def _end_of_rows(text: bytes, source: Source) -> int:
