@@ -1,5 +1,6 @@
 """Run a model on each fold, and score what it predicts."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from detmap import classification
 from detmap.analysis.splitting import read_truth, split
-from detmap.classification.arguments import headers_of, scores_of
+from detmap.classification.arguments import check_rows, headers_of, scores_of
 from detmap.dataset import GroundTruth
 from detmap.detection.evaluate import evaluate
 from detmap.detection.folds import score_folds
@@ -34,8 +35,8 @@ def cross_validate(
     """Call `fit_predict(train, test)` once per fold, and score what it returns for `test`.
 
     truth: labels as `classification.evaluate` takes them, or a ground truth as `evaluate` does.
-    fit_predict: for labels, it gets two arrays of row indices and returns scores, or predicted classes if they are
-        no floats. For a ground truth, it gets two lists of image ids and returns detections.
+    fit_predict: for labels, it gets two arrays of row indices and returns scores, which are floats, or classes
+        as the labels have them. For a ground truth, it gets two lists of image ids and returns detections.
     folds: how many to deal, with `seed` and `group` as in `split`; or what `split` returned; or the folds themselves,
         as that `evaluate` takes them.
     keywords: those of that `evaluate`.
@@ -45,18 +46,35 @@ def cross_validate(
     if group is not None and not isinstance(folds, Integral):
         raise InputError("group is for dealing new folds, but the folds are given. Use one of them.")
     is_ground_truth = isinstance(truth, str | os.PathLike | Source | Mapping | GroundTruth)
+    _check_keywords(keywords, is_ground_truth)
     if is_ground_truth:
         reading: Any = {key: value for key, value in keywords.items() if key in Reading.__optional_keys__}
         truth = read_truth(truth, reading)
+    if _gives_pairs(folds):
+        raise InputError("folds takes each row's fold, not (train, test) pairs. Number them: fold[test] = number.")
     if isinstance(folds, Integral):
         folds = split(truth if is_ground_truth else as_array(truth, "y_true"), int(folds), seed=seed, group=group)
     return (_detect if is_ground_truth else _classify)(fit_predict, truth, folds, keywords)
 
 
+def _gives_pairs(folds: Any) -> bool:
+    """One of scikit-learn's splitters, or what it yields."""
+    is_listed = isinstance(folds, list) and any(isinstance(each, tuple) for each in folds[:1])
+    return is_listed or isinstance(folds, Iterator) or hasattr(folds, "get_n_splits")
+
+
+def _check_keywords(keywords: dict[str, Any], is_ground_truth: bool) -> None:
+    """A slip must show before the training, not after it."""
+    known = {*inspect.signature(evaluate if is_ground_truth else classification.evaluate).parameters}
+    for keyword in keywords.keys() - known - (Reading.__optional_keys__ if is_ground_truth else set()):
+        raise TypeError(f"unexpected keyword argument {keyword!r}")
+
+
 def _classify(fit_predict: FitPredict, y_true: Any, folds: Any, keywords: dict[str, Any]) -> Any:
     fold = labels_of(folds, "folds")
-    if len(fold.codes) != len(y_true):
-        raise InputError(f"folds has {counted(len(fold.codes), 'value')}, but there are {len(y_true):,} rows.")
+    truth = as_array(y_true, "y_true")
+    if len(fold.codes) != len(truth):
+        raise InputError(f"folds has {counted(len(fold.codes), 'value')}, but there are {len(truth):,} rows.")
     answers: list[NDArray[Any]] = []
     rows, headers = [], []
     for name, train, test in _rounds(fold):
@@ -65,10 +83,15 @@ def _classify(fit_predict: FitPredict, y_true: Any, folds: Any, keywords: dict[s
         headers.append(headers_of(returned))
         with _naming(name):
             answers.append(_checked(as_array(returned, "the answer").copy(), len(test), answers))
+            check_rows(getattr(y_true, "iloc", truth)[rows[-1]], returned, len(test), len(test), "the answer")
             if headers[-1] != headers[0]:
                 raise InputError(f"the answer has the columns {quote(headers[-1])}, but before, {quote(headers[0])}.")
     answer = np.concatenate(answers)[np.argsort(np.concatenate(rows))]
-    given: dict[str, Any] = {"y_score" if answer.dtype.kind == "f" else "predicted": answer, "classes": headers[0]}
+    is_like_truth = truth.dtype.kind == "f" and answer.shape == truth.shape and np.isin(answer, truth).all()
+    given: dict[str, Any] = {
+        "predicted" if answer.dtype.kind != "f" or is_like_truth else "y_score": answer,
+        "classes": headers[0],
+    }
     return classification.evaluate(y_true, folds=as_array(folds, "folds"), **(given | keywords))
 
 
@@ -92,6 +115,8 @@ def _detect(fit_predict: FitPredict, truth: GroundTruth, folds: Any, keywords: d
             result = evaluate(truth, detections, folds=None, **dict(keywords, image_list=test))
         assert result.detections is not None
         parts.append(result.matches)
+        if not len(result.detections):
+            notices.append(f"Fold {quote(name)}: no detection is on its test images; any on others are left out.")
         notices += [f"Fold {quote(name)}: {notice}" for notice in result.detections.notices]
     return score_folds(Result(merge_matches(parts), notices=[*truth.notices, *notices]), fold)
 

@@ -10,7 +10,7 @@ import numpy as np
 from detmap import layout
 from detmap.arrays import Flags, Indices
 from detmap.catalog import Catalog
-from detmap.classification.arguments import flags_of_table
+from detmap.classification.arguments import flags_of_table, headers_of, plain_flags
 from detmap.classification.classes import yes_or_no
 from detmap.classification.tables import other_columns, refuse_repeats
 from detmap.dataset import GroundTruth
@@ -96,6 +96,8 @@ def split(
     names = [label] if isinstance(label, str) else list(label or ())
     table, truth, groups = _table_in(data, [*names, *filter(None, [id])], reading), None, None
     if table is not None and (names or id or not find_box(table)):
+        if unused := [key for key, value in reading.items() if value is not None and key != "encoding"]:
+            raise InputError(f"--{unused[0].replace('_', '-')} is for a ground truth, but {table.name} holds labels.")
         strata, groups, notices = _read_table(table, names, id, group)
     elif table is not None or isinstance(data, str | os.PathLike | Source | Mapping | GroundTruth):
         truth, notices = read_truth(data, reading), []
@@ -113,7 +115,7 @@ def split(
 def _strata_of_labels(y_true: Any) -> Strata:
     labels = as_array(y_true, "the labels")
     if labels.ndim == 2 and labels.shape[1] > 1:
-        return _strata_of_flags(flags_of_table(labels), list(map(str, range(labels.shape[1]))))
+        return _strata_of_flags(flags_of_table(labels), headers_of(y_true) or list(map(str, range(labels.shape[1]))))
     return _strata_of_classes(labels_of(y_true, "the labels"))
 
 
@@ -123,8 +125,12 @@ def _table_in(data: Any, names: Sequence[str], reading: Reading) -> Table | None
         data = as_source(data)
         is_table = bool(names) or (not data.is_folder() and recognise(data, GROUND_TRUTH, reading)[0] == "table")
     else:
-        is_table = is_frame(data) and (bool(names) or not isinstance(data, Mapping))
+        is_table = is_frame(data) and (bool(names) or not (isinstance(data, Mapping) or _is_all_labels(data)))
     return open_table(data, reading.get("encoding"), expected=names or ["label"]) if is_table else None
+
+
+def _is_all_labels(frame: Any) -> bool:
+    return "label" not in (headers_of(frame) or ()) and plain_flags(as_array(frame, "the labels")) is not None
 
 
 def _read_table(table: Table, labels: list[str], id: str | None, group: Any) -> tuple[Strata, Labels | None, list[str]]:

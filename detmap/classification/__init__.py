@@ -1,7 +1,7 @@
 """Score binary, multi-class and multi-label classifiers.
 
 `evaluate` and `evaluate_table` give every measure at once. The other functions give one number each, or None where it
-is undefined, and take scikit-learn's arguments: the truth, then the scores, as lists, arrays, Series or tensors.
+is undefined, and take, in scikit-learn's order, the truth, then the scores, as lists, arrays, Series or tensors.
 """
 
 from detmap.classification.evaluation import evaluate, evaluate_table

@@ -82,7 +82,11 @@ def label_table(
     check_rows(y_true, y_score, len(truth), len(score), name)
     if truth.ndim == 1:
         truth, score = truth[None], score[None]
-    elif (labels := headers_of(y_true)) and (headers := headers or headers_of(y_score)) and labels != headers:
+    elif (
+        (labels := headers_of(y_true, y_score))
+        and (headers := headers or headers_of(y_score, y_true))
+        and labels != headers
+    ):
         named = classes_named_by(headers, labels)
         if sorted(named) != sorted(set(labels)):
             both = f"y_true has the columns {some(labels, 20)} and {name} {some(headers, 20)}"
@@ -120,7 +124,7 @@ def _multi_label(
         raise InputError("with a column per label, give either y_score or predicted, and no positive.")
     given, name = (y_score, "y_score") if predicted is None else (predicted, "predicted")
     truth, score = label_table(y_true, given, name, headers)
-    names = headers_of(y_true) or headers or list(map(str, range(score.shape[1])))
+    names = headers_of(y_true, given) or headers or list(map(str, range(score.shape[1])))
     _check_count(names, score)
     if predicted is None:
         return multi_label(names, truth, score, threshold)
@@ -129,10 +133,15 @@ def _multi_label(
     return Samples(task="multi-label", classes=names, truth=truth, score=None, predicted=decided)
 
 
-def headers_of(table: Any) -> list[str] | None:
-    """A data frame's column names, unless they only count its columns."""
-    columns = list(getattr(table, "column_names", getattr(table, "columns", ())))
-    return None if columns == list(range(len(columns))) else [str(column).strip() for column in columns]
+def headers_of(table: Any, other: Any = None) -> list[str] | None:
+    """A data frame's column names. Numbers from 0 are names only if the `other` frame has the same in some order."""
+    own, others = ([str(name).strip() for name in _columns(each)] for each in (table, other))
+    is_unnamed = _columns(table) == list(range(len(own))) and sorted(own) != sorted(others)
+    return None if is_unnamed or not own else own
+
+
+def _columns(table: Any) -> list[Any]:
+    return list(getattr(table, "column_names", getattr(table, "columns", ())))
 
 
 def _names(classes: Any) -> list[str]:

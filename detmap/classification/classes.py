@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from detmap.arrays import Flags
 from detmap.errors import InputError, quote, some
-from detmap.formats.labels import Labels, in_natural_order, plain_spelling
+from detmap.formats.labels import Labels, in_natural_order, likeness, plain_spelling
 from detmap.formats.table import header_key
 
 CONVENTIONS = (("0", "1"), ("-1", "1"), ("false", "true"))  # negative, positive
@@ -31,7 +31,7 @@ def binary_classes(words: Sequence[str], positive: str | None) -> tuple[str, str
             )
         return convention
     others = [word for word in words if word != positive]
-    if lookalikes := [word for word in others if word.casefold() == positive.casefold()]:
+    if lookalikes := [word for word in others if likeness(word) == likeness(positive)]:
         raise InputError(
             f"the positive class is {quote(positive)}, but a label is {quote(lookalikes[0])}. Spell them alike."
         )
@@ -66,16 +66,30 @@ def classes_named_by(headers: Sequence[str], words: Sequence[str]) -> list[str]:
     return max(readings, key=lambda classes: len(set(words).intersection(classes)))
 
 
+def is_named_after(header: str, word: str) -> bool:
+    """Whether a lone column of scores seems to be that class's: `ham`, `p_ham`, `P(ham)`, `ham_score`, `p0`."""
+    pattern = (
+        rf"((p|pr|prob|proba|probability|score|logit)[ _(\[]?)?{re.escape(word)}[)\]]?([ _](prob\w*|score|logit))?"
+    )
+    return re.fullmatch(pattern, header, re.IGNORECASE) is not None
+
+
 def refuse_unrelated(truth: Labels, predicted: Labels) -> None:
     """Predictions in another vocabulary would all be scored as wrong."""
     known = set(truth.words)
-    by_key = {word.casefold(): word for word in truth.words}
+    by_key = {likeness(word): word for word in truth.words}
     strangers = [word for word in predicted.words if word not in known]
     for word in strangers:
-        if twin := by_key.get(word.casefold()):
+        if twin := by_key.get(likeness(word)):
             predicted.refuse(word, f"The labels have {quote(twin)}. Spell them alike.")
         if re.fullmatch(r"-?[0-9]*[.,][0-9]*[1-9][0-9]*(e.*)?", word) and not any("." in each for each in known):
             predicted.refuse(word, "That looks like a score, not a class. Give scores with --score.")
+    if (
+        {*truth.words, *predicted.words} == {"-1", "0", "1"}
+        and convention_of(truth.words)
+        and convention_of(predicted.words)
+    ):
+        predicted.refuse(strangers[0], f"The labels are {some(truth.words)}. Write the negative class alike in both.")
     if len(strangers) == len(predicted.words) and len(known) + len(strangers) > 2:
         predicted.refuse(strangers[0], f"No prediction is among the labels, which are {some(truth.words)}.")
 

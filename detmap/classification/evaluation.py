@@ -82,6 +82,6 @@ def _by_fold(whole: ClassificationResult, folds: Labels) -> FoldResult[Classific
     scored = []
     for name, rows in rows_by_fold(folds).items():
         part = whole.subset(rows)
-        reasons = [notice for notice in part.notices if "n/a" in notice and notice not in whole.notices]
+        reasons = [reason for reason in part.reasons if reason not in whole.reasons]
         scored.append(Fold(name, len(rows), part.metrics, reasons))
     return FoldResult(whole, scored, "row", heading(whole.to_dict()))

@@ -49,11 +49,12 @@ def hamming_loss(y_true: Any, y_score: Any, *, threshold: float | None = None) -
     0.6666666666666666
     """
     truth, given = as_array(y_true, "y_true"), as_array(y_score, "y_score")
-    is_scored = threshold is not None or (given.dtype.kind == "f" and bool((given != given.round()).any()))
-    if truth.ndim == 1 and not is_scored and (plain_flags(truth) is None or plain_flags(given) is None):
-        return _share_of_wrong_classes(y_true, y_score)
+    if truth.ndim == 1 and threshold is None:
+        are_classes = plain_flags(truth) is None or (given.dtype.kind != "f" and plain_flags(given) is None)
+        if are_classes:
+            return _share_of_wrong_classes(y_true, y_score)
     is_true, score = label_table(y_true, y_score)
-    decided = None if is_scored else plain_flags(score)
+    decided = plain_flags(score) if threshold is None else None
     if decided is None:
         if (threshold := threshold_for(score, threshold)) is None:
             raise InputError("the scores are not all within 0 to 1, so 0.5 is no natural threshold. Give threshold=.")

@@ -58,7 +58,7 @@ class Measures:
         weights: Indices | None = None,
     ) -> None:
         if beta is not None and not (isinstance(beta, Real) and 1e-100 < beta < 1e100):
-            raise InputError(f"--beta is {quote(beta)}, but must be a number above 0.")
+            raise InputError(f"--beta is {quote(beta)}, but must be a number between 1e-100 and 1e100.")
         self.samples, self.beta, self.top_k, self.weights = samples, beta, _checked_top_k(samples, top_k), weights
         self.rows = len(samples) if weights is None else int(weights.sum())
 

@@ -18,10 +18,16 @@ def undefined_notices(samples: Samples, metrics: Row, per_class: Sequence[Row]) 
             "Measures that need one are n/a: give it with --threshold."
         )
     yield from _binary(len(samples), per_class[0]) if samples.task == "binary" else _classes(len(samples), per_class)
-    if metrics.get("accuracy") is not None and metrics["accuracy"] <= metrics["majority_accuracy"] < 1:
-        yield "Accuracy is no better than always answering the most common class."
     if samples.task == "multi-class" and metrics["mcc"] is None:
         yield "MCC is n/a: all rows have one class, or all are predicted as one."
+
+
+def cautions(samples: Samples, metrics: Row, per_class: Sequence[Row]) -> Iterator[str]:
+    if metrics.get("accuracy") is not None and metrics["accuracy"] <= metrics["majority_accuracy"] < 1:
+        yield "Accuracy is no better than always answering the most common class."
+    support = per_class[0]["support"]
+    if samples.task == "binary" and metrics["roc_auc"] is not None and 1 in (support, len(samples) - support):
+        yield "The AUC has no interval: that needs two rows of each class."
     if samples.task == "multi-label" and (empty := len(samples) - int(samples.truth.any(axis=1).sum())):
         yield (
             f"Rows without a true label: {empty:,}. Each counts as a one-error, "
@@ -35,8 +41,6 @@ def _binary(rows: int, positive: Row) -> Iterator[str]:
         yield f"No row is truly {name}, so recall, MCC, AUC and AP are n/a."
     elif positive["support"] == rows:
         yield f"Every row is truly {name}, so specificity, MCC and AUC are n/a."
-    elif positive["roc_auc"] is not None and 1 in (positive["support"], rows - positive["support"]):
-        yield "The AUC has no interval: that needs two rows of each class."
     if positive["tp"] == positive["fp"] == 0:
         yield f"No row is predicted as {name}, so precision and MCC are n/a."
     elif positive["tn"] == positive["fn"] == 0:

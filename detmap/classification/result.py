@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from detmap import layout
 from detmap.arrays import Counts, Floats, Indices
 from detmap.classification.measures import COUNTS, Measures, as_figure, rates
-from detmap.classification.notices import undefined_notices
+from detmap.classification.notices import cautions, undefined_notices
 from detmap.classification.samples import Samples
 from detmap.classification.text import as_text, heading
 from detmap.errors import InputError, quote, some
@@ -71,7 +71,12 @@ class ClassificationResult:
     @cached_property
     def notices(self) -> list[str]:
         """Sentences on how the input was read, and on why a figure is undefined."""
-        return [*self.samples.notices, *undefined_notices(self.samples, self.metrics, self.per_class)]
+        return [*self.samples.notices, *self.reasons, *cautions(self.samples, self.metrics, self.per_class)]
+
+    @cached_property
+    def reasons(self) -> list[str]:
+        """The notices that say why a figure is undefined."""
+        return list(undefined_notices(self.samples, self.metrics, self.per_class))
 
     @cached_property
     def confusion_matrix(self) -> Counts | None:

@@ -41,6 +41,9 @@ class Samples:
         """The classes that are each measured against the rest: of a binary task, only the positive."""
         return self.classes[1:] if self.task == "binary" else self.classes
 
+    def noting(self, notice: str) -> Self:
+        return replace(self, notices=(*self.notices, notice))
+
     def take(self, chosen: NDArray[Any]) -> Self:
         """Only these rows, with the same classes and threshold."""
         columns = {"truth": self.truth, "score": self.score, "predicted": self.predicted}

@@ -52,23 +52,19 @@ def read_samples(
         if positive is not None:
             raise InputError("--positive needs --label. With one column per label, 1 or true marks the positive rows.")
         return _multi_label(first, second, choice, threshold)
-    score = choice.score or ([] if choice.predicted else other_columns(second, *choice.names()))
-    truth, given, order, folds = _read_joined(first, second, choice, [choice.label], score)
+    score = choice.score
+    if not (score or choice.predicted):  # a submission's only column often has the label's own name
+        score = other_columns(second, *choice.names()) or other_columns(second, choice.id, choice.fold)
+    truth, given, order = _read_joined(first, second, choice, [choice.label], score)
     predicted = None if choice.predicted is None else labels_in(given, choice.predicted)
     headers = [second.header[second.place_of(name)] for name in score]
     if not headers and predicted is None:
         raise InputError(f"{second.name} has no column of scores. Name one with --score, or use --predicted.")
     if predicted is not None and order is not None:
-        lines = (
-            np.arange(1, given.count + 1, dtype=np.int32)
-            if given.origin.row_number is None
-            else given.origin.row_number
-        )
-        predicted = predicted._replace(
-            codes=predicted.codes[order], origin=replace(given.origin, row_number=lines[order])
-        )
+        predicted = _reordered(predicted, order)
     values = Scores(_stacked(given, score, order), headers) if score else None
-    return Read(single_label(labels_in(truth, choice.label), values, predicted, positive, threshold), folds)
+    samples = single_label(labels_in(truth, choice.label), values, predicted, positive, threshold)
+    return _with_folds(samples, truth, given, order, choice.fold)
 
 
 def other_columns(table: Table, *used: str | None) -> list[str]:
@@ -125,14 +121,15 @@ def _check_choice(first: Table, second: Table, choice: Choice) -> None:
 def _multi_label(first: Table, second: Table, choice: Choice, threshold: float | None) -> Read:
     header_of, passed_over = _pair_columns(first, second, choice)
     labels, score = list(header_of), list(header_of.values())
-    truth, given, order, folds = _read_joined(first, second, choice, labels, score)
+    truth, given, order = _read_joined(first, second, choice, labels, score)
     is_true = np.column_stack([yes_or_no(labels_in(truth, name)) for name in labels])
     notices = [f"Not taken for labels, since they hold text: {some(passed_over)}."] if passed_over else []
     if choice.fold is None and (fold := first.find("fold") or second.find("fold")):
         notices.append(f"The column {quote(fold)} is not taken for a label. To score each fold, pass --fold.")
     if len(labels) == 1:
         notices.append("There is only one label. For the measures of a binary task, name it with --label.")
-    return Read(multi_label(labels, is_true, _stacked(given, score, order), threshold, notices), folds)
+    samples = multi_label(labels, is_true, _stacked(given, score, order), threshold, notices)
+    return _with_folds(samples, truth, given, order, choice.fold)
 
 
 def _pair_columns(first: Table, second: Table, choice: Choice) -> tuple[dict[str, str], list[str]]:
@@ -168,11 +165,12 @@ def _text_columns(table: Table, names: list[str]) -> list[str]:
 
 def _read_joined(
     first: Table, second: Table, choice: Choice, labels: Sequence[str], score: Sequence[str]
-) -> tuple[Columns, Columns, Indices | None, Labels | None]:
-    """Both sides' columns, the second's row for each row of the first, and the folds, which either may hold."""
-    is_fold_first = choice.fold is None or first.find(choice.fold) or not second.find(choice.fold)
-    truth_text = [*labels, *_given(choice.id, choice.fold if is_fold_first else None)]
-    given_text = _given(choice.predicted, choice.id, None if is_fold_first else choice.fold)
+) -> tuple[Columns, Columns, Indices | None]:
+    """Both sides' columns, and the second's row for each row of the first."""
+    in_second = choice.fold is not None and second.find(choice.fold)
+    in_first = choice.fold is not None and (first.find(choice.fold) or not in_second)
+    truth_text = [*labels, *_given(choice.id, choice.fold if in_first else None)]
+    given_text = _given(choice.predicted, choice.id, choice.fold if in_second else None)
     if first is second:
         truth = given = first.read(list(dict.fromkeys([*truth_text, *given_text])), score)
     else:
@@ -184,10 +182,28 @@ def _read_joined(
         refuse_repeats(labels_in(truth, choice.id))
     elif choice.id is not None:
         order = join(labels_in(truth, choice.id), labels_in(given, choice.id))
-    folds = None if choice.fold is None else labels_in(truth if is_fold_first else given, choice.fold)
-    if folds and not is_fold_first:
-        folds = folds._replace(codes=folds.codes[order])
-    return truth, given, order, folds
+    return truth, given, order
+
+
+def _with_folds(samples: Samples, truth: Columns, given: Columns, order: Indices | None, name: str | None) -> Read:
+    """Either table may hold the folds. If both do, the first counts."""
+    if name is None or order is None or name not in given.coded:
+        return Read(samples, None if name is None else labels_in(truth, name))
+    others = _reordered(labels_in(given, name), order)
+    if name not in truth.coded:
+        return Read(samples, others)
+    folds, others = spelt_alike(labels_in(truth, name), others)
+    if (folds.codes != others.among(folds.words)).any():
+        samples = samples.noting(
+            f"The two tables disagree on {quote(name)}. The folds are those of {truth.origin.name}."
+        )
+    return Read(samples, folds)
+
+
+def _reordered(labels: Labels, order: Indices) -> Labels:
+    lines = labels.origin.row_number
+    origin = replace(labels.origin, row_number=order + np.int32(1) if lines is None else lines[order])
+    return labels._replace(codes=labels.codes[order], origin=origin)
 
 
 def _stacked(columns: Columns, names: Sequence[str], order: Indices | None) -> Floats:

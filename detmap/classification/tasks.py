@@ -8,12 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from detmap.arrays import Flags, Floats
-from detmap.classification.classes import binary_classes, classes_named_by, convention_of, refuse_unrelated
+from detmap.classification.classes import (
+    binary_classes,
+    classes_named_by,
+    convention_of,
+    is_named_after,
+    refuse_unrelated,
+)
 from detmap.classification.samples import Samples
 from detmap.errors import InputError, counted, quote, some
-from detmap.formats.labels import Labels, in_natural_order, labels_of, spelt_alike
+from detmap.formats.labels import Labels, in_natural_order, labels_of, likeness, spelt_alike
 
 DEFAULT_THRESHOLD = 0.5
+ROUNDING = 0.011  # how far two probabilities, written with two decimals, may be from adding up to 1
 
 
 class Scores(NamedTuple):
@@ -25,9 +32,9 @@ def single_label(
     truth: Labels, scores: Scores | None, predicted: Labels | None, positive: object, threshold: float | None
 ) -> Samples:
     """Binary given one column of scores, a `positive` class, or at most two classes. Otherwise multi-class."""
-    named = None if positive is None else labels_of([positive], "positive")
-    spelt = iter(spelt_alike(*(column for column in (truth, predicted, named) if column is not None)))
-    truth, predicted, chosen = next(spelt), predicted and next(spelt), named and next(spelt).words[0]
+    named = labels_of([] if positive is None else [positive], "positive")
+    truth, named, *given = spelt_alike(truth, named, *([] if predicted is None else [predicted]))
+    chosen, predicted = next(iter(named.words), None), next(iter(given), None)
     words = truth.words
     if predicted is not None:
         refuse_unrelated(truth, predicted)
@@ -41,17 +48,45 @@ def single_label(
             return _multi_class(in_natural_order(words), truth, None, predicted)
         return _binary(binary_classes(words, chosen), truth, None, predicted, None)
     if len(scores.headers) == 1:
-        return _binary(binary_classes(words, chosen), truth, scores.values, predicted, threshold)
+        pair = binary_classes(words, chosen)
+        samples = _binary(pair, truth, scores.values, predicted, threshold)
+        if not is_named_after(scores.headers[0], pair[0]):
+            return samples
+        header, positive_name = quote(scores.headers[0]), quote(pair[1])
+        return samples.noting(
+            f"{header} is ranked as the score of {positive_name}, though named after the other class. See --positive."
+        )
+    return _with_columns(
+        _classes_of_columns(scores.headers, words, truth, predicted), chosen, truth, scores.values, predicted, threshold
+    )
 
-    classes = _classes_of_columns(scores.headers, words, truth, predicted)
-    if chosen is None and not convention_of(classes):
+
+def _with_columns(
+    classes: list[str],
+    positive: str | None,
+    truth: Labels,
+    score: Floats,
+    predicted: Labels | None,
+    threshold: float | None,
+) -> Samples:
+    """A column of scores per class."""
+    if positive is None and not convention_of(classes):
         if threshold is not None:
             raise InputError(
                 "with a column per class the highest score wins. For --threshold, name a class with --positive."
             )
-        return _multi_class(classes, truth, scores.values, predicted)
-    pair = binary_classes(classes, chosen)
-    return _binary(pair, truth, scores.values[:, [classes.index(pair[1])]], predicted, threshold)
+        return _multi_class(classes, truth, score, predicted)
+    pair = binary_classes(classes, positive)
+    if pair[1] not in classes:
+        raise InputError(f"--positive is {quote(positive)}, but the columns of scores are of {some(classes)}.")
+    own = score[:, [classes.index(pair[1])]]
+    if len(classes) > 2 or (score.min() >= 0 and np.abs(score.sum(axis=1) - 1).max() < ROUNDING):
+        return _binary(pair, truth, own, predicted, threshold)
+    lead = own - score[:, [classes.index(pair[0])]]  # neither of two logits means anything alone
+    samples = _binary(pair, truth, lead, predicted, 0 if threshold is None and predicted is None else threshold)
+    return samples.noting(
+        f"The two columns do not add up to 1, so the score is that of {quote(pair[1])} less that of {quote(pair[0])}."
+    )
 
 
 def multi_label(
@@ -135,5 +170,5 @@ def _classes_of_columns(headers: Sequence[str], words: list[str], *columns: Labe
 
 def _lookalike_notices(classes: Sequence[str]) -> Iterator[str]:
     first: dict[str, str] = {}
-    if twins := [(twin, name) for name in classes if (twin := first.setdefault(name.casefold(), name)) != name]:
-        yield f"{quote(twins[0][0])} and {quote(twins[0][1])} differ only in letter case, and count as two classes."
+    if twins := [(twin, name) for name in classes if (twin := first.setdefault(likeness(name), name)) != name]:
+        yield f"{quote(twins[0][0])} and {quote(twins[0][1])} look alike, but count as two classes."

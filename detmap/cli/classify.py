@@ -14,8 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detmap.classification import ClassificationResult, evaluate_table
+from detmap.classification.result import LOWER_IS_BETTER
 from detmap.cli import drawing, gates
 from detmap.cli.output import show
+from detmap.errors import InputError
 from detmap.folds.result import FoldResult
 from detmap.report.files import write_columns, write_csv
 
@@ -69,6 +71,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     inputs = list(filter(None, (arguments.table, arguments.scores)))
+    if losses := [name for name, _ in arguments.fail_under if name in LOWER_IS_BETTER]:
+        raise InputError(f"--fail-under would pass a worse model, since a lower {losses[0]} is better. Name another.")
     drawing.check_outputs(arguments, inputs, [arguments.csv, arguments.curves])
     result = evaluate_table(arguments.table, arguments.scores, **{name: getattr(arguments, name) for name in _KEYWORDS})
     whole = result.whole if isinstance(result, FoldResult) else result

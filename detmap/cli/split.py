@@ -17,7 +17,7 @@ import sys
 from detmap.analysis.splitting import split
 from detmap.cli import flags
 from detmap.errors import InputError
-from detmap.report.files import check_destinations, print_csv, write_csv
+from detmap.report.files import check_destinations, is_formula, print_csv, write_csv
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,12 +40,17 @@ def run(arguments: argparse.Namespace) -> int:
     choices = {name: getattr(arguments, name) for name in ("seed", "label", "id", "group")}
     dealt = split(arguments.data, arguments.folds, **choices, **flags.keywords(arguments))
     header, columns = dealt.to_columns()
-    rows, separator = zip(*columns, strict=True), dealt.table.separator if dealt.table else ","
+    rows, separator = (
+        zip(*columns, strict=True),
+        dealt.table.separator if dealt.table and len(dealt.table.header) > 1 else ",",
+    )
     if arguments.out:
         write_csv(arguments.out, header, rows, separator)
     else:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
         print_csv(sys.stdout, header, rows, separator)
+    if any(is_formula(cell) for column in (header, *columns) for cell in set(column)):
+        dealt.notices.append("Cells that a spreadsheet would run as formulas now start with an apostrophe.")
     print(dealt, file=sys.stderr)
     return 0

@@ -1,5 +1,6 @@
 """Score each fold of a detection result: its one matching, with only the fold's images counting."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from detmap.detection.result import Result
 from detmap.detection.summary import summarize
 from detmap.detection.table import heading
-from detmap.errors import counted
+from detmap.errors import InputError, counted
 from detmap.folds.result import Fold, FoldResult, rows_by_fold
 from detmap.formats.image_table import read_per_image
 from detmap.formats.labels import Labels
@@ -16,6 +17,10 @@ from detmap.formats.options import Reading
 
 def by_fold(whole: Result, folds: Any, reading: Reading) -> FoldResult[Result]:
     """`folds` is a table with the columns image and fold, or a dict from image to fold."""
+    if isinstance(folds, int | str) and str(folds).isdigit() and not os.path.exists(str(folds)):
+        raise InputError(
+            f"--folds takes a table of images and folds. Write one with `detmap split GT --folds {folds}`."
+        )
     may_have_more = reading.get("image_list") is not None or bool(reading.get("ignore_unknown"))
     fold = read_per_image(folds, "fold", whole.matches.images, reading.get("encoding"), may_have_more)
     return score_folds(whole, fold)
@@ -28,12 +33,8 @@ def score_folds(whole: Result, fold: Labels) -> FoldResult[Result]:
         weights = np.zeros(len(matches.images), np.int32)
         weights[images] = 1
         metrics, why = summarize(whole.ranking, image_weights=weights)
-        reasons = [
-            f"It has no {reason.partition(' has no ')[2]}."
-            for key, reason in why.items()
-            if whole.metrics[key] is not None
-        ]
+        reasons = [f"There, {reason}." for key, reason in why.items() if whole.metrics[key] is not None]
         if 0 < (lacking := int(classes - np.count_nonzero(matches.objects_per_class(0, weights)))) < classes:
-            reasons.append(f"Its means leave out {counted(lacking, 'class')} without objects there.")
+            reasons.append(f"Its means leave out {counted(lacking, 'class')} without objects.")
         scored.append(Fold(name, len(images), metrics, list(dict.fromkeys(reasons))))
     return FoldResult(whole, scored, "image", heading(matches))

@@ -77,6 +77,11 @@ def plain_spelling(words: Sequence[str]) -> list[str]:
     return numbers
 
 
+def likeness(word: str) -> str:
+    """Equal for words that are probably one label, typed in two ways."""
+    return _whole_number(word) or " ".join(word.casefold().replace("_", " ").split())
+
+
 def spelt_alike(*columns: Labels) -> list[Labels]:
     """Columns that are to be compared, in their common `plain_spelling`."""
     spelling = iter(plain_spelling([word for column in columns for word in column.words]))

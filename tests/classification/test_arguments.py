@@ -66,6 +66,18 @@ def test_the_two_columns_of_predict_proba_make_a_binary_task():
     )
 
 
+def test_two_logits_are_ranked_by_their_difference():
+    result = evaluate([1, 0, 1, 0], [[-3, -1], [5, 2], [0, 1], [1, 0]])
+    assert result.metrics["roc_auc"] == result.metrics["accuracy"] == 1
+    assert "do not add up to 1" in result.notices[0]
+
+
+def test_data_frames_with_numbers_for_headers_pair_by_them():
+    truth, swapped = pd.DataFrame([[1, 0], [0, 1]]), pd.DataFrame([[0, 1], [1, 0]], columns=[1, 0])
+    assert hamming_loss(truth, swapped) == hamming_loss(swapped, truth) == 0
+    assert evaluate(truth, swapped).classes == ["0", "1"]
+
+
 def test_data_frames_pair_by_header():
     truth = pd.DataFrame({"cat": [1, 0], "dog": [0, 1]})
     score = pd.DataFrame({"p_dog": [0.2, 0.9], "p_cat": [0.7, 0.1]})
@@ -117,6 +129,12 @@ def test_tensors():
         (lambda: evaluate(list("abc"), predicted=list("abC")), "row 3: .*\n.*Spell them alike"),
         (lambda: evaluate(["a", "b"], [0.1, 0.2], positive="c"), "--positive is 'c'"),
         (lambda: evaluate(["spam", "Spam", "ham"], [0, 0, 1], positive="spam"), "Spell them alike"),
+        (lambda: evaluate(["1", "2", "other"], predicted=["1.0", "2", "other"]), "Spell them alike"),
+        (lambda: evaluate(["1", "1.0", "NA"], [0, 0, 1], positive=1), "Spell them alike"),
+        (lambda: evaluate(["not spam", "a", "b"], predicted=["not_spam", "a", "b"]), "Spell them alike"),
+        (lambda: evaluate([-1, 1], predicted=[0, 1]), "negative class alike"),
+        (lambda: roc_auc(np.ma.array([0, 1, 1], mask=[0, 0, 1]), [0.1, 0.9, 0]), "masked"),
+        (lambda: hamming_loss([1, 0, 1], [3.0, -2.0, 1.0]), "threshold="),
         (lambda: hamming_loss([[0, 1]], [[-2.5, 3]]), "threshold="),
     ],
 )

@@ -76,6 +76,19 @@ def test_a_column_of_text_in_one_table_is_no_label(classify):
     assert "'remark'" in report["notices"][0]
 
 
+def test_a_solution_and_a_submission_may_share_their_header(classify):
+    tables = ["id,y,fold\n1,1,a\n2,0,a\n", "id,y,fold\n2,.1,b\n1,.9,a\n"]
+    report = classify(tables, "--id", "id", "--label", "y", "--fold", "fold")
+    assert report["metrics"]["roc_auc"] == 1
+    assert "disagree on 'fold'" in report["notices"][0]
+
+
+@pytest.mark.parametrize(("header", "is_noted"), [("p_0", True), ("P(0)", True), ("p_1", False), ("epoch_0", False)])
+def test_a_score_named_after_the_negative_class_is_noted(classify, header, is_noted):
+    notices = classify([f"y,{header}\n1,.1\n0,.9\n"], "--label", "y", "--score", header)["notices"]
+    assert ("named after the other class" in notices[0]) == is_noted
+
+
 def test_parquet_and_data_frames_give_the_csv_result(tmp_path):
     frame = pd.read_csv(EXAMPLES / "screening.csv").astype({"label": float})
     frame.to_parquet(tmp_path / "table.parquet")
@@ -99,7 +112,7 @@ def test_curves_and_classes_are_written_as_csv(command, tmp_path):
 
 def test_a_gate_sets_the_exit_status(command):
     words = "classify", EXAMPLES / "screening.csv", *BINARY, "--fail-under"
-    assert [command(*words, gate)[0] for gate in ("roc_auc=0.5", "roc_auc=1", "AP=1")] == [0, 1, 2]
+    assert [command(*words, gate)[0] for gate in ("roc_auc=0.5", "roc_auc=1", "AP=1", "type_i_error=0")] == [0, 1, 2, 2]
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_a_detection_fold_without_objects_says_so():
     truth, found = ground_truth(box(0, 0, 9, 9), images=(1, 2)), [box(0, 0, 9, 9, score=1)]
     result = detmap.evaluate(truth, found, folds={1: "a", 2: "b"})
     assert (result.folds[1]["AP"], result.metrics["AP"]) == (None, pytest.approx(1))
-    assert "Fold 'b': It has no object that counts." in result.notices[-1]
+    assert "Fold 'b': There, the ground truth has no object that counts." in result.notices[-1]
 
 
 @pytest.mark.parametrize(
@@ -120,3 +120,28 @@ def test_cross_validate_scores_a_detector_on_held_out_images_only():
 def test_a_bad_answer_stops_cross_validation_at_its_fold(answer, message):
     with pytest.raises(InputError, match=f"fold '1': .*{message}"):
         detmap.cross_validate(lambda train, test: answer, [0, 1, 0, 1], 2)
+
+
+def test_floats_that_are_labels_are_predictions_and_no_scores():
+    labels = np.arange(12) % 3 * 1.0
+    result = detmap.cross_validate(lambda train, test: labels[test], labels, 2)
+    assert (result.metrics["accuracy"], result.metrics["roc_auc"]) == (1, None)
+
+
+def test_an_answer_whose_index_is_in_another_order_is_refused():
+    labels = pd.Series(np.arange(12) % 2)
+    with pytest.raises(InputError, match="same index in another order"):
+        detmap.cross_validate(lambda train, test: labels[test][::-1] * 0.9, labels, 2)
+
+
+def test_slips_show_before_any_training():
+    with pytest.raises(TypeError, match="treshold"):
+        detmap.cross_validate(pytest.fail, [0, 1, 0, 1], 2, treshold=1)
+    with pytest.raises(InputError, match="pairs"):
+        detmap.cross_validate(pytest.fail, [0, 1], [([0], [1]), ([1], [0])])
+
+
+def test_a_fold_whose_detections_are_all_on_other_images_says_so():
+    truth = ground_truth(box(0, 0, 9, 9), box(0, 0, 9, 9, 2), images=(1, 2))
+    result = detmap.cross_validate(lambda train, test: [box(0, 0, 9, 9, train[0], score=1)], truth, 2)
+    assert "no detection is on its test images" in result.notices[0]
