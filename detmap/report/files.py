@@ -104,6 +104,10 @@ def print_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[objec
     writer.writerows(map(_inert, row) for row in rows)
 
 
+def is_formula(value: object) -> bool:
+    """Whether a spreadsheet would run this cell."""
+    return isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(value)
+
+
 def _inert(value: object) -> object:
-    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
-    return f"'{value}" if is_formula and not _NUMBER.fullmatch(str(value)) else value
+    return f"'{value}" if is_formula(value) else value
