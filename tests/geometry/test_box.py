@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+from pycocotools import mask
+
+from detmap.boxes import Boxes
+from detmap.geometry.box import BoxGeometry
+from detmap.geometry.pairs import Candidates
+from detmap.presets import load_protocol
+
+
+@pytest.mark.fuzz
+@pytest.mark.parametrize("objects", [3, 200])  # a long list is searched from the left edge, a short one whole
+@pytest.mark.parametrize("lowest", [0.01, 0.5])
+def test_every_overlap_is_pycocotools_to_the_last_bit(objects, lowest):
+    rng = np.random.default_rng(objects)
+    truth = rng.uniform([0, 0, 5, 5], [300, 300, 150, 150], (objects, 4))
+    found = truth[rng.integers(0, objects, 300)] * rng.uniform(0.85, 1.15, (300, 4))
+    is_crowd = np.arange(objects) % 3 == 1
+    geometry = BoxGeometry(Boxes(truth, "xywh"), Boxes(found, "xywh"), is_crowd, load_protocol("coco"))
+    first, stop = np.zeros(300, np.int32), np.full(300, objects, np.int32)
+
+    pairs = geometry.pairs(
+        Candidates(np.arange(300, dtype=np.int32), first, stop, np.arange(objects, dtype=np.int32)), lowest
+    )
+
+    overlaps, expected = np.zeros((300, objects)), mask.iou(found, truth, is_crowd.tolist())
+    overlaps[pairs.detection, pairs.object] = pairs.overlap
+    assert np.count_nonzero(overlaps) > 100
+    assert (overlaps == np.where(expected >= lowest, expected, 0)).all()
