@@ -33,6 +33,11 @@ def cell(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else printable(str(value))
 
 
+def exact(score: float) -> str:
+    """A threshold with all its digits, since a rounded one would keep other scores."""
+    return repr(float(score)).removesuffix(".0")
+
+
 def signed(change: float) -> str:
     """A difference, with enough digits to show that it is not 0."""
     return f"{change:+.4f}" if abs(change) >= 0.00005 or not change else f"{change:+.0e}"

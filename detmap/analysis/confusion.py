@@ -127,12 +127,13 @@ def confusion_of(pairing: Pairing, threshold: float) -> Confusion:
     objects = Confusion.of(labels, matches.object_label[pairing.object_counts], predicted[pairing.object_counts])
     alarms = np.bincount(matches.label.compress(is_false), minlength=background)
     alarmed = np.flatnonzero(alarms)
+    title = f"Confusion matrix at a score of {layout.exact(threshold)} or more"
     return Confusion(
         labels,
         np.append(objects.truth, np.full(len(alarmed), background)),
         np.append(objects.predicted, alarmed),
         np.append(objects.count, alarms[alarmed]),
-        f"Confusion matrix at a score of {threshold:g} or more, {at_overlap(matches.protocol, pairing.iou)}",
+        f"{title}, {at_overlap(matches.protocol, pairing.iou)}",
         pairing.iou,
         threshold,
     )

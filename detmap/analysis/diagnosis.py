@@ -13,6 +13,7 @@ from detmap.detection.accumulate import rank_matches
 from detmap.detection.operating import at_overlap
 from detmap.detection.result import Result
 from detmap.detection.summary import summarize
+from detmap.errors import counted
 
 BACKGROUND_OVERLAP = 0.1
 
@@ -43,6 +44,7 @@ class ErrorTypes:
     """`cost` is the AP that fixing one kind alone would add to `ap`; the costs do not add up.
 
     `count` sorts the false positives into five kinds, and counts the objects of the sixth.
+    `ignored_fixes` are detections that the protocol ignores, and so in no count, but that a fix turns into hits.
     """
 
     title: str
@@ -50,13 +52,26 @@ class ErrorTypes:
     ap: float | None
     cost: dict[str, float | None]
     count: dict[str, int]
+    ignored_fixes: int
+
+    @property
+    def remark(self) -> str:
+        fixes = counted(self.ignored_fixes, "ignored detection")
+        return f"The costs include turning {fixes} into hits; no count does." if self.ignored_fixes else ""
 
     def to_dict(self) -> dict[str, Any]:
-        return {"iou": self.iou, "AP": self.ap, "cost": dict(self.cost), "count": dict(self.count)}
+        return {
+            "iou": self.iou,
+            "AP": self.ap,
+            "cost": dict(self.cost),
+            "count": dict(self.count),
+            "ignored_fixes": self.ignored_fixes,
+        }
 
     def __str__(self) -> str:
         rows = [[kind, self.cost[kind], self.count[kind], MEANINGS[kind]] for kind in self.cost]
-        return f"{self.title}\n{layout.table([['error', 'AP cost', 'count', ''], *rows], (0, 3))}"
+        table = layout.table([["error", "AP cost", "count", ""], *rows], (0, 3))
+        return f"{self.title}\n{table}\n{self.remark}".rstrip()
 
 
 class Diagnosis(NamedTuple):
@@ -110,7 +125,8 @@ def price(pairing: Pairing, diagnosis: Diagnosis) -> ErrorTypes:
     count[Error.MISSED] = np.count_nonzero(diagnosis.is_missed)
     title = f"Errors at {at_overlap(pairing.matches.protocol, pairing.iou)}, where AP is {layout.cell(ap)}"
     by_name = dict(zip(MEANINGS, cost, strict=True)), dict(zip(MEANINGS, map(int, count), strict=True))
-    return ErrorTypes(title, pairing.iou, ap, *by_name)
+    ignored_fixes = int(np.count_nonzero(~pairing.is_false[diagnosis.fixes.detection]))
+    return ErrorTypes(title, pairing.iou, ap, *by_name, ignored_fixes)
 
 
 class _Fixer:

@@ -14,7 +14,7 @@ from detmap.analysis.bootstrap import CONFIDENCE
 class Comparison:
     """`metrics` has `a`, `b`, their `difference` (b - a), and the `low` and `high` ends of its 95% interval.
 
-    Each entry of `per_class` has the same, with `name` and `objects`.
+    Each entry of `per_class` has the same, with its `name`, its `objects`, and the `images` that they lie in.
     """
 
     metric: str

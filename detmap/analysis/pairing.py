@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from detmap import parallel
+from detmap.analysis.thresholds import of_detector
 from detmap.arrays import Flags, Floats, Indices
 from detmap.detection.assign_kernel import Assigner
 from detmap.detection.cells_kernel import find_candidates
@@ -59,6 +60,7 @@ class Pairing:
     """
 
     def __init__(self, result: Result, iou: float | None) -> None:
+        result = of_detector(result)
         if result.truth is None or result.detections is None:
             raise InputError("this needs the boxes, which the result has not kept. Give the Evaluator keep_boxes=True.")
         self.truth, self.detections = fit_shapes(result.truth, result.detections, result.protocol)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from detmap import layout
-from detmap.analysis.thresholds import given_threshold, sweeps
+from detmap.analysis.thresholds import given_threshold, is_of_classifier, of_detector, sweeps
 from detmap.arrays import Flags, Floats
 from detmap.detection.operating import at_overlap
 from detmap.detection.result import Result
@@ -50,14 +50,15 @@ def calibration(
 
     Of a classifier, it is of all scores; or, where each row has one of several classes, of each row's top score.
     """
-    if not isinstance(result, Result):
+    if is_of_classifier(result):
         if threshold is not None or iou is not None:
             raise InputError("a classifier is calibrated over all its scores. Leave out threshold and iou.")
-        return _of_classifier(result, bins)
+        return _of_classifier(cast("ClassificationResult", getattr(result, "whole", result)), bins)
+    result = of_detector(result)
     judged, score, threshold = sweeps(result, iou), result.matches.score, given_threshold(result, threshold)
     _check_probabilities(score)
     is_kept = (judged.is_hit | judged.is_false) & (score >= (threshold or 0))
-    kept = "" if threshold is None else f" of scores from {threshold:g} up"
+    kept = "" if threshold is None else f" of scores from {layout.exact(threshold)} up"
     title = f"Calibration{kept} at {at_overlap(result.protocol, judged.iou)}"
     return Calibration(title, *_reliability(score[is_kept], judged.is_hit[is_kept], bins), judged.iou, threshold)
 

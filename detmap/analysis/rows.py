@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detmap.analysis.diagnosis import MEANINGS, Diagnosis, Error, diagnose
+from detmap.analysis.diagnosis import BACKGROUND_OVERLAP, MEANINGS, Diagnosis, Error, diagnose
 from detmap.analysis.pairing import NO_ROW, Links, Pairing
-from detmap.analysis.thresholds import given_threshold, sweeps, working_threshold
+from detmap.analysis.thresholds import given_threshold, of_detector, sweeps, working_threshold
 from detmap.arrays import Counts, Floats, Indices
 from detmap.catalog import Catalog
 from detmap.dataset import Annotations
@@ -52,6 +52,7 @@ def worst_images(
 ) -> list[dict[str, Any]]:
     """The images with the most FP + FN at `threshold`: by default the result's, or else the best F1's."""
     check_most(most)
+    result = of_detector(result)
     judged = sweeps(result, iou)
     images, counts = worst_indices(result.matches, judged, working_threshold(result, threshold, judged))
     catalog = result.matches.images
@@ -81,7 +82,13 @@ def likely_missing_labels(
 def unlabelled(pairing: Pairing, diagnosis: Diagnosis, threshold: float, most: int) -> list[dict[str, Any]]:
     check_most(most)
     matches = pairing.matches
-    rows = np.flatnonzero((diagnosis.kind == Error.BACKGROUND) & pairing.is_false & (matches.score >= threshold))
+    is_alone = (diagnosis.kind == Error.BACKGROUND) & pairing.is_false & (matches.score >= threshold)
+    if not pairing.object_counts.all():  # a difficult object, say, is labelled too
+        for near in pairing.across_classes(
+            is_alone, ~pairing.object_counts, BACKGROUND_OVERLAP, lambda block: block.pairs.detection
+        ):
+            is_alone[near] = False
+    rows = np.flatnonzero(is_alone)
     best = rows[np.argsort(-matches.score[rows], kind="stable")[:most]].astype(np.int32)
     boxes = pairing.detections.boxes[best].as_xywh().tolist()
     return [

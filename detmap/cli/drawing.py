@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from detmap import report
+from detmap.errors import InputError
 
 
 def add_drawing_flags(group: argparse._ArgumentGroup) -> None:
     group.add_argument("--plots", metavar="DIR", help="also save curves and charts in this folder")
-    group.add_argument("--plot-format", choices=("png", "pdf", "svg"), default="png", help="default: png")
+    group.add_argument("--plot-format", choices=("png", "pdf", "svg"), help="default: png")
     group.add_argument("--report", metavar="FILE.html", help="also write a report: one page that works offline")
 
 
@@ -18,6 +19,8 @@ def check_outputs(
     arguments: argparse.Namespace, inputs: Sequence[str], files: Sequence[str | None] = (), draws_pictures: bool = False
 ) -> None:
     """Refuse before any work if a library is missing, or if the report or another of `files` cannot be written."""
+    if arguments.plot_format and not arguments.plots:
+        raise InputError("--plot-format is for plots. Give their folder with --plots.")
     wanted = {"plots": arguments.plots, "reports": arguments.report, "overlays": draws_pictures}
     paths = list(filter(None, [arguments.report, *files]))
     if paths or any(wanted.values()):
@@ -36,7 +39,9 @@ def draw(
     """Write what was asked for, and add to the result's notices what had to be left out."""
     notices = []
     if arguments.plots:
-        notices += report.write_plots(result, arguments.plots, plot_format=arguments.plot_format, iou=iou).notices
+        notices += report.write_plots(
+            result, arguments.plots, plot_format=arguments.plot_format or "png", iou=iou
+        ).notices
     if arguments.report:
         title = " against ".join(os.path.basename(os.path.abspath(path)) for path in reversed(inputs))
         notices += report.write_report(result, arguments.report, title=title, iou=iou, **page).notices

@@ -19,6 +19,10 @@ from detmap.detection.result import Result
 from detmap.errors import InputError
 from detmap.parallel import thread_limit
 
+_FLAGS_OF_INPUTS = (
+    "class_map folds hierarchy image_labels image_list image_sizes images names protocol".split()  # noqa: SIM905
+)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ground_truth", metavar="GT", help="a file or a folder")
@@ -40,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     inputs = [arguments.ground_truth, arguments.detections]
-    _check_outputs(arguments, [*inputs, *filter(None, [arguments.folds])])
+    _check_outputs(arguments, [*inputs, *filter(None, (getattr(arguments, flag) for flag in _FLAGS_OF_INPUTS))])
     scored = evaluate(*inputs, threshold=arguments.threshold, folds=arguments.folds, **flags.keywords(arguments))
     result = scored if isinstance(scored, Result) else scored.whole
     failures = gates.missed_gates(arguments.fail_under, _gated_figures(result, arguments) | scored.metrics)

@@ -74,7 +74,7 @@ def _listing(title: str, function: str, result: Result, most: int, iou: float | 
     rows = layout.records(entries, without=["image_id"])
     text_columns = [at for at, name in enumerate(rows[0]) if name in ("image", "class")]
     table = layout.table(rows, text_columns) if entries else "none"
-    return Listing(entries, f"{title} at a score of {threshold:g} or more\n{table}")
+    return Listing(entries, f"{title} at a score of {layout.exact(threshold)} or more\n{table}")
 
 
 def _number(text: str, kind: Callable[[str], Any], low: float, high: float, expected: str) -> Any:

@@ -31,6 +31,7 @@ class OperatingPoints:
     iou: float
     overall: OperatingPoint | None
     per_class: list[dict[str, Any]]
+    shown: list[float | None]  # the thresholds to print, overall and per class: shorter, but with the same counts
 
     def to_dict(self) -> dict[str, Any]:
         return {"iou": self.iou, "overall": _fields(self.overall), "per_class": [dict(row) for row in self.per_class]}
@@ -39,12 +40,12 @@ class OperatingPoints:
         return f"{self.title}\n{layout.table(self.rows())}"
 
     def rows(self) -> list[list[object]]:
-        """A table with its header. Thresholds keep every digit, since a rounded one would keep other detections."""
+        """A table with its header."""
         entries = [{"name": "(all)", **_fields(self.overall)}, *self.per_class]
         rows = [
-            [entry["name"], None if entry["threshold"] is None else repr(entry["threshold"])]
+            [entry["name"], None if shown is None else layout.exact(shown)]
             + [entry[field] for field in OperatingPoint._fields[1:]]
-            for entry in entries
+            for entry, shown in zip(entries, self.shown, strict=True)
         ]
         return [["class", *_COLUMNS], *rows]
 
@@ -76,19 +77,26 @@ class Sweeps:
         judged = self._ranking.judged(classes, self._iou_index, 0, self._matches.protocol.cap)
         return [Sweep.of(*each, objects) for each, objects in zip(judged, self._objects, strict=True)]
 
-    def at(self, threshold: float | None) -> OperatingPoints:
-        score = checked_threshold(threshold)
-        return self.choose(f"At a score of {score:g} or more", lambda sweep: sweep.at(score))
+    def at(self, threshold: float) -> OperatingPoints:
+        title = f"At a score of {layout.exact(threshold)} or more"
+        return self.choose(title, lambda sweep: sweep.at(threshold), shown=lambda _, given: given)
 
-    def choose(self, title: str, rule: Callable[[Sweep], OperatingPoint | None]) -> OperatingPoints:
+    def choose(
+        self,
+        title: str,
+        rule: Callable[[Sweep], OperatingPoint | None],
+        shown: Callable[[Sweep, float], float] = Sweep.roundest,
+    ) -> OperatingPoints:
         """Apply one rule to all classes together, and to each by itself."""
-        classes = self._matches.classes
-        per_class = [
-            {"name": classes.title(label), "id": classes.ids[label], **_fields(rule(sweep))}
-            for label, sweep in enumerate(self.per_class)
-        ]
-        title = f"{title}, {at_overlap(self._matches.protocol, self.iou)}"
-        return OperatingPoints(title, self.iou, rule(self.overall), per_class)
+        classes, sweeps = self._matches.classes, [self.overall, *self.per_class]
+        points = list(map(rule, sweeps))
+        return OperatingPoints(
+            f"{title}, {at_overlap(self._matches.protocol, self.iou)}",
+            self.iou,
+            points[0],
+            [{"name": classes.title(at), "id": classes.ids[at], **_fields(own)} for at, own in enumerate(points[1:])],
+            [point and shown(sweep, point.threshold) for sweep, point in zip(sweeps, points, strict=True)],
+        )
 
 
 def _verdicts(ranking: Ranking, iou_index: int) -> tuple[Flags, Flags]:

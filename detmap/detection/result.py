@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -115,9 +116,11 @@ class Result:
 
     def at_threshold(self, threshold: float | None = None, iou: float | None = None) -> "OperatingPoints":
         """Precision, recall, F1 and counts of the detections that score `threshold` or more: by default its own."""
-        from detmap.detection.operating import Sweeps
+        from detmap.detection.operating import Sweeps, checked_threshold
 
-        return Sweeps(self.ranking, self.threshold_index(iou)).at(self.threshold if threshold is None else threshold)
+        if (threshold := self.threshold if threshold is None else threshold) is None:
+            raise InputError("give a score threshold, here or as threshold= of evaluate. best_f1 can choose one.")
+        return Sweeps(self.ranking, self.threshold_index(iou)).at(checked_threshold(threshold))
 
     def class_index(self, name: Key) -> int:
         """The place in `per_class` of the class with this name, or else this id."""
@@ -131,6 +134,8 @@ class Result:
     def threshold_index(self, iou: float | None) -> int:
         """The place of a threshold among the protocol's; 0.9 finds COCO's 0.8999999999999999."""
         thresholds = self.protocol.iou_thresholds
+        if not isinstance(iou, Real | None):
+            raise InputError(f"iou is {quote(iou)}, but must be one number, such as 0.5.")
         close = [index for index, threshold in enumerate(thresholds) if iou is None or abs(threshold - iou) < 1e-9]
         if not close:
             raise InputError(f"IoU {iou} was not evaluated. The thresholds: {', '.join(f'{t:g}' for t in thresholds)}.")

@@ -90,6 +90,13 @@ class Sweep:
         """The highest threshold with that recall or more."""
         return self._first_of(self.steps.recall >= least)
 
+    def roundest(self, threshold: float) -> float:
+        """A threshold that keeps just the same scores, with as few decimals from two up as can be."""
+        below = [scores[: np.searchsorted(scores, threshold)][-1:] for scores in (self.right, self.wrong)]
+        dropped = np.concatenate(below).max(initial=-np.inf)
+        shorter = (round(threshold - down / 10**places, places) for places in range(2, 16) for down in (0, 1))
+        return next((each for each in shorter if dropped < each <= threshold), threshold)
+
     def _first_of(self, is_chosen: Flags) -> OperatingPoint | None:
         return self.at(self.steps.threshold[is_chosen.argmax()]) if is_chosen.any() else None
 

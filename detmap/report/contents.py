@@ -16,9 +16,11 @@ class Contents:
 
     heading: str
     metrics: Mapping[str, float | None]
+    spread: Mapping[str, float | None] = field(default_factory=dict)  # of `metrics`, over folds
     notices: Sequence[str]
     per_class: Sequence[Mapping[str, Any]]  # `name`, then the figures to list
     ranked_by: str  # the figure that says how good a class is
+    ranked_at: str = ""  # its own conditions, such as `IoU 0.5 to 0.95`
 
     overall: Sweep | None = None
     sweeps: Sequence[Sweep] = ()  # one per class

@@ -48,13 +48,6 @@ def threshold_grid(overall: Sweep, steps: int, including: Sequence[float] = ()) 
     return np.union1d(grid[np.isfinite(grid)], including)
 
 
-def roundest(overall: Sweep, threshold: float) -> float:
-    """The number with the fewest decimals that keeps just the same scores."""
-    kept = overall.at(threshold)[1:]
-    shorter = (round(threshold - shift / 10**places, places) for places in range(2, 9) for shift in (0, 1))
-    return next((each for each in shorter if overall.at(each)[1:] == kept), threshold)
-
-
 def _thinned(values: Floats, most: int) -> Floats:
     """Evenly spaced entries, the first and the last among them."""
     return values if len(values) <= most else values[np.linspace(0, len(values) - 1, most).round().astype(np.intp)]

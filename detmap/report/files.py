@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from detmap.errors import InputError
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_OUTPUT_SUFFIXES = (".csv", ".html", ".htm")  # in an input folder, these are left from an earlier run
 _NUMBER = re.compile(r"[-+][0-9.,]+([eE][-+]?[0-9]+)?")
 
 
@@ -56,6 +57,10 @@ def check_destinations(paths: Sequence[str], inputs: Sequence[str]) -> None:
     """Refuse, before any work is done, the files that could not or should not be written after it."""
     for at, path in enumerate(paths):
         refuse_overwriting(path, inputs)
+        if os.path.isfile(path) and Path(path).suffix.lower() not in _OUTPUT_SUFFIXES:
+            for folder in filter(os.path.isdir, inputs):
+                if Path(path).resolve().is_relative_to(Path(folder).resolve()):
+                    raise InputError(f"{path} is one of the files of {folder}, an input. Write to another file.")
         if os.path.isdir(path) or not Path(path).parent.is_dir():
             reason = "it is a folder" if os.path.isdir(path) else f"there is no folder {Path(path).parent}"
             raise InputError(f"cannot write {path}: {reason}.")

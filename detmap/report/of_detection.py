@@ -1,5 +1,6 @@
 """Gather what plots and pages show of a detector."""
 
+from detmap import layout
 from detmap.analysis import thresholds
 from detmap.analysis.confusion import confusion_of
 from detmap.analysis.diagnosis import diagnose, price
@@ -19,7 +20,9 @@ def detection_contents(result: Result, iou: float | None) -> Contents:
     sweeps = thresholds.sweeps(result, iou)
     threshold = thresholds.working_threshold(result, None, sweeps)
     notices, calibrated, confusion, errors = list(result.notices), None, None, None
-    lists = {f"The worst images at a score of {threshold:g} or more": worst_images(result, threshold, iou=iou)}
+    lists = {
+        f"The worst images at a score of {layout.exact(threshold)} or more": worst_images(result, threshold, iou=iou)
+    }
     try:
         calibrated = calibration(result, iou=iou)
     except InputError as reason:
@@ -32,7 +35,8 @@ def detection_contents(result: Result, iou: float | None) -> Contents:
         confusion, errors = confusion_of(pairing, threshold), price(pairing, diagnosis)
         suspects = unlabelled(pairing, diagnosis, threshold, MOST_LISTED)
         lists["Likely missing labels: confident detections near no object"] = suspects
-    has_ap50 = 0.5 in result.protocol.iou_thresholds and len(result.protocol.iou_thresholds) > 1
+    ious = result.protocol.iou_thresholds
+    has_ap50 = 0.5 in ious and len(ious) > 1
     columns = ["name", "objects", "detections", "AP", *["AP50"] * has_ap50]
     return Contents(
         heading=heading(result.matches),
@@ -40,11 +44,12 @@ def detection_contents(result: Result, iou: float | None) -> Contents:
         notices=notices,
         per_class=[{column: row[column] for column in columns} for row in result.per_class],
         ranked_by="AP",
+        ranked_at=at_overlap(result.protocol, min(ious)) + (f" to {max(ious):g}" if len(ious) > 1 else ""),
         overall=sweeps.overall if sweeps.per_class else None,
         sweeps=sweeps.per_class,
         threshold=threshold,
         conditions=f"at {at_overlap(result.protocol, sweeps.iou)}",
-        pr_area="AP" if len(result.protocol.iou_thresholds) == 1 else "AP50" if sweeps.iou == 0.5 else None,
+        pr_area="AP" if len(ious) == 1 else "AP50" if sweeps.iou == 0.5 else None,
         images=len(result.matches.images),
         confusion=confusion,
         errors=errors,

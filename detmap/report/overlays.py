@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import cv2
 import numpy as np
@@ -72,24 +72,31 @@ class Painter:
         """One for each of these images whose picture can be read, given the TP, FP and FN of each."""
         for image, (tp, fp, fn) in zip(images.tolist(), counts.tolist(), strict=True):
             name = self._pairing.matches.images.title(image)
-            picture = self._read(self._paths[image])
+            picture = self._read(image)
             if isinstance(picture, str):
                 self._skipped.setdefault(picture, []).append(name)
                 continue
             drawn = cv2.imencode(".jpg", self._paint(picture, image), [cv2.IMWRITE_JPEG_QUALITY, 88])[1]
             yield Overlay(name, tp, fp, fn, drawn.tobytes())
 
-    def _read(self, path: str) -> Bytes | str:
+    def _read(self, image: int) -> Bytes | str:
         """The pixels, or the reason why there are none."""
-        if not path:
+        path, size = Path(self._paths[image]), self._labelled_size(image)
+        if not self._paths[image]:
             return "not found under --images"
-        if not Path(path).resolve().is_relative_to(self._folder):
+        if not path.resolve().is_relative_to(self._folder):
             return "linked to a place outside --images"
-        try:  # decoded from memory, since imread cannot open every file name on Windows
-            picture: Any = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR) if Path(path).is_file() else None
-        except (OSError, cv2.error):
-            picture = None
-        return "unreadable" if picture is None else picture
+        # Labels are made on the picture as its EXIF turns it, or else, by some tools, as it is stored.
+        for turning in (0, cv2.IMREAD_IGNORE_ORIENTATION):
+            if (picture := _decoded(path, turning)) is None:
+                return "unreadable"
+            if size is None or np.isclose(picture.shape[1] / picture.shape[0], size[0] / size[1], rtol=0.02):
+                return picture
+        return "of another shape than the ground truth says"
+
+    def _labelled_size(self, image: int) -> Floats | None:
+        sizes = self._pairing.truth.image_sizes
+        return sizes[image] if sizes is not None and (sizes[image] > 0).all() else None
 
     def _paint(self, picture: Any, image: int) -> Any:
         size = np.array(picture.shape[1::-1], np.float64)
@@ -109,17 +116,17 @@ class Painter:
         return picture
 
     def _marks(self, image: int, size: Floats, shown: Floats) -> list[_Mark]:
-        """Hits first, so that errors are drawn over them."""
+        """In the order to draw them: a miss is dashed, so it lets a false alarm in the same place show through."""
         pairing, matches, truth = self._pairing, self._pairing.matches, self._pairing.truth
         if truth.boxes.is_normalized:
             size = np.ones(2)
-        elif truth.image_sizes is not None and (truth.image_sizes[image] > 0).all():
-            size = truth.image_sizes[image]  # the picture at hand may be a smaller copy
+        elif (labelled := self._labelled_size(image)) is not None:
+            size = labelled  # the picture at hand may be a smaller copy
         found = self._is_shown & (matches.image == image)
         kinds: list[tuple[Annotations, Flags, tuple[int, int, int]]] = [
             (pairing.detections, found & pairing.is_hit, HIT),
-            (truth, self._is_missed & (matches.object_image == image), MISS),
             (pairing.detections, found & ~pairing.is_hit, ALARM),
+            (truth, self._is_missed & (matches.object_image == image), MISS),
         ]
         marks = []
         for side, chosen, colour in kinds:
@@ -140,6 +147,15 @@ class Painter:
                 font = font_with(name)
             self._names[label] = (name if name.isascii() or font else f"class {label + 1}"), font
         return self._names[label]
+
+
+def _decoded(path: Path, flags: int) -> Bytes | None:
+    """From memory, since `imread` cannot open every file name on Windows."""
+    try:
+        picture: Any = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | flags) if path.is_file() else None
+    except (OSError, cv2.error):
+        return None
+    return cast("Bytes | None", picture)
 
 
 def _corners(side: Annotations, rows: Any) -> Floats:

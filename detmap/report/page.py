@@ -33,12 +33,14 @@ def render(contents: Contents, title: str, overlays: Sequence["Overlay"] = ()) -
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"cell": layout.cell, "records": layout.records, "base64": _base64}
+    environment.filters |= {"cell": layout.cell, "exact": layout.exact, "records": layout.records, "base64": _base64}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    is_undefined = [row[contents.ranked_by] is None for row in contents.per_class]  # these are listed last
     return environment.get_template("report.html").render(
         contents=contents,
         title=title,
         overlays=overlays,
+        class_order=sorted(range(len(is_undefined)), key=is_undefined.__getitem__),
         meanings=MEANINGS,
         matrix=contents.confusion and _matrix(contents.confusion),
         data=_script_data(contents),
@@ -52,9 +54,7 @@ def _script_data(contents: Contents) -> dict[str, Any]:
     if contents.overall is None:
         return data
     best = contents.overall.best_f1()
-    marked = {"start": contents.threshold, "best": best and curves.roundest(contents.overall, best.threshold)}
-    if best and contents.threshold == best.threshold:
-        marked["start"] = marked["best"]
+    marked = {"start": contents.threshold, "best": best and contents.overall.roundest(best.threshold)}
     grid = curves.threshold_grid(contents.overall, SLIDER_STEPS, [at for at in marked.values() if at is not None])
     points = min(max(POINTS_IN_ALL // len(contents.sweeps), 20), 300)
 

@@ -2,6 +2,7 @@
 or else that of the best F1. Each function imports the libraries that it needs, and no others.
 """
 
+import os
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -11,9 +12,10 @@ import numpy as np
 
 from detmap.analysis.pairing import NO_ROW, Pairing
 from detmap.analysis.rows import check_most, outcomes, worst_indices
-from detmap.analysis.thresholds import working_threshold
+from detmap.analysis.thresholds import is_of_classifier, of_detector, working_threshold
 from detmap.detection.result import Result
 from detmap.errors import InputError, quote
+from detmap.folds.result import FoldResult
 from detmap.formats.source import PathLike
 from detmap.report.contents import Contents
 from detmap.report.extras import require
@@ -22,7 +24,6 @@ from detmap.report.of_detection import detection_contents
 
 if TYPE_CHECKING:
     from detmap.classification import ClassificationResult
-    from detmap.folds.result import FoldResult
     from detmap.report.overlays import Overlay
 
     Scored = Result | ClassificationResult | FoldResult[Any]
@@ -64,8 +65,10 @@ def write_report(
 
     contents, left_out = _contents(result, iou)
     overlays, skipped = ([], []) if images is None else _overlays(result, images, most, iou, LONGEST_SIDE_IN_PAGE)
-    pooled = ["The folds are pooled here."] * hasattr(result, "whole")
-    contents = replace(contents, notices=list(dict.fromkeys([*contents.notices, *pooled, *skipped])))
+    notices = [*result.notices, *left_out, *skipped]
+    contents = replace(contents, notices=list(map(_without_own_folders, dict.fromkeys(notices))))
+    if isinstance(result, FoldResult):
+        contents = _with_mean_of_folds(contents, result)
     with replacing(path) as draft:
         draft.write_text(render(contents, title, overlays), encoding="utf-8")
     return Written([Path(path)], left_out + skipped)
@@ -96,13 +99,27 @@ def write_outcomes(result: Result, path: PathLike, *, iou: float | None = None) 
 def _contents(result: "Scored", iou: float | None) -> tuple[Contents, list[str]]:
     """With the notices that are its own, and not the result's."""
     whole: Any = getattr(result, "whole", result)  # of folds
-    if isinstance(whole, Result):
-        contents = detection_contents(whole, iou)
-    else:
+    if is_of_classifier(whole):
         from detmap.report.of_classification import classification_contents
 
         contents = classification_contents(whole)
+    else:
+        contents = detection_contents(of_detector(whole), iou)
     return contents, [notice for notice in contents.notices if notice not in whole.notices]
+
+
+def _with_mean_of_folds(contents: Contents, result: FoldResult[Any]) -> Contents:
+    heading = f"{contents.heading}. These figures are the mean and standard deviation of {len(result.folds)} folds"
+    means, spread = ({name: figures[name] for name in contents.metrics} for figures in (result.metrics, result.std))
+    return replace(contents, heading=f"{heading}; all below pools them.", metrics=means, spread=spread)
+
+
+def _without_own_folders(notice: str) -> str:
+    """A page that is mailed need not say where its author keeps things."""
+    for folder, short in ((os.getcwd(), ""), (os.path.expanduser("~"), f"~{os.sep}")):
+        if os.path.dirname(folder) != folder:
+            notice = notice.replace(folder + os.sep, short)
+    return notice
 
 
 def _overlays(
@@ -110,9 +127,7 @@ def _overlays(
 ) -> tuple[list["Overlay"], list[str]]:
     from detmap.report.overlays import Painter
 
-    result = getattr(result, "whole", result)
-    if not isinstance(result, Result):
-        raise InputError("only a detector's errors can be drawn on pictures.")
+    result = of_detector(result)
     check_most(most)
     pairing = Pairing(result, iou)
     threshold = working_threshold(result, None, pairing.sweeps)

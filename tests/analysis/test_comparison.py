@@ -71,12 +71,13 @@ def test_the_verdict_follows_the_interval_and_the_seed_fixes_it():
     assert better.verdict.startswith("B is better: mAP changes by +0.")
     assert worse.verdict.startswith("B is worse")
     assert same.verdict.startswith("No clear difference")
-    assert better.per_class == [{"name": "cat", "objects": a.per_class[0]["objects"], **better.metrics}]
+    assert better.per_class == [{"name": "cat", "objects": a.per_class[0]["objects"], "images": 600, **better.metrics}]
     assert better == analysis.compare(a, b, resamples=100) != analysis.compare(a, b, resamples=100, seed=1)
 
 
-def test_one_image_gives_no_verdict():
-    a, b = (detmap.evaluate(ground_truth(box(*A)), [box(*corners, score=0.9)]) for corners in (X, A))
+def test_one_object_gives_no_verdict_however_many_images_are_empty():
+    truth = ground_truth(box(*A), images=range(50))
+    a, b = (detmap.evaluate(truth, [box(*corners, score=0.9)]) for corners in (X, A))
     assert analysis.compare(a, b).verdict.startswith("Too little data to tell")
 
 
@@ -85,8 +86,11 @@ def test_results_of_different_things_are_refused():
     result = detmap.evaluate(truth, found)
     with pytest.raises(detmap.InputError, match="differ in max_detections"):
         analysis.compare(result, detmap.evaluate(truth, found, max_dets=5))
-    with pytest.raises(detmap.InputError, match="different images or objects"):
-        analysis.compare(result, detmap.evaluate(truth | {"annotations": truth["annotations"][1:]}, found))
+    first, *others = truth["annotations"]
+    for changed in ([], [first | {"bbox": [3, 3, 3, 3]}], [first | {"iscrowd": 1 - first["iscrowd"]}]):
+        with pytest.raises(detmap.InputError, match="different images or objects"):
+            analysis.compare(result, detmap.evaluate(truth | {"annotations": changed + others}, found))
+    assert analysis.compare(result, detmap.evaluate(truth | {"annotations": [*others, first]}, found), resamples=1)
     with pytest.raises(detmap.InputError, match="there is no metric 'mAP'"):
         analysis.compare(result, result, metric="mAP")
 
@@ -101,7 +105,7 @@ def test_the_command_joins_classes_by_name(command, tmp_path):
     status, out, _ = command("compare", *(tmp_path / name for name in ("gt", "a", "b")), "--metric", "AP", "--json")
     figures = {"a": 1, "b": 0.6, "difference": -0.4, "low": -0.4, "high": -0.4}
     assert (status, json.loads(out)["metrics"]) == (0, pytest.approx(figures))
-    assert json.loads(out)["per_class"] == [pytest.approx({"name": "dog", "objects": 1, **figures})]
+    assert json.loads(out)["per_class"] == [pytest.approx({"name": "dog", "objects": 1, "images": 1, **figures})]
 
 
 def test_two_columns_get_delongs_test(command, tmp_path):

@@ -249,3 +249,16 @@ def test_an_evaluator_that_keeps_its_boxes_gives_the_same_answers():
 
 def test_rotated_boxes_are_analysed_by_their_own_overlap():
     assert_answers_agree(detmap.evaluate(ROOT / "examples/dota/labelTxt", ROOT / "examples/dota/results"))
+
+
+def test_a_box_near_an_object_that_does_not_count_is_no_missing_label():
+    truth = ground_truth(box(*A), box(*B, label=2, iscrowd=1))
+    result = detmap.evaluate(truth, [box(*B, score=0.9), box(*X, score=0.8), box(*A, score=0.7)])
+    assert [row["score"] for row in analysis.likely_missing_labels(result)] == [0.8]
+
+
+def test_an_ignored_detection_that_a_fix_makes_a_hit_is_mentioned():
+    truth = ground_truth(box(*A), box(*A, label=2, iscrowd=1))
+    errors = analysis.error_types(detmap.evaluate(truth, [box(*A, label=2, score=0.9)]))
+    assert (errors.cost["classification"], sum(errors.count.values())) == (pytest.approx(1), 0)
+    assert "turning 1 ignored detection into hits" in str(errors)

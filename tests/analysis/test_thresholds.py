@@ -64,7 +64,10 @@ def test_the_threshold_keyword_adds_a_section_and_changes_no_ap():
     ("ask", "message"),
     [
         (lambda result: analysis.at_threshold(result, float("nan")), "must be a finite score"),
-        (lambda result: analysis.at_threshold(result), "must be a finite score"),
+        (lambda result: analysis.at_threshold(result), "give a score threshold"),
+        (lambda result: analysis.error_types(result, iou="x"), "must be one number"),
+        (lambda result: analysis.compare("a.json", result), "is a str, but must be what detmap.evaluate"),
+        (lambda _: analysis.best_f1(detmap.classification.evaluate([0, 1], [0, 1])), "is a ClassificationResult"),
         (lambda result: analysis.threshold_for_recall(result, 90), "must be a fraction"),
         (lambda result: analysis.best_f1(result, iou=0.3), "IoU 0.3 was not evaluated"),
         (lambda result: analysis.calibration(result, bins=0), "bins is 0"),
@@ -117,3 +120,15 @@ def test_a_classifier_is_calibrated_by_its_score_or_its_top_score():
     assert analysis.calibration(binary).ece == 0.25
     several = detmap.classification.evaluate([0, 1, 2], [[0.8, 0.1, 0.1], [0.8, 0.1, 0.1], [0.25, 0.25, 0.5]])
     assert analysis.calibration(several).ece == pytest.approx((2 * 0.3 + 0.5) / 3)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-7, 1e5])
+def test_a_printed_threshold_gives_the_printed_counts(scale):
+    truth, found = random_scene(5)
+    scores = 1 - scale * np.random.default_rng(0).random(len(found))
+    result = detmap.evaluate(truth, [each | {"score": s} for each, s in zip(found, scores.tolist(), strict=True)])
+    best = analysis.best_f1(result)
+    printed = str(best).splitlines()[2].split()[1]
+    assert len(printed) < len(repr(best.overall.threshold))
+    assert analysis.at_threshold(result, float(printed)).overall[1:] == best.overall[1:]
+    assert f" {printed} " in analysis.confusion_matrix(result).title

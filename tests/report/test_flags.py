@@ -7,6 +7,7 @@ import pytest
 
 import detmap
 from detmap import analysis, classification
+from tests.scenes import write
 
 
 def test_every_answer_is_in_the_json_as_the_library_gives_it(command, files):
@@ -76,6 +77,7 @@ def test_a_missing_library_is_named_before_any_reading(command, monkeypatch, wor
         ("--outcomes nowhere/rows.csv", "there is no folder nowhere"),
         ("--outcomes rows.csv --csv ./rows.csv", "named for two outputs"),
         ("--overlays out", "Give their folder with --images"),
+        ("--plot-format pdf", "Give their folder with --plots"),
         ("--threshold nan", "expected a score"),
         ("--target-recall 90", "expected a fraction"),
         ("--analysis-iou 0.3 --csv rows.csv", "IoU 0.3 was not evaluated"),
@@ -110,3 +112,17 @@ def test_with_folds_the_answers_are_pooled_and_their_notices_kept(command, files
     status, out, _ = command("eval", *files, "--folds", tmp_path / "folds.csv", "--analyze", "--json")
     assert (status, json.loads(out)["error_types"]) == (0, analysis.error_types(detmap.evaluate(*files)).to_dict())
     assert json.loads(out)["notices"][-1].startswith("Left out: calibration needs scores from 0 to 1")
+
+
+def test_an_output_cannot_replace_a_file_of_an_input_folder(command, tmp_path):
+    write(tmp_path, {"gt/1.txt": "cat 1 1 9 9\n", "dt/1.txt": "cat 0.9 1 1 9 9\n", "dt/rows.csv": ""})
+    words = "eval", tmp_path / "gt", tmp_path / "dt", "--dt-format", "text", "--outcomes"
+    assert command(*words, tmp_path / "gt/1.txt")[0] == 2
+    assert (tmp_path / "gt/1.txt").read_text() == "cat 1 1 9 9\n"
+    assert command(*words, tmp_path / "dt/rows.csv")[0] == 0
+
+
+def test_a_classifiers_calibration_is_in_the_json(command, tmp_path):
+    write(tmp_path, {"scores.csv": "y,s\n1,0.75\n0,0.75\n"})
+    out = command("classify", tmp_path / "scores.csv", "--label", "y", "--score", "s", "--calibration", "--json")[1]
+    assert json.loads(out)["calibration"]["ece"] == 0.25

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -66,3 +68,17 @@ def test_overlays_stay_out_of_the_data_set(pictures, files, command):
     status, _, err = command("eval", *files, "--images", pictures, "--overlays", pictures / "drawn")
     assert (status, list(pictures.iterdir())) == (2, [])
     assert "among the pictures of the data set" in err
+
+
+@pytest.mark.parametrize(
+    ("labelled", "drawn"), [((400, 200), [(800, 400)]), ((200, 400), [(400, 800)]), ((90, 90), [])]
+)
+def test_a_picture_is_turned_as_it_was_labelled(pictures, tmp_path, labelled, drawn):
+    exif = Image.Exif()
+    exif[274] = 6  # a quarter turn
+    Image.new("RGB", (400, 200)).save(pictures / "picture1.jpg", exif=exif)
+    truth = ground_truth(box(1, 1, 50, 50))
+    truth["images"][0] |= {"width": labelled[0], "height": labelled[1]}
+    files, notices = report.write_overlays(detmap.evaluate(truth, []), tmp_path / "out", images=pictures)
+    assert [Image.open(io.BytesIO(file.read_bytes())).size for file in files] == drawn
+    assert len(notices) == (not drawn)

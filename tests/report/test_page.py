@@ -137,3 +137,19 @@ def test_every_kind_of_result_makes_a_working_page(visit, tmp_path, make):
     page.click("#classes tbody tr:last-child")
     assert shown_names(page) == [row["name"] for row in result.per_class]
     assert "NaN" not in page.inner_html("main")
+
+
+def test_with_folds_the_headline_is_their_mean(visit, tmp_path):
+    result = classification.evaluate([0, 1, 0, 1], [0.1, 0.2, 0.9, 0.8], folds=[1, 1, 2, 2])
+    page = visit(report.write_report(result, tmp_path / "report.html").files[0])
+    assert page.text_content("#metrics dd") == "0.500 ± 0.707"
+
+
+def test_a_class_without_objects_comes_last_and_keeps_its_own_figures(visit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = detmap.evaluate(ground_truth(box(*A, label=2)), [box(*A, label=2, score=0.9)])
+    result.notices.append(f"See {tmp_path / 'labels.txt'}.")
+    page = visit(report.write_report(result, tmp_path / "report.html").files[0])
+    assert shown_names(page) == ["dog", "cat"]
+    assert page.locator("#classes td:last-child").all_text_contents() == ["1.000", "n/a"]
+    assert "See labels.txt." in page.text_content("#notices")

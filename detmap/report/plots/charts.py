@@ -38,7 +38,8 @@ def per_class(contents: Contents, label: Callable[[str], str]) -> Figure:
         for panel, title, part in (("B", "The best", slice(15)), ("C", "The worst", slice(-15, None))):
             _bars(panels[panel], names[part], values[part], 15, measure)
             panels[panel].set_title(title)
-    figure.suptitle(f"{measure} per class: mean {mean:.3f} over {counted(len(rows), 'class')}", fontsize=10)
+    conditions = f" at {contents.ranked_at}" if contents.ranked_at else ""
+    figure.suptitle(f"{measure} per class{conditions}: mean {mean:.3f} over {counted(len(rows), 'class')}", fontsize=10)
     return figure
 
 

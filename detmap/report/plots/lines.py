@@ -7,7 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
+from detmap import layout
 from detmap.arrays import Floats
 from detmap.ranking.sweep import Sweep
 from detmap.report import curves
@@ -60,6 +62,7 @@ class LinePlots:
             lines = [Line(np.maximum([*x, grid[-1]], grid[0]), np.append(y, y[-1])) for x, y in lines]
             axes.set(xscale="log", xlim=grid[[0, -1]])
             axes.xaxis.set_major_formatter("{x:g}")
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if grid[-1] < 300 * grid[0] else (1,)))
             axes.tick_params(axis="x", which="minor", labelbottom=False)
         return _with_legend(axes, self._draw_classes(axes, lines, grid, self._contents.roc_area))
 
@@ -73,7 +76,7 @@ class LinePlots:
         if len(self._contents.sweeps) > 1:
             drawn[:0] = axes.plot(grid, overall.at_each(grid).f1, color=INK, linewidth=2, label="all classes, pooled")
         if best and best.f1 is not None:
-            label = f"best: {best.f1:.3f} at {best.threshold:.3g}"
+            label = f"best: {best.f1:.3f} at {layout.exact(overall.roundest(best.threshold))}"
             drawn += axes.plot(best.threshold, best.f1, "o", color=INK, mfc="white", label=label, clip_on=False)
         return _with_legend(axes, drawn)
 

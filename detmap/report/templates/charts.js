@@ -3,9 +3,19 @@
 
 const CHART = { width: 440, height: 262, left: 46, right: 424, top: 22, bottom: 222 };
 
+// Up to six multiples of 1, 2 or 5 times a power of ten.
+function roundTicks(low, high) {
+  const least = high / 5 - low / 5;
+  if (!least) return [low];
+  const power = 10 ** Math.floor(Math.log10(least));
+  const step = power * [1, 2, 5, 10].find((unit) => unit * power >= least * 0.999);
+  const ticks = [0, 1, 2, 3, 4, 5].map((count) => Number(((Math.ceil(low / step) + count) * step).toPrecision(12)));
+  return ticks.filter((tick) => tick <= high);
+}
+
 // A line has x, y and colour, and may have a name, dashes, or isStepped: each y then holds from the x before it.
 // A dot is a pair of x and y.
-function drawChart(svg, { xName, yName, xRange = [0, 1], lines, dots = [] }) {
+function drawChart(svg, { xName, yName, xRange = [0, 1], lines, dots = [], note }) {
   const { width, height, left, right, top, bottom } = CHART;
   const [low, high] = xRange;
   const across = (x) => (left + ((x - low) / (high - low || 1)) * (right - left)).toFixed(1);
@@ -19,12 +29,15 @@ function drawChart(svg, { xName, yName, xRange = [0, 1], lines, dots = [] }) {
 
   svg.replaceChildren();
   svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
-  for (let tick = 0; tick <= 5; tick++) {
-    const x = low + ((high - low) * tick) / 5;
-    add("path", { class: "grid", d: `M${left} ${up(tick / 5)}H${right}M${across(x)} ${top}V${bottom}` });
-    write(tick / 5, left - 6, Number(up(tick / 5)) + 4, "end");
-    write(Number(x.toPrecision(4)), across(x), bottom + 16, "middle");
+  for (const y of roundTicks(0, 1)) {
+    add("path", { class: "grid", d: `M${left} ${up(y)}H${right}` });
+    write(y, left - 6, Number(up(y)) + 4, "end");
   }
+  for (const x of roundTicks(low, high)) {
+    add("path", { class: "grid", d: `M${across(x)} ${top}V${bottom}` });
+    write(x, across(x), bottom + 16, "middle");
+  }
+  if (note) write(note, (left + right) / 2, (top + bottom) / 2 - 10, "middle");
   write(xName, (left + right) / 2, height - 7, "middle");
   write(yName, -(top + bottom) / 2, 11, "middle", { transform: "rotate(-90)" });
 

@@ -5,7 +5,7 @@ const byId = (id) => document.getElementById(id);
 const [BLUE, ORANGE, GREEN, GREY] = ["#0072b2", "#d55e00", "#009e73", "#aab4bd"];
 const DIAGONAL = { x: [0, 1], y: [0, 1], colour: GREY, dashes: "2 4" };
 const table = byId("classes");
-const rows = [...table.tBodies[0].rows];
+const rows = [...table.tBodies[0].rows].sort((a, b) => a.dataset.place - b.dataset.place); // as in `data.classes`
 const slider = byId("threshold");
 let selected = null; // a place in `rows`, or null for all classes
 
@@ -43,6 +43,7 @@ function drawCurves(series, point, threshold) {
     yName: "precision",
     lines: curve("pr", true),
     dots: [[point.recall, point.precision]],
+    note: series.pr ? "" : "There is nothing to find, so recall is undefined.",
   });
 
   const points = data.thresholds.map((_, step) => pointOf(series, step));
