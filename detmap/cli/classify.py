@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from detmap import analysis
 from detmap.classification import ClassificationResult, evaluate_table
 from detmap.classification.result import LOWER_IS_BETTER
 from detmap.cli import drawing, gates
@@ -59,6 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threshold", type=float, metavar="SCORE", help="a yes from here up (default: 0.5 for scores within 0 to 1)")
     add("--beta", type=float, metavar="B", help="add F-beta, in which recall weighs B times as much as precision")
     add("--top-k", type=int, nargs="+", metavar="K", help="top-k accuracies (default: 2 3 5)")
+    add("--calibration", action="store_true", help="how often each range of scores is right")
     add("--threads", type=int, metavar="N", help="default: one per available core")
 
     output = parser.add_argument_group("output")
@@ -77,12 +79,13 @@ def run(arguments: argparse.Namespace) -> int:
     result = evaluate_table(arguments.table, arguments.scores, **{name: getattr(arguments, name) for name in _KEYWORDS})
     whole = result.whole if isinstance(result, FoldResult) else result
     failures = gates.missed_gates(arguments.fail_under, result.metrics)
+    sections = {"calibration": analysis.calibration(whole)} if arguments.calibration else {}
     if arguments.curves:
         write_columns(arguments.curves, _curves(whole))
     if arguments.csv:
         write_csv(arguments.csv, list(whole.per_class[0]), (list(row.values()) for row in whole.per_class))
     drawing.draw(result, arguments, inputs)
-    show(result, arguments.json)
+    show(result, arguments.json, sections)
     return gates.exit_status(failures)
 
 
