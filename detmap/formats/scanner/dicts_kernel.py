@@ -7,6 +7,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.cpython.exc import PyErr_CheckSignals
+from cython.cimports.cpython.long import PyLong_AsLongLongAndOverflow
 from cython.cimports.detmap.shapes.packing import BODY, COUNTS, FORM, HEIGHT, LENGTH, POLYGONS, STRING, WIDTH
 from cython.cimports.detmap.views import CountsOut, FloatsOut, FloatTableOut, IndicesOut
 from cython.cimports.libc.math import NAN, isnan
@@ -28,10 +29,7 @@ def read_dicts(records: Sequence[Any], fields: Sequence[Field], where: str) -> R
     reader: _Reader
     for start in range(0, len(records), BATCH):
         PyErr_CheckSignals()
-        batch = [
-            record if type(record) is dict else _as_dict(record, where, row)
-            for row, record in enumerate(records[start : start + BATCH], start)
-        ]
+        batch = _as_dicts(records[start : start + BATCH], start, where)
         for reader in readers:
             reader.read(batch, start, where)
     columns: dict[type, Any] = {np.ndarray: {}, Coded: {}, Ragged: {}}
@@ -50,10 +48,16 @@ def _reader_of(field: Field) -> Any:
     return _NumberReader if field.width else _CodeReader
 
 
-def _as_dict(record: object, where: str, row: int) -> dict[str, Any]:
-    if not isinstance(record, Mapping):
-        raise InputError(f"{where}, record {row + 1}: expected a dict, but found {quote(record)}.")
-    return dict(record)
+def _as_dicts(records: Any, start: int, where: str) -> list[Any]:
+    """`records` is a slice, so it may be changed."""
+    batch: list[Any] = records if type(records) is list else list(records)
+    place: cython.Py_ssize_t
+    for place in range(len(batch)):
+        if type(record := batch[place]) is not dict:
+            if not isinstance(record, Mapping):
+                raise InputError(f"{where}, record {start + place + 1}: expected a dict, but found {quote(record)}.")
+            batch[place] = dict(record)
+    return batch
 
 
 @cython.cclass
@@ -88,15 +92,32 @@ class _CodeReader(_Reader):
     codes: IndicesOut
     values: list[Any]
     known: dict[Any, Any]
+    recent: cython.longlong[256]  # whole numbers by their last byte, and their codes: far quicker than `known`
+    recent_code: cython.int[256]
 
     def __init__(self, field: Field, rows: int) -> None:
         self.field, self.codes, self.values, self.known = field, np.empty(rows, np.int32), [], {None: ABSENT}
+        for slot in range(256):
+            self.recent[slot] = slot + 1  # which no number in this slot can be
 
     def column(self) -> Any:
         return Coded(np.asarray(self.codes), self.values)
 
     @cython.cfunc
     def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:
+        is_other: cython.int = type(value) is not int
+        number: cython.longlong = 0 if is_other else PyLong_AsLongLongAndOverflow(value, cython.address(is_other))
+        if is_other:
+            self.codes[row] = self._code(value)
+            return 0
+        slot: cython.int = number & 255
+        if self.recent[slot] != number:
+            self.recent[slot], self.recent_code[slot] = number, self._code(value)
+        self.codes[row] = self.recent_code[slot]
+        return 0
+
+    @cython.cfunc
+    def _code(self, value: Any) -> cython.int:
         # Others are kept apart: True and a rounded float32 both equal a whole number, and a list has no hash.
         is_plain: cython.bint = (
             type(value) is int or type(value) is str or value is None or isinstance(value, np.integer)
@@ -107,8 +128,7 @@ class _CodeReader(_Reader):
             self.values.append(value)
             if is_plain:
                 self.known[value] = code
-        self.codes[row] = code
-        return 0
+        return code
 
 
 @cython.final
