@@ -9,6 +9,7 @@ from detmap import layout
 from detmap.arrays import Floats
 from detmap.catalog import Key
 from detmap.detection.result import Result
+from detmap.errors import InputError
 
 REFERENCE_FPPI = np.array([10 ** (step / 4) for step in range(-8, 1)])  # Caltech's nine, from 0.01 to 1
 
@@ -50,13 +51,13 @@ class MissRate:
 
 def fppi_curve(result: Result, name: Key, iou: float | None = None) -> FppiCurve:
     """The whole curve of a class, by name or id, at one threshold: by default the protocol's first."""
-    curve = result.curve(name, iou)
+    curve = _single(result).curve(name, iou)
     return FppiCurve(curve.score, curve.false_positives / len(result.matches.images), curve.recall)
 
 
 def miss_rate(result: Result, iou: float | None = None) -> MissRate:
     """The geometric mean of 1 - recall at nine FPPI, by the result's own matching. Empty images count too."""
-    matches, threshold = result.matches, result.threshold_index(iou)
+    matches, threshold = _single(result).matches, result.threshold_index(iou)
     objects = matches.objects_per_class()
     labels = np.flatnonzero(objects).astype(np.int32)
     judged = result.ranking.judged(labels, threshold, 0, result.protocol.cap)
@@ -69,3 +70,9 @@ def miss_rate(result: Result, iou: float | None = None) -> MissRate:
             {**title, "log_average": float(np.prod(1 - recall) ** (1 / len(recall))), "recall": recall.tolist()}
         )
     return MissRate(result.protocol.iou_thresholds[threshold], rows)
+
+
+def _single(result: Result) -> Result:
+    if not isinstance(result, Result):
+        raise InputError(f"expected one detection Result, but found a {type(result).__name__}. Of folds, give `whole`.")
+    return result

@@ -6,8 +6,8 @@ import numpy as np
 
 from detmap.arrays import Flags, Floats
 from detmap.dataset import GroundTruth
-from detmap.detection.repeats_kernel import find_repeats
 from detmap.protocol import Protocol
+from detmap.ranking.repeats_kernel import first_alike
 
 
 def special_objects(truth: GroundTruth, protocol: Protocol) -> Flags:
@@ -51,4 +51,5 @@ def repeated_objects(truth: GroundTruth, protocol: Protocol) -> Flags:
 
         numbers = rotated_boxes(truth).corners
     cell = truth.image.astype(np.int64) * len(truth.classes) + truth.label
-    return find_repeats(4 * cell + 2 * truth.is_crowd + truth.is_difficult, np.ascontiguousarray(numbers))
+    first = first_alike(4 * cell + 2 * truth.is_crowd + truth.is_difficult, np.ascontiguousarray(numbers))
+    return first < np.arange(len(truth), dtype=np.int32)

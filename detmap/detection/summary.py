@@ -103,11 +103,13 @@ class _View:
 
 
 def _unanswerable(row: SummaryRow, ranking: Ranking) -> str | None:
-    protocol = ranking.matches.protocol
+    protocol, score = ranking.matches.protocol, ranking.matches.score
     if row.iou is not None and row.iou not in protocol.iou_thresholds:
         return f"IoU {row.iou:g} is not among the thresholds"
     if protocol.area_index(row.area) and not ranking.matches.has_sizes:
         return "sizes in pixels are unknown; pass --images or --image-sizes"
+    if row.measure.endswith("best-f1") and not 0 <= score.min(initial=0) <= score.max(initial=0) <= 1:
+        return "the best F1 is sought among scores from 0 to 1, and some lie outside"
     if row.frequency and not ranking.matches.class_frequency:
         return "the classes have no frequency"
     return None

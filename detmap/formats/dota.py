@@ -10,7 +10,7 @@ import numpy as np
 from detmap.boxes import Boxes
 from detmap.catalog import Catalog
 from detmap.dataset import Detections, GroundTruth
-from detmap.errors import InputError, quote
+from detmap.errors import InputError, quote, some
 from detmap.formats.image_files import images_named_by, sample_rows, text_files
 from detmap.formats.keys import classes_of, coded, is_number, refuse_value
 from detmap.formats.options import Reading
@@ -22,12 +22,19 @@ from detmap.shapes.rotated import RotatedBoxes
 
 _CORNERS = "x1 y1 x2 y2 x3 y3 x4 y4"
 _RESULT_FILE = re.compile(r"task([12])_(.+)", re.IGNORECASE)
-_CLASS_AND_DIFFICULTY = re.compile(r"(.*?)(?:[\s,;]+([0-9]+)(?:\.0*)?)?")
+# One word, or several before a difficulty; a fraction among them would be a score.
+_CLASS_AND_DIFFICULTY = re.compile(r"([^\s,;]+)|((?!.*[\s,;][0-9]*\.[0-9]+[\s,;]).+?)[\s,;]+([0-9])(?:\.0*)?")
 
 
 def fits_ground_truth(source: Source, reading: Reading) -> bool:
     rows = sample_rows(_label_folder(source), reading)
-    return 2 * sum(len(row) > 8 and all(map(is_number, row[:8])) and not is_number(row[8]) for row in rows) > len(rows)
+    return 2 * sum(map(_is_label, rows)) > len(rows)
+
+
+def _is_label(words: list[str]) -> bool:
+    if len(words) < 9 or not all(map(is_number, words[:8])):
+        return False
+    return not is_number(words[8]) or (len(words) == 10 and words[8].isdigit() and words[9] in ("0", "1", "2"))
 
 
 def fits_detections(source: Source, reading: Reading) -> bool:
@@ -41,11 +48,11 @@ def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
     lines = read_lines(folder, [file for _, file in found], 8, expected, reading.get("encoding"), name_is_last=True)
     names, is_difficult = [], []
     for code, words in enumerate(lines.name.values):
-        parts = _CLASS_AND_DIFFICULTY.fullmatch(words)
-        if not parts or any(map(is_number, re.split(r"[\s,;]+", parts[1])[1:])):
-            refuse_value(lines.name, code, lines.origin, "the class", f"Expected `{expected}`.")
-        names.append(parts[1])
-        is_difficult.append(bool((parts[2] or "").strip("0")))
+        if not (parts := _CLASS_AND_DIFFICULTY.fullmatch(words)):
+            advice = f"Expected `{expected}`, where the difficulty is 0, 1 or 2."
+            refuse_value(lines.name, code, lines.origin, "what follows the corners", advice)
+        names.append(parts[1] or parts[2])
+        is_difficult.append(parts[3] not in (None, "0"))
     classes, label = classes_of(lines.name._replace(values=names), lines.origin)
     truth = GroundTruth(
         origin=lines.origin,
@@ -62,8 +69,10 @@ def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
 
 
 def read_detections(source: Source, reading: Reading) -> Detections:
-    is_upright, by_class = _result_files(source, reading)
+    is_upright, by_class, unread = _result_files(source, reading)
     files = list(by_class.values())
+    if is_upright and reading.get("iou_type") == "obb":
+        raise InputError(f"{source} holds task 2's upright boxes. Pass --iou-type bbox.")
     if is_upright:
         lines, columns = read_scored_rows(source, files, "image", reading)
     else:
@@ -74,6 +83,10 @@ def read_detections(source: Source, reading: Reading) -> Detections:
     classes, label = classes_of(by_file._replace(codes=lines.file), lines.origin)
     images = Catalog(lines.name.values, lines.name.values)
     detections = Detections(images=images, classes=classes, image=lines.name.codes, label=label, **columns)
+    if unread:
+        detections = detections.noting(
+            f"Not read, for want of a name like Task1_CLASS.txt: {some(unread)} in {source}."
+        )
     return detections if is_upright else with_rotated_boxes(detections, RotatedBoxes(corners))
 
 
@@ -81,10 +94,14 @@ def _label_folder(source: Source) -> Source:
     return source.folder("labelTxt") or source
 
 
-def _result_files(source: Source, reading: Reading) -> tuple[bool, dict[str, Source]]:
-    """Whether they are task 2's, and the files by class. Where none is named after a task, each is after its class."""
+def _result_files(source: Source, reading: Reading) -> tuple[bool, dict[str, Source], list[str]]:
+    """Whether they are task 2's, the files by class, and the names of those of no task.
+
+    Where none is named after a task, each is after its class.
+    """
     files = source.files(".txt")
     named = [(match[1], match[2], file) for file in files if (match := _RESULT_FILE.fullmatch(file.stem))]
+    unread = [file.name for file in files if named and not _RESULT_FILE.fullmatch(file.stem)]
     named = named or [("1", file.stem, file) for file in files]
     tasks = {task for task, _, _ in named}
     chosen = "2" if "2" in tasks and ("1" not in tasks or reading.get("iou_type") == "bbox") else "1"
@@ -92,4 +109,4 @@ def _result_files(source: Source, reading: Reading) -> tuple[bool, dict[str, Sou
     for task, name, file in named:
         if task == chosen and (other := by_class.setdefault(name, file)) is not file:
             raise InputError(f"{other} and {file} are both for {quote(name)}. Keep one run's files.")
-    return chosen == "2", by_class
+    return chosen == "2", by_class, unread

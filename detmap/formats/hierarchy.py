@@ -1,50 +1,66 @@
 """Open Images' tree of classes: what is present is so under each ancestor, and what is absent under each descendant."""
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from detmap.arrays import Floats, Indices
+from detmap.arrays import Indices
 from detmap.catalog import Catalog, Key
 from detmap.dataset import GroundTruth
-from detmap.errors import InputError, counted, quote
+from detmap.errors import InputError, counted, quote, some
 from detmap.formats.keys import coded
 from detmap.formats.options import Reading
-from detmap.formats.source import Source
-from detmap.formats.verified_labels import own_ids
+from detmap.formats.source import Source, as_source
+from detmap.formats.verified_labels import own_ids, refuse_near_misses
 from detmap.image_labels import ABSENT, PRESENT, ImageLabels, LabelRows
+from detmap.ranking.repeats_kernel import first_alike
 
 Relatives = Mapping[Key, Sequence[Key]]
 
 
-def with_hierarchy(truth: GroundTruth, file: Source, reading: Reading) -> GroundTruth:
-    """A ground truth that lists its classes gains no others. One that is expanded already keeps its boxes."""
-    lines = _read_ancestors(file, reading.get("encoding"))
-    ids = dict(zip(lines, own_ids(truth, list(lines), str(file)), strict=True))
+def with_hierarchy(truth: GroundTruth, reading: Reading) -> GroundTruth:
+    """A ground truth that lists its classes gains no others."""
+    where, root = _read_tree(reading["hierarchy"], reading.get("encoding"))
+    lines = _ancestors_in(root, where)
+    ids = dict(zip(lines, own_ids(truth, list(lines), where), strict=True))
     ancestors = {ids[name]: [ids[above] for above in line if above != name] for name, line in lines.items()}
-    if not truth.classes.is_open:
-        listed = set(truth.classes.ids)
+    if truth.image_labels:
+        strays = [str(key) for key in truth.image_labels.classes.ids if key not in ancestors]
+        refuse_near_misses(strays, Catalog(list(ancestors)), "the image labels", where)
+    classes = truth.classes
+    if lacking := [classes.title(at) for at in np.unique(truth.label).tolist() if classes.ids[at] not in ancestors]:
+        truth = truth.noting(f"{where} has no place for {counted(len(lacking), 'class')} with boxes: {some(lacking)}.")
+    if not classes.is_open:
+        listed = set(classes.ids)
         ancestors = {key: [above for above in line if above in listed] for key, line in ancestors.items()}
     truth = _with_copied_boxes(truth, ancestors)
     return replace(truth, image_labels=truth.image_labels and _expanded(truth.image_labels, ancestors))
 
 
-def _read_ancestors(file: Source, encoding: str | None) -> dict[str, dict[str, None]]:
-    """By class, in the tree's order. The root is no class, and a class may stand in several places."""
+def _read_tree(given: Any, encoding: str | None) -> tuple[str, object]:
+    if not isinstance(given, str | os.PathLike | Source):
+        return "the hierarchy", given
+    file = as_source(given)
     try:
-        root = json.loads(file.read_text(encoding))
+        return str(file), json.loads(file.read_text(encoding))
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{file} is not valid JSON: {error}.") from None
+
+
+def _ancestors_in(root: object, where: str) -> dict[str, dict[str, None]]:
+    """By class, in the tree's order. The root is no class, and a class may stand in several places."""
     ancestors: dict[str, dict[str, None]] = defaultdict(dict)
     waiting: list[tuple[object, tuple[str, ...]]] = [(root, ())]
     for node, above in waiting:
-        name = node.get("LabelName", "" if node is root else None) if isinstance(node, dict) else None
-        children = node.get("Subcategory", []) if isinstance(node, dict) else None
+        fields = {str(key).casefold(): value for key, value in node.items()} if isinstance(node, Mapping) else {}
+        name, children = fields.get("labelname", "" if node is root and fields else None), fields.get("subcategory", [])
         if not isinstance(name, str | int) or not isinstance(children, list):
-            raise InputError(f"{file}: expected a LabelName, and any Subcategory as a list, but found {quote(node)}.")
+            raise InputError(f"{where}: expected a LabelName, and any Subcategory as a list, but found {quote(node)}.")
         if node is not root:
             ancestors[str(name)] |= dict.fromkeys(above)
         waiting += [(child, () if node is root else (*above, str(name))) for child in children]
@@ -56,17 +72,15 @@ def _with_copied_boxes(truth: GroundTruth, ancestors: Relatives) -> GroundTruth:
     rows, label, ids = _with_relatives(truth.label, classes.ids, ancestors)
     names = classes.names and [*classes.names, *map(str, ids[len(classes) :])]
     expanded = replace(truth.take(rows), label=label, classes=replace(classes, ids=ids, names=names))
-    if np.isin(_fingerprints(expanded), _fingerprints(truth)).all():
-        return truth.noting("The hierarchy adds no box: each stands under all its ancestors already.")
-    return expanded.noting(f"The hierarchy adds {counted(len(rows) - len(truth), 'box')}. Detections are not expanded.")
-
-
-def _fingerprints(truth: GroundTruth) -> Floats:
-    columns = [*truth.boxes.values.T, truth.image, truth.label]
-    fingerprints = np.zeros(len(truth))
-    for column, prime in zip(columns, (2, 3, 5, 7, 11, 13), strict=True):
-        fingerprints += column * np.sqrt(prime)
-    return fingerprints
+    cell = np.append(truth.image, expanded.image).astype(np.int64) * len(ids) + np.append(truth.label, label)
+    is_stated = first_alike(cell, np.vstack([truth.boxes.values, expanded.boxes.values]))[len(truth) :] < len(truth)
+    is_copy = label != truth.label[rows]
+    # Labellers do draw the odd box under both a class and its parent, which the challenge then counts twice.
+    if 2 * np.count_nonzero(is_copy & is_stated) > np.count_nonzero(is_copy):
+        expanded = expanded.where(~(is_copy & is_stated)).noting("The ground truth was expanded already, or mostly.")
+    return expanded.noting(
+        f"The hierarchy adds {counted(len(expanded) - len(truth), 'box')}. Detections are not expanded."
+    )
 
 
 def _expanded(labels: ImageLabels, ancestors: Relatives) -> ImageLabels:

@@ -1,13 +1,13 @@
 """What LVIS adds to a COCO ground truth: two lists of classes per image, and a frequency per class."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from detmap.catalog import Catalog, Key
 from detmap.dataset import GroundTruth, Origin
-from detmap.errors import InputError
+from detmap.errors import InputError, counted, some
 from detmap.formats.keys import keys_of, refuse_value
 from detmap.formats.scanner.fields import LIST, Field, Records
 from detmap.image_labels import ABSENT, NOT_EXHAUSTIVE, ImageLabels, LabelRows
@@ -20,11 +20,14 @@ CATEGORY_FIELDS = [Field("frequency")]
 
 
 def with_lvis_fields(truth: GroundTruth, lists: Mapping[str, Records]) -> GroundTruth:
-    """A file is LVIS's if any image has one of the lists. An image that lacks one has an empty one."""
+    """A file is LVIS's if any image has `neg_category_ids`. An image that lacks a list has an empty one."""
     records, origin = lists["images"], Origin(truth.origin.name, "image")
     columns = [records.lists[key] for key in _KINDS]
-    if not any(column.is_present().any() for column in columns):
-        return truth
+    if not (has_negatives := columns[0].is_present()).any():
+        is_partial = columns[1].is_present().any()
+        return (
+            truth.noting(f"{origin.name} has no neg_category_ids, so it is not read as LVIS.") if is_partial else truth
+        )
     record = np.concatenate([column.row_of_each() for column in columns])
     numbers = np.concatenate([column.flat() for column in columns])
     if (is_bad := (numbers % 1 != 0) | (np.abs(numbers) > 2**53)).any():
@@ -37,7 +40,21 @@ def with_lvis_fields(truth: GroundTruth, lists: Mapping[str, Records]) -> Ground
     rows = LabelRows(image, label.astype(np.int32), kind.astype(np.int32))
     frequency = _frequencies(lists["categories"], origin.name) if "categories" in lists else {}
     labels = ImageLabels.of(truth.images, Catalog(ids.tolist()), rows, frequency)
-    return replace(truth, image_labels=labels, default_protocol="lvis")
+    gaps = _gaps(truth, labels, int(np.count_nonzero(~has_negatives)))
+    return replace(truth, image_labels=labels, default_protocol="lvis", notices=(*truth.notices, *gaps))
+
+
+def _gaps(truth: GroundTruth, labels: ImageLabels, without_negatives: int) -> Iterator[str]:
+    """Each changes the figures, and the lvis package would fail or say nothing."""
+    name, classes = truth.origin.name, truth.classes
+    if without_negatives:
+        lacking = counted(without_negatives, "image")
+        yield f"{name} has no neg_category_ids for {lacking}, where only the classes with objects are then judged."
+    strays = [key for key, at in zip(labels.classes.ids, classes.find_ids(labels.classes.ids), strict=True) if at < 0]
+    if strays and not classes.is_open:
+        yield f"The lists of the images in {name} name {counted(len(strays), 'unknown category id')}: {some(strays)}."
+    if labels.frequency and (lacking_count := sum(key not in labels.frequency for key in classes.ids)):
+        yield f"{name} gives no frequency for {counted(lacking_count, 'class')}, left out of APr, APc and APf."
 
 
 def _frequencies(categories: Records, name: str) -> dict[Key, str]:

@@ -8,13 +8,10 @@ from detmap.arrays import Indices
 from detmap.dataset import Rows
 from detmap.errors import InputError, counted, more_like_it
 from detmap.formats.options import Reading
-from detmap.formats.scanner.fields import Field, Records
+from detmap.formats.scanner.fields import Records
 from detmap.formats.scanner.lines import NumberRows
 from detmap.shapes.rotated import RotatedBoxes
 from detmap.validation import refuse_rows
-
-# Four corners, as Ultralytics writes them; or centre, size and radians, as it and hotcoco do.
-JSON_FIELDS = [Field("poly", 8), Field("rbox", 5), Field("obb", 5)]
 
 
 def with_rotated_boxes(rows: Rows, rotated: RotatedBoxes, is_normalized: bool = False) -> Rows:
@@ -34,13 +31,8 @@ def with_rotated_boxes(rows: Rows, rotated: RotatedBoxes, is_normalized: bool = 
 
 
 def with_yolo_corners(rows: Rows, numbers: NumberRows, first: int, counts: Indices, reading: Reading) -> Rows:
-    """Each row's shape is `counts` numbers from its place `first` on. Four points may be a rotated box or a polygon."""
+    """Each row's shape is `counts` numbers from its place `first` on. Four points are a rotated box only on request."""
     if reading.get("iou_type") != "obb":
-        if reading.get("iou_type") is None and len(counts) and (counts == 8).all():
-            return rows.noting(
-                f"Every row of {rows.origin.name} has four corners, and the upright box around them was taken. "
-                "To score rotated boxes, pass --iou-type obb."
-            )
         return rows
     if len(misfits := np.flatnonzero(counts != 8)):
         raise InputError(
@@ -51,13 +43,17 @@ def with_yolo_corners(rows: Rows, numbers: NumberRows, first: int, counts: Indic
 
 
 def with_json_boxes(rows: Rows, records: Records) -> Rows:
-    """Each record is read by the first of `JSON_FIELDS` that it has."""
+    """Each record is read by the first that it has of `poly`, `rbox` and `obb`."""
     corners = records.numbers["poly"]
     for key in ("rbox", "obb"):
         centres = records.numbers[key]
         if (is_used := np.isnan(corners[:, 0]) & ~np.isnan(centres[:, 0])).any():
             if (is_negative := is_used & (np.minimum(centres[:, 2], centres[:, 3]) < 0)).any():
                 refuse_rows(rows, is_negative, key, centres, "Expected centre x, centre y, width, height and radians.")
+            turns = np.abs(centres[:, 4]) * is_used
+            if 2 * np.count_nonzero(turns > 2 * np.pi) > np.count_nonzero(turns > 0):
+                advice = "Its angle is more than a full turn in radians. If the angles are degrees, convert them."
+                refuse_rows(rows, turns > 2 * np.pi, key, centres, advice)
             turned = RotatedBoxes.from_centres(centres).corners
             corners = turned if is_used.all() else np.where(is_used[:, None], turned, corners)
     if (is_missing := np.isnan(corners[:, 0])).any():

@@ -50,7 +50,24 @@ def own_ids(truth: GroundTruth, words: list[str], where: str) -> list[Key]:
             f"{where} and {truth.origin.name} share no class: one has {some(words) or 'none'}, "
             f"the other {some(map(classes.title, range(len(classes))))}. Write the classes alike in both."
         )
+    unknown = [word for word, at in zip(words, found, strict=True) if at < 0]
+    refuse_near_misses(unknown, classes, where, truth.origin.name)
     return [classes.ids[at] if at >= 0 else class_key(word) or word for word, at in zip(words, found, strict=True)]
+
+
+def refuse_near_misses(unknown: list[str], known: Catalog, where: str, listing: str) -> None:
+    """Taken for another class or image, a misspelt one would silently change what is judged."""
+    if not unknown:
+        return
+    spelt = {_squeezed(name): name for name in [*map(str, known.ids), *(known.names or ())]}
+    for word in unknown:
+        if (other := spelt.get(_squeezed(word), word)) != word:
+            fault = f"{quote(word)} differs only in case or spacing from {quote(other)} of {listing}"
+            raise InputError(f"{where}: {fault}. Spell them alike.")
+
+
+def _squeezed(name: str) -> str:
+    return "".join(name.casefold().split())
 
 
 def _with_images(truth: GroundTruth, labelled: Catalog, where: str) -> tuple[GroundTruth, Indices]:
@@ -64,6 +81,7 @@ def _with_images(truth: GroundTruth, labelled: Catalog, where: str) -> tuple[Gro
     new = [str(labelled.ids[index]) for index in np.flatnonzero(found == UNKNOWN).tolist()]
     if not new:
         return truth, found
+    refuse_near_misses(new, images, where, truth.origin.name)
     found[found == UNKNOWN] = np.arange(len(images), len(images) + len(new))
     names, pictures = images.names and [*images.names, *new], images.pictures and [*images.pictures, *[""] * len(new)]
     images = replace(images, ids=[*images.ids, *new], names=names, pictures=pictures)

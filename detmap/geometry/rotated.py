@@ -47,7 +47,7 @@ def rotated_boxes(side: Annotations) -> RotatedBoxes:
         return side.shapes
     if len(side):
         raise InputError(
-            f"{side.origin.name} was not read as rotated boxes. Give DOTA files, or YOLO OBB rows or JSON records "
-            "with poly or rbox and --iou-type obb. To score upright boxes, pass --iou-type bbox."
+            f"{side.origin.name} was read as upright boxes. For those, as in DOTA's task 2, pass --iou-type bbox.\n"
+            "To read YOLO OBB rows, or JSON records with poly or rbox, as rotated boxes, pass --iou-type obb."
         )
     return RotatedBoxes(np.empty((0, 8)))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import detmap
-from detmap.analysis.explaining.expected import Expected
+from detmap.analysis.explaining.expected import Expected, Figure
 from detmap.analysis.explaining.explain import explain
 from detmap.analysis.explaining.rules import RULES
 from tests.conftest import ROOT
@@ -22,7 +22,9 @@ def text_of(explanation):
 
 def test_every_setting_belongs_to_one_rule():
     settings = [setting for rule in RULES for setting in rule.settings]
-    assert sorted([*settings, "name", "summary"]) == sorted(field.name for field in fields(detmap.Protocol))
+    assert sorted([*settings, "name", "summary", "iou_type", "sigmas"]) == sorted(
+        field.name for field in fields(detmap.Protocol)
+    )
 
 
 @pytest.mark.parametrize("start", ["coco", "lvis", "openimages", "ultralytics-8.3"])
@@ -69,7 +71,9 @@ def test_a_figure_is_found_however_it_is_printed(printed):
 
 
 def test_the_digits_say_how_close_a_match_must_be():
-    assert [Expected.parse(text).fits(0.24569) for text in ("24.6", "24.56", "24.55", "0.2460")] == [1, 1, 0, 0]
+    assert [
+        Expected.parse(text).fits(Figure("voc12", "mAP", 0.24569)) for text in ("24.6", "24.56", "24.55", "0.2460")
+    ] == [1, 1, 0, 0]
 
 
 def test_a_figure_that_nothing_explains():
@@ -134,3 +138,24 @@ def test_fractions_rule_out_the_extra_pixel():
         ROOT / "examples/openimages/boxes.csv", ROOT / "examples/openimages/detections.csv", ignore_unknown=True
     )
     assert "--image-sizes" in explanation.not_applicable["voc12"]
+
+
+@pytest.mark.parametrize("start", ["lvis", "coco"])
+def test_chosen_classes_score_as_in_eval(start):
+    scene, keywords = federated_scene(3, images=2), {"classes": ["class1"], "max_dets": 30}
+    for name, summary in explain(*scene, protocol=start, **keywords).summaries.items():
+        assert summary == detmap.evaluate(*scene, protocol=name, **keywords).metrics
+
+
+def test_ties_that_decide_the_matching_are_seen():
+    truth = ground_truth(
+        *(box(x, 0, x + 100, 100, image) for image, x in [(1, 40), (1, 0), (2, 20), (1, 0)]), images=(1, 2)
+    )
+    rows = [(1, 15, 0.5), (1, 60, 0.5), (2, 15, 0.9), (1, 0, 0.9), (1, 60, 0.5)]
+    [ties] = explain(truth, [box(x, 0, x + 100, 100, image, score=score) for image, x, score in rows]).ties
+    assert (ties.lowest, ties.highest) == pytest.approx((0.9505, 1), abs=1e-4)
+
+
+@pytest.mark.parametrize(("printed", "may_be_chance"), [("0.6672", False), ("0.67", True), ("0.3333", True)])
+def test_a_doubtful_fit_is_marked(printed, may_be_chance):
+    assert explain(*THREE_OBJECTS, expected=printed).to_dict()["expected"]["may_be_chance"] is may_be_chance

@@ -103,3 +103,13 @@ def test_bad_fields_are_refused():
     truth["categories"][1]["frequency"] = "often"
     with pytest.raises(detmap.InputError, match="category 2: frequency is 'often'"):
         detmap.evaluate(truth, [])
+
+
+def test_gaps_in_the_fields_are_named():
+    truth = ground_truth(box(*A), images=(1, 2))
+    truth["images"][0]["not_exhaustive_category_ids"] = [1]
+    assert "not read as LVIS" in str(detmap.evaluate(truth, []))
+    truth["images"][0]["neg_category_ids"], truth["categories"][0]["frequency"] = [2, 7], "r"
+    notices = " ".join(detmap.evaluate(truth, []).notices)
+    for gap in ("no neg_category_ids for 1 image", "1 unknown category id: 7", "no frequency for 1 class"):
+        assert gap in notices

@@ -104,6 +104,10 @@ def test_it_is_refused_without_image_labels(command, files):
         ("labels.csv", BOXES, "a table of boxes"),
         ("labels.csv", LABELS.replace("\na,", "\nz,"), "same split"),
         ("labels.csv", LABELS.replace("/m/", "/g/"), "share no class"),
+        ("labels.csv", LABELS + "b,v,/m/Dog,0", "'/m/Dog' differs only in case"),
+        ("labels.csv", LABELS + "A,v,/m/dog,0", "'A' differs only in case"),
+        ("tree.json", json.dumps(TREE).replace("dog", "Dog", 1), "'/m/Dog' differs only in case"),
+        ("labels.csv", LABELS + "b,v,/m/Pet,0", "'/m/Pet' differs only in case"),
         ("tree.json", "{", "not valid JSON"),
         ("tree.json", '{"Subcategory": [{"Name": "dog"}]}', "expected a LabelName"),
         ("tree.json", json.dumps(TREE).replace("/m/", ""), "share no class"),
@@ -119,3 +123,19 @@ def test_a_group_is_found_once_and_absorbs_the_rest():
     found = [box(*A, score=0.9), box(*B, score=0.8), box(*X, score=0.7)]
     result = detmap.evaluate(truth, found, image_labels={"ImageID": [1], "LabelName": ["dog"], "Confidence": [1]})
     assert result.curve("cat").precision.tolist() == [1, 0.5]
+
+
+def test_a_partly_expanded_ground_truth_gains_only_what_it_lacks(files):
+    rows = [f"a,x,/m/{name},1,0.1,0.5,0.1,0.5,0\n" for name in ("pet", "animal", "guard")]
+    raw = "a,x,/m/pet,1,0.6,0.9,0.6,0.9,0\nb,x,/m/cup,1,0.6,0.9,0.6,0.9,0\n"
+    truth = detmap.read_ground_truth(
+        write(files, {"boxes.csv": BOXES + "".join(rows) + raw}) / "boxes.csv", hierarchy=TREE
+    )
+    assert dict(zip(truth.classes.ids, np.bincount(truth.label), strict=True)) == {
+        "/m/animal": 2,
+        "/m/cup": 1,
+        "/m/dog": 1,
+        "/m/guard": 1,
+        "/m/pet": 2,
+    }
+    assert "the hierarchy has no place for 1 class with boxes: '/m/cup'." in truth.notices

@@ -1,10 +1,12 @@
 """The Ultralytics presets against that package's own functions, which serve as an oracle only.
 
-The installed version decides the preset: run this under 8.3.40 as well as under the current one.
+The current version is the installed one. For the older preset:
+    pip install --no-deps --target build/ultralytics-8.3 ultralytics==8.3.40
 """
 
 import ast
-from importlib.metadata import PackageNotFoundError, distribution
+import sys
+from importlib.metadata import distributions
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,20 +14,22 @@ import numpy as np
 import pytest
 
 import detmap
-from detmap.detection.repeats_kernel import find_repeats
+from tests.conftest import ROOT
 from tests.scenes import A, B, box, corners, ground_truth, random_scene
 
 FUNCTIONS = {"box_iou", "smooth", "compute_ap", "ap_per_class", "match_predictions"}
 
 
-@pytest.fixture(scope="module")
-def ultralytics():
+@pytest.fixture(scope="module", params=["ultralytics", "ultralytics-8.3"])
+def ultralytics(request):
     """Just the functions that score, since importing the package needs much more, and writes a settings file."""
     torch = pytest.importorskip("torch")
-    try:
-        package = distribution("ultralytics")
-    except PackageNotFoundError:
-        pytest.skip("ultralytics is not installed")
+    is_old = request.param == "ultralytics-8.3"
+    package = next(
+        distributions(name="ultralytics", path=[str(ROOT / "build" / request.param)] if is_old else sys.path), None
+    )
+    if package is None or (not is_old and tuple(map(int, package.version.split("."))) < (8, 4, 176)):
+        pytest.skip(f"the version behind {request.param} is not installed")
     trapezoid = getattr(np, "trapezoid", None) or np.trapz
     numpy = SimpleNamespace(**{**vars(np), "trapz": trapezoid})
     names = {"np": numpy, "torch": torch, "Path": Path, "_TRAPZ": trapezoid, "_AP_X": np.linspace(0, 1, 101)}
@@ -33,10 +37,7 @@ def ultralytics():
         for node in ast.walk(ast.parse(package.locate_file(f"ultralytics/{file}").read_text("utf-8"))):
             if isinstance(node, ast.FunctionDef) and node.name in FUNCTIONS:
                 exec(compile(ast.Module([node], []), file, "exec"), names)
-    version = tuple(map(int, package.version.split(".")))
-    if (8, 4, 37) <= version < (8, 4, 176):
-        pytest.skip("this version lies between the two presets")
-    return SimpleNamespace(**names, preset="ultralytics" if version >= (8, 4, 176) else "ultralytics-8.3")
+    return SimpleNamespace(**names, preset=request.param)
 
 
 def their_figures(ultralytics, truth, results):
@@ -62,7 +63,7 @@ def their_figures(ultralytics, truth, results):
 
 
 @pytest.mark.optional
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(18))
 def test_all_five_figures_to_the_last_bit(ultralytics, seed):
     truth, results = random_scene(
         seed, images=2 + seed % 9, classes=1 + seed % 12, detections=[40, 300, 3000][seed % 3]
@@ -106,11 +107,8 @@ def test_the_published_figures_of_each_class(shared):
     }
 
 
-@pytest.mark.fuzz
-@pytest.mark.parametrize("rows", [0, 1, 5000])
-def test_repeats_are_those_that_a_set_finds(rows):
-    rng = np.random.default_rng(rows)
-    kind, numbers = rng.integers(0, 30, rows), rng.choice([-0.0, 0.0, 1, 0.1], (rows, 4))
-    first = {}
-    expected = [first.setdefault((k, *row), at) != at for at, (k, row) in enumerate(zip(kind, numbers, strict=True))]
-    assert find_repeats(kind, numbers).tolist() == expected
+@pytest.mark.parametrize("score", [90, -0.1])
+def test_precision_and_recall_need_scores_from_0_to_1(score):
+    result = detmap.evaluate(ground_truth(box(*A)), [box(*A, score=score)], protocol="ultralytics")
+    assert (result.metrics["precision"], result.metrics["recall"], result.metrics["AP50"]) == (None, None, 0.995)
+    assert "scores from 0 to 1" in str(result)

@@ -121,7 +121,11 @@ def test_ordinary_variations(tmp_path, label):
     ("label", "result", "message"),
     [
         (f"{SQUARE} ship 0\n{SQUARE} ship 0\n0 0 10 0 10 10 ship 0", f"a 0.9 {SQUARE}", "a.txt, line 3: expected `x1"),
-        (f"{SQUARE} ship 0.9", f"a 0.9 {SQUARE}", "line 1: the class is 'ship 0.9'"),
+        (f"{SQUARE} ship 0.9", f"a 0.9 {SQUARE}", "line 1: what follows the corners is 'ship 0.9'"),
+        *(
+            (f"{SQUARE} {words}", f"a 0.9 {SQUARE}", "difficulty is 0")
+            for words in ("ship False", "Boeing 737", "ship 0.9 0")
+        ),
         (f"{SQUARE} ship 0", "a 0.9 0 0 10 10", "expected `image score x1"),
         (f"{SQUARE} ship 0", "a 0.9 0 0 10 0 0 10 10 10", "sides cross"),
         (f"{SQUARE} ship 0", "a 0.9 0 0 10 0 10 1e999 0 10", "line 1"),
@@ -158,3 +162,20 @@ def test_rows_that_are_no_rotated_boxes(tmp_path):
 def test_real_labels(shared):
     truth = detmap.read_ground_truth(shared / "data/dota-labels")
     assert (len(truth), truth.is_difficult.sum(), truth.shapes.areas().sum()) == (984, 67, 3629266)
+
+
+@pytest.mark.parametrize("name", ["7", "Boeing 737", "storage tank"])
+def test_a_class_before_a_difficulty_may_be_any_words(tmp_path, name):
+    assert score(tmp_path, f"{SQUARE} {name} 0", name=f"Task1_{name}.txt").metrics == {"mAP": pytest.approx(1)}
+
+
+def test_a_file_of_no_task_is_named(tmp_path):
+    assert "'plane.txt'" in str(score(write(tmp_path, {"out/plane.txt": ""}), f"{SQUARE} ship 0"))
+
+
+def test_json_without_upright_boxes_is_rotated_and_in_radians(tmp_path):
+    labels = write(tmp_path, {"labelTxt/a.txt": f"{SQUARE} ship 0"}) / "labelTxt"
+    record = {"image_id": "a", "category_id": "ship", "score": 1, "rbox": [5, 5, 10, 10, np.pi / 2]}
+    assert detmap.evaluate(labels, [record]).metrics == {"mAP": pytest.approx(1)}
+    with pytest.raises(detmap.InputError, match="degrees"):
+        detmap.evaluate(labels, [{**record, "rbox": [5, 5, 10, 10, 90]}])

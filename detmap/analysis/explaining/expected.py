@@ -43,9 +43,14 @@ class Expected:
     def is_rounded(self, value: float) -> bool:
         return abs(value - self.value) <= self.unit / 2 * (1 + 1e-9)
 
-    def fits(self, value: float) -> bool:
-        """Whether `value` is printed so, rounded or else cut short."""
-        return self.is_rounded(value) or 0 < value - self.value < self.unit
+    def fits(self, figure: Figure) -> bool:
+        """Whether it is printed so. Only a headline may also be cut short, or too much would fit by chance."""
+        return self.is_rounded(figure.value) or (
+            figure.measure in HEADLINES and 0 < figure.value - self.value < self.unit
+        )
+
+    def may_be_chance(self, figure: Figure) -> bool:
+        return figure.measure not in HEADLINES or self.unit >= COARSEST
 
     def ranked(self, metrics: Mapping[str, Mapping[str, float | None]]) -> list[Figure]:
         """Every defined figure, the likeliest first. Of those that fit, a headline beats a closer lesser measure."""
@@ -57,7 +62,7 @@ class Expected:
         ]
 
         def unlikeliness(figure: Figure) -> tuple[bool, bool, float]:
-            fits = self.fits(figure.value)
+            fits = self.fits(figure)
             return not fits, fits and figure.measure not in HEADLINES, round(abs(figure.value - self.value), 12)
 
         return sorted(figures, key=unlikeliness)

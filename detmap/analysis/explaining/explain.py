@@ -11,11 +11,12 @@ from detmap.analysis.explaining.rules import way_between
 from detmap.analysis.explaining.ties import Ties
 from detmap.dataset import Detections, GroundTruth
 from detmap.detection.accumulate import rank_matches
-from detmap.detection.evaluate import evaluate, protocol_changes
-from detmap.detection.matching import match
+from detmap.detection.evaluate import evaluate, protocol_changes, score
+from detmap.detection.matching import match, within_image_cap
 from detmap.detection.result import Result
 from detmap.detection.summary import summarize
 from detmap.errors import InputError, quote
+from detmap.formats.align import listed_classes
 from detmap.formats.read import DetectionsLike, GroundTruthLike
 from detmap.parallel import thread_limit
 from detmap.presets import ProtocolLike, load_protocol, preset_names
@@ -38,20 +39,23 @@ def explain(
     expected: a figure to find, such as "0.973" or "97.3". Its digits say how close a match must be.
     to: the protocol to walk to, one rule at a time. By default, the one that explains `expected`.
     metric: what the walk follows: AP at IoU 0.5, or AP over each protocol's own thresholds.
-    keywords: those of `evaluate`. `protocol` is where the walk starts; `iou` takes the place of 0.5.
+    keywords: those of `evaluate` but `folds`. `protocol` is where the walk starts; `iou` takes the place of 0.5.
     """
     if metric not in (None, "AP50", "AP"):
         raise InputError(f"metric is {quote(metric)}, but must be AP50 or AP.")
     sought = None if expected is None else Expected.parse(expected)
     if to is not None and (shape := load_protocol(to).iou_type) != "bbox":  # both ends compare the same shapes
         keywords["iou_type"] = keywords.get("iou_type") or shape
-    result = evaluate(ground_truth, detections, **keywords)
+    if keywords.get("folds") is not None:
+        raise InputError("explain takes no folds. Choose one fold's images with image_list.")
+    # All classes are kept, since a cap per image is over all of them.
+    result: Result = evaluate(ground_truth, detections, **{**keywords, "classes": None})
     with thread_limit(keywords.get("threads")):
         study = _Study(result, keywords)
         end = None if to is None else study.add(to)
         study.add_presets()
         ranked = sought.ranked(study.summaries) if sought else []
-        if sought and ranked and sought.fits(ranked[0].value):
+        if sought and ranked and sought.fits(ranked[0]):
             end = end or (None if ranked[0].protocol == result.protocol.name else ranked[0].protocol)
             metric = metric or ("AP" if ranked[0].measure == "AP" else None)
         return study.explanation(end, metric or "AP50", sought, ranked)
@@ -66,6 +70,10 @@ class _Study:
         self._truth: GroundTruth = result.truth
         self._detections: Detections = result.detections
         self._start = start = result.protocol
+        self._classes = None
+        if (classes := keywords.get("classes")) is not None:
+            self._classes = listed_classes(self._truth, [classes] if isinstance(classes, str) else classes)
+            result = score(*self._sides(start), start)
         self._notices = result.notices
         iou = keywords.get("iou")
         self._changes = protocol_changes({}, iou, keywords.get("max_dets"), keywords.get("class_agnostic"))
@@ -82,7 +90,7 @@ class _Study:
         if self._protocols.get(protocol.name, protocol) != protocol:  # a changed preset that kept its name
             protocol = replace(protocol, name=f"{protocol.name} (2)")
         if protocol.name not in self._protocols:
-            self.summaries[protocol.name] = self._summary(self._detections, protocol)
+            self.summaries[protocol.name] = _summary(*self._sides(protocol), protocol)
             self._protocols[protocol.name] = protocol
         return protocol.name
 
@@ -134,9 +142,9 @@ class _Study:
 
     def _tie_range(self, name: str, metric: Metric) -> TieRange:
         protocol = self._narrowed(name, metric)
-        ties = Ties(self._truth, self._detections, protocol)
-        orders = (ties.worst_first(), ties.best_first()) if len(ties) else ()
-        figures = [self._figure(protocol), *(self._summary(order, ties.protocol)["AP"] for order in orders)]
+        truth, detections = self._sides(protocol)
+        ties = Ties(truth, detections, protocol)
+        figures = [self._figure(protocol), *(_summary(truth, order, ties.protocol)["AP"] for order in ties.orders())]
         defined = [figure for figure in figures if figure is not None]
         return TieRange(name, self._title(metric), len(ties), min(defined, default=None), max(defined, default=None))
 
@@ -156,11 +164,19 @@ class _Study:
     def _figure(self, protocol: Protocol) -> float | None:
         key = repr(replace(protocol, name=""))
         if key not in self._figures:
-            self._figures[key] = self._summary(self._detections, protocol)["AP"]
+            self._figures[key] = _summary(*self._sides(protocol), protocol)["AP"]
         return self._figures[key]
 
-    def _summary(self, detections: Detections, protocol: Protocol) -> dict[str, float | None]:
-        return summarize(rank_matches(match(self._truth, detections, protocol))).metrics
+    def _sides(self, protocol: Protocol) -> tuple[GroundTruth, Detections]:
+        """On the classes that were asked for."""
+        if self._classes is None:
+            return self._truth, self._detections
+        found = within_image_cap(self._detections, protocol.cap) if protocol.cap_per == "image" else self._detections
+        return self._truth.select_classes(self._classes), found.select_classes(self._classes)
+
+
+def _summary(truth: GroundTruth, detections: Detections, protocol: Protocol) -> dict[str, float | None]:
+    return summarize(rank_matches(match(truth, detections, protocol))).metrics
 
 
 def _with_progress(names: Collection[str], title: str) -> Iterator[str]:

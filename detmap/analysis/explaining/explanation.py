@@ -79,7 +79,7 @@ class Explanation:
     @property
     def is_explained(self) -> bool:
         """Whether some figure is the expected one, to the digits given."""
-        return bool(self.expected and self.candidates and self.expected.fits(self.candidates[0].value))
+        return bool(self.expected and self.candidates and self.expected.fits(self.candidates[0]))
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -88,6 +88,7 @@ class Explanation:
             closest = self.candidates[0]._asdict() if self.candidates else {}
             report["closest"] = self.closest
             report["expected"] = {"figure": self.expected.value, "is_explained": self.is_explained, **closest}
+            report["expected"]["may_be_chance"] = self.is_explained and self.expected.may_be_chance(self.candidates[0])
         if walk := self.walk:
             report |= {"from": walk.start, "to": walk.end, "measure": walk.measure, "difference": walk.total}
             report["steps"] = [{**step._asdict(), "settings": list(step.settings)} for step in walk.steps]
@@ -129,10 +130,11 @@ class Explanation:
             yield from self._advice(expected)
 
     def _fitting(self, expected: Expected, figure: str) -> Iterator[str]:
-        best, *others = [each for each in self.candidates if expected.fits(each.value)]
+        best, *others = [each for each in self.candidates if expected.fits(each)]
         yield f"{figure} is {_named(best)}{'' if expected.is_rounded(best.value) else ', cut short and not rounded'}."
-        if best.measure not in HEADLINES:
-            yield f"That is no headline figure, and {len(self.candidates)} were tried, so it may fit by chance."
+        if expected.may_be_chance(best):
+            doubt = "That is only two digits" if best.measure in HEADLINES else "That is no headline figure"
+            yield f"{doubt}, and {len(self.candidates)} figures were tried, so it may fit by chance."
         if others:
             names = [f"{each.measure} under {each.protocol}" for each in others]
             yield f"To the digits given it also fits {_listed(names if len(names) < 6 else [*names[:4], 'more'])}."
@@ -141,7 +143,7 @@ class Explanation:
         for each in self.ties:
             if each.lowest is not None and each.highest is not None and each.lowest <= expected.value <= each.highest:
                 yield f"Another order of tied scores could give it as {each.measure} under {each.protocol}."
-        yield "Otherwise the other tool saw other images, classes or detections (as after a cutoff on scores),"
+        yield "The other tool may have seen other images, classes or detections (as after a cutoff on scores),"
         yield "or used another IoU threshold: try --iou."
 
     def _notes(self) -> list[str]:
@@ -170,9 +172,9 @@ def _walk(walk: Difference) -> list[str]:
 def _tie_sentence(ties: TieRange) -> str:
     figure = f"{ties.measure} under {ties.protocol}"
     if ties.lowest is None or ties.highest is None or ties.highest - ties.lowest <= NOTHING:
-        return f"The order of {ties.tied:,} tied scores does not move {figure}."
+        return f"No order of the {ties.tied:,} tied scores that was tried moves {figure}."
     low, high, width = _plain(ties.lowest), _plain(ties.highest), _signed(ties.highest - ties.lowest)[1:]
-    reach = f"only {width}" if low == high else f"{width}, between {low} and {high}"
+    reach = width if low == high else f"{width} or more, from {low} to {high}"
     return f"The order of {ties.tied:,} tied scores alone can move {figure} by {reach}."
 
 

@@ -59,9 +59,8 @@ def _sizes(protocol: Protocol) -> str:
     return "areas from {:g} to {:g}".format(*next(iter(protocol.areas.values())))
 
 
-# In the order in which a detection meets them. Every setting but `name` and `summary` is in one rule.
+# In the order in which a detection meets them. Every setting is in one rule, but for the name, summary and shape.
 RULES = (
-    Rule("the kind of shape", ("iou_type", "sigmas"), lambda protocol: protocol.iou_type),
     Rule("classes", ("class_agnostic",), _either("class_agnostic", "all as one", "kept apart")),
     Rule("repeated label rows", ("drop_repeats",), _either("drop_repeats", "dropped", "each an object to find")),
     Rule("boxes without area", ("drop_empty",), lambda p: f"{' and '.join(p.drop_empty) or 'none'} dropped"),

@@ -1,5 +1,6 @@
-"""Put the detections that share a score in the order that helps a figure most, and in the one that hurts it most."""
+"""Put the detections that share a score in the orders that help and hurt a figure most."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,8 @@ from detmap.detection.accumulate import rank_matches
 from detmap.detection.matches import Matches
 from detmap.detection.matching import match
 from detmap.protocol import Protocol
+
+MOST_SHUFFLES, ROWS_TO_SHUFFLE = 16, 200_000  # in a large file, one contest moves the figure too little to show
 
 
 class Ties:
@@ -34,10 +37,19 @@ class Ties:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def best_first(self) -> Detections:
+    def orders(self) -> Iterator[Detections]:
+        """The likely worst and best, and a few by chance: where objects overlap, order decides the matching too."""
+        if len(self):
+            yield self._worst_first()
+            yield self._best_first()
+            for seed in range(min(MOST_SHUFFLES, ROWS_TO_SHUFFLE // len(self._detections))):
+                chance = np.random.PCG64(seed).random_raw(len(self))
+                yield self._in_order(np.lexsort([chance, self._tie]).astype(np.int32))
+
+    def _best_first(self) -> Detections:
         return self._in_order(np.lexsort([-self._hits, self._tie]).astype(np.int32))
 
-    def worst_first(self) -> Detections:
+    def _worst_first(self) -> Detections:
         """First those that are wrong in any order, then each hit with its rivals, and last the hits without any."""
         matches, rows = self._matches, self._rows
         cell = self._tie * len(matches.images) + matches.image[rows]

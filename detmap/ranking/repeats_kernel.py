@@ -4,31 +4,32 @@
 import cython
 import numpy as np
 from cython.cimports.detmap.intrinsics import high_product, load_word
-from cython.cimports.detmap.views import BytesOut, Counts, FloatTable, IndicesOut
+from cython.cimports.detmap.views import Counts, FloatTable, IndicesOut
 from cython.cimports.libc.stdint import uint64_t
 
-from detmap.arrays import Flags
+from detmap.arrays import Indices
 
 MIXER = cython.declare(cython.const[uint64_t], 0x4F1BBCDCBFA53E0B)  # 2 ** 63 over the golden ratio
 
 
-def find_repeats(kind: Counts, numbers: FloatTable) -> Flags:
-    """Per row, whether an earlier one has the same `kind` and `numbers`."""
-    repeats = np.zeros(len(kind), np.uint8)
-    is_repeat: BytesOut = repeats
+def first_alike(kind: Counts, numbers: FloatTable) -> Indices:
+    """Per row, the first row with the same `kind` and `numbers`: itself, unless it is a repeat."""
+    firsts = np.arange(len(kind), dtype=np.int32)
+    first: IndicesOut = firsts
     table: IndicesOut = np.full(2 * len(kind) + 1, -1, np.int32)  # the first row of each sort
     row: cython.Py_ssize_t
     with cython.nogil:
         for row in range(kind.shape[0]):
             own: cython.p_const_double = cython.address(numbers[row, 0])
             slot: cython.Py_ssize_t = high_product(_hash(kind[row], own, numbers.shape[1]), table.shape[0])
-            while table[slot] >= 0 and not is_repeat[row]:
+            while table[slot] >= 0:
                 other: cython.p_const_double = cython.address(numbers[table[slot], 0])
-                is_repeat[row] = kind[table[slot]] == kind[row] and _are_equal(own, other, numbers.shape[1])
+                if kind[table[slot]] == kind[row] and _are_equal(own, other, numbers.shape[1]):
+                    first[row] = table[slot]
+                    break
                 slot = slot + 1 if slot + 1 < table.shape[0] else 0
-            if not is_repeat[row]:
-                table[slot] = row
-    return repeats.view(bool)
+            table[slot] = first[row]
+    return firsts
 
 
 @cython.cfunc
