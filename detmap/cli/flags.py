@@ -19,7 +19,12 @@ def add_measuring_flags(parser: argparse.ArgumentParser) -> None:
     add("--protocol", metavar="NAME|FILE", help=f"{presets} or a TOML file (default: the ground truth's own)")
     add("--iou-type", choices=get_args(IouType), help="the kind of shape to compare (default: bbox)")
     add("--iou", type=float, nargs="+", metavar="T", help="IoU thresholds, in place of the protocol's")
-    add("--max-dets", type=int, metavar="N", help="keep the best N detections per image and class")
+    add(
+        "--max-dets",
+        type=int,
+        metavar="N",
+        help="keep the best N detections per image and class; under lvis, per image",
+    )
     add("--classes", nargs="+", metavar="NAME", help="score only these classes")
     add("--class-agnostic", **_SWITCH, help="treat all classes as one")
     add("--sigmas", type=float, nargs="+", metavar="S", help="one per keypoint, for skeletons other than COCO's")

@@ -17,21 +17,25 @@ from detmap.formats.source import STANDARD_INPUT, Source
 
 BOX = Field("bbox", 4)
 _FIELDS = {"segm": Field("segmentation", MASK), "keypoints": Field("keypoints", LIST)}
+# Four corners, as Ultralytics writes them; or centre, size and radians, as it and hotcoco do.
+_ROTATED = [Field("poly", 8), Field("rbox", 5), Field("obb", 5)]
 
 
 def shape_fields(iou_type: str | None, of_objects: bool) -> list[Field]:
     """The shape that is asked for, and for records without a box any that can give them one."""
     if iou_type == "obb":
-        from detmap.formats.rotated import JSON_FIELDS
-
-        return JSON_FIELDS
+        return _ROTATED
     fields = [field if kind == iou_type else field._replace(unless=BOX) for kind, field in _FIELDS.items()]
-    return [*fields, Field("num_keypoints", 1, fields[-1].unless)] if of_objects else fields
+    counts = [Field("num_keypoints", 1, fields[-1].unless)] if of_objects else []
+    return [*fields, *counts, *(field._replace(unless=BOX) for field in _ROTATED if iou_type in (None, "bbox"))]
 
 
 def with_shapes(rows: Rows, records: Records, reading: Reading) -> Rows:
     """Add what `shape_fields` has read."""
-    if reading.get("iou_type") == "obb":
+    has_rotated = "poly" in records.numbers and any(
+        (records.numbers[field.key][:1, 0] < np.inf).any() for field in _ROTATED
+    )
+    if has_rotated or reading.get("iou_type") == "obb":
         from detmap.formats.rotated import with_json_boxes
 
         return with_json_boxes(rows, records)

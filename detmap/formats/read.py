@@ -62,10 +62,10 @@ def _completed(truth: GroundTruth, reading: Reading) -> GroundTruth:
         from detmap.formats.verified_labels import with_verified_labels
 
         truth = with_verified_labels(truth, reading)
-    if (hierarchy := reading.get("hierarchy")) is not None:
+    if reading.get("hierarchy") is not None:
         from detmap.formats.hierarchy import with_hierarchy
 
-        truth = with_hierarchy(truth, as_source(hierarchy), reading)
+        truth = with_hierarchy(truth, reading)
     return _with_sizes(truth, reading)
 
 

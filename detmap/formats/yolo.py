@@ -76,7 +76,7 @@ def read_ground_truth(source: Source, reading: Reading) -> GroundTruth:
         is_crowd=np.zeros(len(label), bool),
         is_difficult=np.zeros(len(label), bool),
         split=labels.split,
-        notices=(*labels.notices, *_polygon_notices(rows, counts, is_pose, "--gt-format")),
+        notices=(*labels.notices, *_polygon_notices(rows, counts, is_pose, "--gt-format", reading)),
     )
     truth = with_yolo_corners(truth, rows, 1, counts, reading)
     if reading.get("gt_normalized") is None:
@@ -106,7 +106,7 @@ def read_detections(source: Source, reading: Reading) -> Detections:
         boxes=_boxes(rows, 1 + is_first, counts, is_pose, reading.get("box_format"), f"{_LABEL} score"),
         score=rows.values[rows.starts + (1 if is_first else counts + 1)],
         score_column=("first" if is_first else "last") if (counts == 4).all() else None,
-        notices=_polygon_notices(rows, counts, is_pose, "--dt-format"),
+        notices=_polygon_notices(rows, counts, is_pose, "--dt-format", reading),
     )
     return with_yolo_corners(detections, rows, 1 + is_first, counts, reading)
 
@@ -188,13 +188,17 @@ def _origin(rows: NumberRows, counts: Indices, is_pose: bool) -> Origin:
     return replace(rows.origin, box_word=POSE if is_pose else EVEN_POLYGON if is_even else "box")
 
 
-def _polygon_notices(rows: NumberRows, counts: Indices, is_pose: bool, flag: str) -> tuple[str, ...]:
-    if not len(longer := np.flatnonzero(counts > 4)):
+def _polygon_notices(rows: NumberRows, counts: Indices, is_pose: bool, flag: str, reading: Reading) -> tuple[str, ...]:
+    if reading.get("iou_type") == "obb" or not len(longer := np.flatnonzero(counts > 4)):
         return ()
     if is_pose:
         return (f"Took the boxes of {rows.origin.name}, without their keypoints.",)
-    is_doubtful = rows.table is not None and counts[0] != 8
-    doubt = f" If the rows are a box and keypoints, pass {flag} yolo-pose." if is_doubtful else ""
+    doubt = ""
+    if rows.table is not None:
+        other = (
+            "rotated boxes, pass --iou-type obb" if counts[0] == 8 else f"a box and keypoints, pass {flag} yolo-pose"
+        )
+        doubt = f" If the rows are {other}."
     return (f"Took the box around {counted(len(longer), 'polygon')}, as in {rows.origin.place(longer[0])}.{doubt}",)
 
 
