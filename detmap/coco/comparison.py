@@ -29,7 +29,9 @@ class Comparison:
     @property
     def negative_sizes(self) -> int:
         """How many detections have a box of negative width or height."""
-        return int(np.count_nonzero(np.minimum(*self._found.boxes.sides()) < 0))
+        boxes = self._found.boxes
+        ranges = parallel.row_ranges(len(self._found))
+        return sum(parallel.map_parallel(lambda rows: int((np.minimum(*boxes[rows].sides()) < 0).sum()), ranges))
 
     @cached_property
     def layout(self) -> Layout:
