@@ -75,14 +75,15 @@ def _per_class(
     counts = matches.object_counts[:, a.protocol.area_index(row.area)] & ~np.isnan(own_a)[matches.object_label]
     image, label = matches.object_image[counts].astype(np.int64), matches.object_label[counts]
     objects = np.bincount(label, minlength=classes)
-    images = np.bincount(np.unique(image * classes + label) % classes, minlength=classes)
+    cells = np.sort(image * classes + label)
+    images = np.bincount(cells[np.diff(cells, prepend=-1) > 0] % classes, minlength=classes)
     per_class = [
         {"name": matches.classes.title(in_a), "objects": int(objects[in_a]), "images": int(images[in_a])}
         | figures(own_a[in_a], own_b[in_b], *interval(change))
         for in_a, in_b, change in zip(labels[0].tolist(), labels[1].tolist(), changes.T, strict=True)
         if objects[in_a]
     ]
-    return per_class, len(np.unique(image))
+    return per_class, int(np.count_nonzero(np.bincount(image)))
 
 
 def _shared_classes(a: Result, b: Result) -> list[Any]:

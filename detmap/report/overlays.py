@@ -132,7 +132,7 @@ class Painter:
         for side, chosen, colour in kinds:
             rows = np.flatnonzero(chosen).astype(np.int32)
             for row, corners in zip(rows, _corners(side, rows) * (shown / size), strict=True):
-                suffix = " missed" if side is truth else f" {matches.score[row]:.2f}"
+                suffix = " (missed)" if side is truth else f" {matches.score[row]:.2f}"
                 marks.append(_Mark(corners.clip(-shown, 2 * shown), colour, int(side.label[row]), suffix))
         return marks
 
