@@ -58,7 +58,7 @@ class LinePlots:
             grid = np.linspace(0, 1, POINTS)
         else:
             axes = _axes(f"Free-response ROC{self._at}", "False positives of the class per image", "Recall")
-            grid = np.geomspace(0.5 / images, 1.5 * max(*(line.x[-1] for line in lines), 2 / images), POINTS)
+            grid = np.geomspace(min(0.5 / images, 0.01), max(1, *(1.5 * line.x[-1] for line in lines)), POINTS)
             lines = [Line(np.maximum([*x, grid[-1]], grid[0]), np.append(y, y[-1])) for x, y in lines]
             axes.set(xscale="log", xlim=grid[[0, -1]])
             axes.xaxis.set_major_formatter("{x:g}")
