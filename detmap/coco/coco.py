@@ -3,22 +3,25 @@
 # ruff: noqa: N802, N803  (the names are pycocotools')
 
 import contextlib
-import io
 import os
+import threading
 import time
+from numbers import Integral
 from typing import Any, Self
 
 from pycocotools.coco import COCO as Browser  # noqa: N811
 
 from detmap.coco.held_file import HeldFile
+from detmap.coco.index import TABLES, results_dataset, tables_of
 from detmap.coco.overrides import Methods
 from detmap.coco.stored import Record, StoredResults, StoredTruth, store_results
 from detmap.errors import InputError, counted, some
 from detmap.formats.source import PathLike
 
-_TABLES = ("dataset", "anns", "cats", "imgs", "imgToAnns", "catToImgs")
 _INDEXING = Methods(Browser, "createIndex")
-_BROWSING = Methods(Browser, "getAnnIds", "loadAnns", "annToRLE")
+_BROWSING = Methods(Browser, "getAnnIds", "loadAnns")
+_MASKING = Methods(Browser, "annToRLE")
+_BUILDING = threading.RLock()
 
 
 class UnknownImageError(InputError, AssertionError):
@@ -51,14 +54,20 @@ class COCO(Browser):  # type: ignore[misc]
             self.createIndex()
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _TABLES or self._stored is None:
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        with contextlib.redirect_stdout(io.StringIO()):
-            built = _build_tables(self._stored, self._truth)
-        for table in _TABLES:
-            self.__dict__.setdefault(table, getattr(built, table))
-        self._stored = self._truth = None
-        return getattr(self, name)
+        if name in TABLES:
+            self._build_tables()
+        return object.__getattribute__(self, name)
+
+    def __delattr__(self, name: str) -> None:
+        self._build_tables()
+        super().__delattr__(name)
+
+    def __copy__(self) -> Self:
+        """A shallow copy shares the tables, so they must exist."""
+        self._build_tables()
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
 
     def getImgIds(self, imgIds: Any = (), catIds: Any = ()) -> Any:
         if isinstance(stored := stored_in(self), StoredTruth) and _are_empty(imgIds, catIds):
@@ -76,11 +85,7 @@ class COCO(Browser):  # type: ignore[misc]
         started = time.perf_counter()
         stored = store_results(resFile)
         if unknown := set(stored.image_ids()).difference(self.getImgIds()):
-            name = os.fspath(resFile) if isinstance(resFile, str | os.PathLike) else "the list"
-            raise UnknownImageError(
-                f"Results do not correspond to current coco set: {name} has {counted(len(unknown), 'image_id')} that "
-                f"the ground truth lacks ({some(sorted(unknown, key=str))}). Check that both are of the same split."
-            )
+            raise _unknown_images(resFile, unknown, self.getImgIds())
         print(f"DONE (t={time.perf_counter() - started:0.2f}s)\ncreating index...\nindex created!")
         return COCO._of_results(stored, self)
 
@@ -89,6 +94,17 @@ class COCO(Browser):  # type: ignore[misc]
         results = cls.__new__(cls)
         results._stored, results._truth = stored, truth
         return results
+
+    def _build_tables(self) -> None:
+        with _BUILDING:
+            if self._stored is None:
+                return
+            if isinstance(self._stored, StoredTruth):
+                dataset = self._stored.file.load()
+            else:
+                dataset = results_dataset(self._stored.records(), self._truth.dataset)
+            self.__dict__.update(tables_of(dataset) | self.__dict__)  # one that has been assigned stays
+            self._stored = self._truth = None
 
     def _load(self, path: PathLike) -> Record | None:
         """Store a file. What needs dicts from the start, such as captions or a subclass's own index, is returned."""
@@ -105,32 +121,27 @@ class COCO(Browser):  # type: ignore[misc]
 
 def stored_in(coco: Any) -> StoredTruth | StoredResults | None:
     """What any `COCO`, even pycocotools' own, has stored, unless its tables have been handed out or replaced."""
-    is_untouched = isinstance(coco, COCO) and vars(coco).keys().isdisjoint(_TABLES) and _BROWSING.serve(coco)
+    is_untouched = isinstance(coco, COCO) and vars(coco).keys().isdisjoint(TABLES) and _BROWSING.serve(coco)
     return coco._stored if is_untouched else None
+
+
+def has_usual_masks(coco: Any) -> bool:
+    """False if a subclass makes its masks in a way of its own."""
+    return _MASKING.serve(coco)
 
 
 def _are_empty(*filters: Any) -> bool:
     return all(isinstance(each, list | tuple) and not each for each in filters)
 
 
-def _build_tables(stored: StoredTruth | StoredResults, truth: Any) -> Any:
-    if isinstance(stored, StoredTruth):
-        return _indexed(stored.file.load())
-    header = {"info": {}, "categories": [], **truth.dataset, "annotations": []}
-    records = stored.records()
-    if not records:
-        return _indexed({**header, "images": list(header["images"])})
-    # With room for the results' images even if the ground truth has dropped some since.
-    listing = _indexed(header)
-    listing.imgs = dict.fromkeys(stored.image_ids())
-    try:
-        return Browser.loadRes(listing, records)
-    except (LookupError, TypeError, ValueError) as error:
-        raise InputError(f"the results do not all have the shape that the first one has: {error!r}.") from error
-
-
-def _indexed(dataset: Record) -> Any:
-    browser = Browser()
-    browser.dataset = dataset
-    browser.createIndex()
-    return browser
+def _unknown_images(results: Any, unknown: set[Any], known: list[Any]) -> UnknownImageError:
+    name = os.fspath(results) if isinstance(results, str | os.PathLike) else "the list"
+    examples = sorted(unknown, key=str)
+    advice = "Check that both are of the same split."
+    kinds = ["int" if isinstance(each, Integral) else type(each).__name__ for each in (examples[0], *known[:1])]
+    if kinds[0] != kinds[-1]:
+        advice = f"These are of type {kinds[0]} and the ground truth's are {kinds[-1]}: convert them."
+    return UnknownImageError(
+        f"Results do not correspond to current coco set: {name} has {counted(len(unknown), 'image_id')} that "
+        f"the ground truth lacks ({some(examples)}). {advice}"
+    )

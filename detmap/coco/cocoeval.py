@@ -15,6 +15,8 @@ from pycocotools.cocoeval import Params
 
 from detmap.catalog import Key
 from detmap.coco import one_cell, sides, summary, tables
+from detmap.coco.advice import in_terms_of_params
+from detmap.coco.coco import has_usual_masks
 from detmap.coco.comparison import Comparison
 from detmap.coco.overrides import Methods
 from detmap.coco.records import Cell
@@ -29,6 +31,12 @@ class _Prepared(NamedTuple):
     results: Any
     settings: Settings
 
+    @property
+    def fits_columns(self) -> bool:
+        needs_own_masks = self.settings.iou_type == "segm" and not all(map(has_usual_masks, self[:2]))
+        return self.settings.is_regular and not needs_own_masks
+
+    @in_terms_of_params()
     def compare(self) -> Comparison:
         objects = sides.read_objects(self.truth, self.settings)
         return Comparison(objects, sides.read_detections(self.results, self.settings), self.settings)
@@ -71,6 +79,7 @@ class COCOeval:
         if cocoGt is not None:
             self.params.imgIds, self.params.catIds = sorted_ids(cocoGt.getImgIds()), sorted_ids(cocoGt.getCatIds())
 
+    @in_terms_of_params()
     def evaluate(self) -> None:
         """Match every image and class of `params`."""
         started, params = time.perf_counter(), self.params
@@ -94,6 +103,7 @@ class COCOeval:
         self._paramsEval = _copied(self.params)
         self._say(f"DONE (t={time.perf_counter() - started:0.2f}s).")
 
+    @in_terms_of_params()
     def accumulate(self, p: Any = None) -> None:
         """Rank the matches. `p`, by default `params`, may ask for a part of what was evaluated."""
         started = time.perf_counter()
@@ -193,13 +203,13 @@ class COCOeval:
         self._prepared = _Prepared(self.cocoGt, self.cocoDt, Settings.of(self.params))
         for name in ("_gts", "_dts", "_comparison", "_steps", "_accumulated", "evalImgs", "eval"):
             vars(self).pop(name, None)
+        if not _PREPARING.serve(self):  # an override may go on to edit the annotations, and must have the last word
+            self._gts, self._dts = self._gts, self._dts
 
     def _may_match_at_once(self) -> bool:
         """Whether nothing has come between `_prepare` and the matching."""
         is_untouched = "_gts" not in vars(self) and "_dts" not in vars(self) and _STEPS.serve(self)
-        return (
-            is_untouched and self._prepared.settings.is_regular and self._prepared.settings == Settings.of(self.params)
-        )
+        return is_untouched and self._prepared.fits_columns and self._prepared.settings == Settings.of(self.params)
 
     def _compare(self) -> Comparison:
         comparison = self._prepared.compare()
@@ -244,6 +254,7 @@ class COCOeval:
         (self._print or print)(line)
 
 
+_PREPARING = Methods(COCOeval, "_prepare")
 _STEPS = Methods(COCOeval, "computeIoU", "computeOks", "evaluateImg")
 
 

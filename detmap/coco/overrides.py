@@ -11,4 +11,6 @@ class Methods:
 
     def serve(self, instance: Any) -> bool:
         """False once one is overridden by a subclass, or patched on the class or on the instance."""
-        return all(getattr(getattr(instance, name), "__func__", None) is own for name, own in self._functions.items())
+        return all(
+            getattr(getattr(instance, name, None), "__func__", None) is own for name, own in self._functions.items()
+        )

@@ -14,6 +14,9 @@ from detmap.detection.matches import Matches
 
 Cell = tuple[Key, Key]  # an image id and a category id
 
+# Compiled code can look past overridden methods: `json` writes `{}` for a dict that is really empty.
+_PLACEHOLDER = {"unread": "pass dict(entry) instead"}
+
 
 @dataclass(frozen=True)
 class Outcomes:
@@ -139,6 +142,7 @@ class PendingRecord(FilledRecord):
 
     def __init__(self, source: MatchedArea, place: int) -> None:
         self.source, self.place = source, place
+        dict.update(self, _PLACEHOLDER)
 
     def __bool__(self) -> bool:
         return True
@@ -148,8 +152,8 @@ class PendingRecord(FilledRecord):
 
     def fill(self) -> None:
         dict.update(self, self.source.record(self.place))
+        dict.pop(self, "unread", None)
         self.__class__ = FilledRecord  # type: ignore[assignment]
-        del self.source
 
 
 def _filling_first(name: str) -> Callable[..., Any]:

@@ -11,12 +11,10 @@ import numpy as np
 from detmap.catalog import Catalog, Key, as_number
 from detmap.coco.coco import stored_in
 from detmap.coco.settings import Settings
-from detmap.coco.stored import Record, StoredResults, StoredTruth
+from detmap.coco.stored import Record, StoredResults, StoredTruth, with_stated_areas
 from detmap.dataset import Detections, GroundTruth, Rows
 from detmap.errors import InputError
 from detmap.formats import coco as reader
-from detmap.formats.scanner.dicts_kernel import read_dicts
-from detmap.formats.scanner.fields import Field
 from detmap.protocol import IouType
 from detmap.validation import validate_detections, validate_ground_truth
 
@@ -37,7 +35,7 @@ class Side(Generic[Rows]):
             return list((rows + 1).tolist())
         if isinstance(self.source, StoredTruth):
             return list(map(self.source.annotation_ids().__getitem__, rows.tolist()))
-        return [self.source[row]["id"] for row in rows.tolist()]
+        return [self.source[row].get("id") for row in rows.tolist()]
 
 
 def read_objects(coco: Any, settings: Settings) -> Side[GroundTruth]:
@@ -74,33 +72,33 @@ def objects_from_dicts(records: Sequence[Record], images: Sequence[Record], iou_
 
 
 def detections_from_dicts(records: Sequence[Record], images: Sequence[Record], iou_type: IouType) -> Detections:
-    """Unlike results in a file, these count with the area that they state."""
     found = reader.read_detections(records, {"iou_type": iou_type})
     validate_detections(found, allow_negative_sizes=True)
-    stated = read_dicts(records, [Field("area", 1)], found.origin.name).numbers["area"][:, 0]
-    own = found.boxes.areas() if found.area is None else found.area
-    return replace(found, area=np.where(np.isnan(stated), own, stated))
+    return with_stated_areas(found, records)
 
 
 def cells_of(coco: Any, settings: Settings) -> Cells:
     """A `COCO`'s own dicts by image and class. Masks become RLE in place, as in pycocotools."""
     cells: Cells = defaultdict(list)
-    class_ids = _spellings(settings.class_ids)
+    image_ids, class_ids = _spellings(settings.image_ids), _spellings(settings.class_ids)
     for record in _annotations(coco, settings):
         if settings.iou_type == "segm":
             record["segmentation"] = coco.annToRLE(record)
-        cells[record["image_id"], class_ids[record["category_id"]]].append(record)
+        image: Key = record["image_id"]
+        cells[image_ids.get(image, image), class_ids[record["category_id"]]].append(record)
     return cells
 
 
 def _annotations(coco: Any, settings: Settings) -> list[Record]:
-    class_ids = set(_spellings(settings.class_ids))
     if not settings.image_ids:
         return []
-    if len(coco.anns) < len(coco.dataset.get("annotations", ())):  # ids repeat, so `anns` has lost some
-        records = chain.from_iterable(coco.imgToAnns.get(image, ()) for image in dict.fromkeys(settings.image_ids))
+    class_ids = set(_spellings(settings.class_ids))
+    respelt = [other for other, key in _spellings(settings.image_ids).items() if other != key]
+    image_ids = settings.image_ids + [other for other in respelt if other in coco.imgToAnns]
+    if len(coco.anns) < len(getattr(coco, "dataset", {}).get("annotations", ())):  # ids repeat, so `anns` lost some
+        records = chain.from_iterable(coco.imgToAnns.get(image, ()) for image in dict.fromkeys(image_ids))
     else:
-        records = coco.loadAnns(coco.getAnnIds(imgIds=settings.image_ids, catIds=class_ids))
+        records = coco.loadAnns(coco.getAnnIds(imgIds=image_ids, catIds=class_ids))
     return [record for record in records if record["category_id"] in class_ids]
 
 
@@ -108,7 +106,8 @@ def _read_annotations(
     coco: Any, settings: Settings, read: Callable[[Sequence[Record], Sequence[Record], IouType], Rows]
 ) -> tuple[Rows, list[Record]]:
     records = _annotations(coco, settings)
-    images = [coco.imgs.get(image) or {"id": image} for image in settings.image_ids]
+    listed = {key: coco.imgs[other] for other, key in _spellings(settings.image_ids).items() if other in coco.imgs}
+    images = [{**listed.get(image, {}), "id": image} for image in settings.image_ids]
     try:
         return read(records, images, settings.iou_type), records
     except InputError:
@@ -116,9 +115,9 @@ def _read_annotations(
         raise
 
 
-def _spellings(class_ids: list[Key]) -> dict[Key, Key]:
-    """To the reader, a class number in quotes is that number."""
-    return {spell(key): key for spell in (str, as_number, lambda key: key) for key in class_ids}
+def _spellings(ids: list[Key]) -> dict[Key, Key]:
+    """Each id by the ways to write it: to the reader, a number in quotes is that number."""
+    return {spell(key): key for spell in (str, as_number, lambda key: key) for key in ids}
 
 
 def _objects_within(truth: GroundTruth, settings: Settings) -> GroundTruth:

@@ -1,9 +1,11 @@
 """What a `COCO` holds until someone asks for its dicts: the input as it came, and columns read from it."""
 
 import contextlib
+import math
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence, Sized
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
@@ -13,10 +15,12 @@ from detmap.coco.held_file import HeldFile, WatchedFile, first_record
 from detmap.dataset import Detections, GroundTruth
 from detmap.errors import InputError
 from detmap.formats import array, coco
+from detmap.formats.scanner.dicts_kernel import read_dicts
 from detmap.formats.scanner.fields import Field
 from detmap.formats.scanner.json_document import read_json
 from detmap.formats.source import PathLike, Source
 from detmap.protocol import IouType
+from detmap.tensors import as_array
 from detmap.validation import validate_ground_truth
 
 Record = dict[str, Any]
@@ -58,6 +62,8 @@ class ListedResults:
 
     def __init__(self, records: Iterable[Record]) -> None:
         self._records = list(records)
+        with contextlib.suppress(LookupError, TypeError, ValueError):  # evaluating names a faulty record
+            self._settle_areas()
 
     def image_ids(self) -> Iterable[Any]:
         try:
@@ -66,10 +72,28 @@ class ListedResults:
             return coco.read_detections(self._records, {}).images.ids  # which names the faulty record
 
     def columns(self, iou_type: IouType) -> Detections:
-        return coco.read_detections(self._records, {"iou_type": iou_type})
+        found = coco.read_detections(self._records, {"iou_type": iou_type})
+        return with_stated_areas(found, self._records) if self._may_state_areas() else found
 
     def records(self) -> list[Record]:
         return self._records
+
+    def _may_state_areas(self) -> bool:
+        """Counting keys takes a third of the time of looking for one."""
+        return bool(self._records) and ("area" in self._records[0] or len(set(map(len, self._records))) > 1)
+
+    def _settle_areas(self) -> None:
+        """Write each area now, as pycocotools does, unless it can wait. From here on, an area in a dict is meant."""
+        records, first = self._records, self._records[0]
+        has_areas = self._may_state_areas() and any("area" in record for record in records)
+        if has_box(first):
+            # A program may drop the box later, and float32 sides have a float32 product.
+            is_plain = len(_shapes_in(first)) == 1 and isinstance(first["bbox"][2], int | float)
+            for record in records if has_areas or not is_plain else ():
+                record["area"] = record["bbox"][2] * record["bbox"][3]
+        elif has_areas and (areas := coco.read_detections(records, {}).area) is not None:
+            for record, area in zip(records, areas.tolist(), strict=True):
+                record["area"] = None if math.isnan(area) else area
 
 
 class ArrayResults:
@@ -77,6 +101,9 @@ class ArrayResults:
 
     def __init__(self, rows: Any) -> None:
         self._boxes = array.read_detections(rows, {})
+        table = as_array(rows, "the results")
+        if table.size and table.dtype == np.float32:  # pycocotools multiplies in the array's own type
+            self._boxes = replace(self._boxes, area=(table[:, 3] * table[:, 4]).astype(np.float64))
 
     def image_ids(self) -> Iterable[Any]:
         return self._boxes.images.ids
@@ -105,7 +132,10 @@ class FileResults:
 
     def records(self) -> list[Record]:
         if self._file.is_unchanged():
-            return list(self._file.load())
+            records: list[Record] = self._file.load()
+            for record in records:
+                record.pop("area", None)
+            return records
         kept = "its annotations keep only image_id, category_id, bbox and score"
         warnings.warn(f"{self._file} has changed since loadRes read it, so {kept}.", stacklevel=2)
         return _box_records(self._first)
@@ -113,10 +143,11 @@ class FileResults:
 
 def _box_records(found: Detections) -> list[Record]:
     images, classes = found.images.ids, found.classes.ids
-    columns = found.image, found.label, found.boxes.values, found.score
+    areas = found.boxes.areas() if found.area is None else found.area
+    columns = found.image, found.label, found.boxes.values, found.score, areas
     return [
-        {"image_id": images[image], "category_id": classes[label], "bbox": box, "score": score}
-        for image, label, box, score in zip(*(column.tolist() for column in columns), strict=True)
+        {"image_id": images[image], "category_id": classes[label], "bbox": box, "score": score, "area": area}
+        for image, label, box, score, area in zip(*(column.tolist() for column in columns), strict=True)
     ]
 
 
@@ -153,4 +184,19 @@ def _shapes_in(record: Any) -> list[IouType]:
     """Of those that the reader knows."""
     if not isinstance(record, dict) or (isinstance(box := record.get("bbox"), list) and len(box) > 4):
         return []
-    return [shape for shape, key in SHAPE_KEYS.items() if record.get(key)]
+    return [shape for shape, key in SHAPE_KEYS.items() if _is_given(record.get(key))]
+
+
+def has_box(record: Record) -> bool:
+    return _is_given(record.get("bbox"))
+
+
+def _is_given(shape: Any) -> bool:
+    return isinstance(shape, Sized) and len(shape) > 0
+
+
+def with_stated_areas(found: Detections, records: Sequence[Record]) -> Detections:
+    """Unlike results in a file, dicts count with the area that they state."""
+    stated = read_dicts(records, [Field("area", 1)], found.origin.name).numbers["area"][:, 0]
+    own = found.boxes.areas() if found.area is None else found.area
+    return replace(found, area=np.where(np.isnan(stated), own, stated))

@@ -356,3 +356,30 @@ def test_copies_go_on_from_any_step(clone, iou_type, from_file, tmp_path):
 
     assert_same_arrays(ours, theirs)
     assert_same_records(ours.evalImgs, theirs.evalImgs)
+
+
+def test_a_subclass_may_make_its_own_masks(from_file):
+    def program(api, truth, results):
+        class Boxy(api.COCO):
+            def annToRLE(self, ann):
+                left, top, width, height = ann["bbox"]
+                return super().annToRLE({**ann, "segmentation": [[left, top, left + width, top, left, top + height]]})
+
+        truth = from_file(type("api", (), {"COCO": Boxy}), truth)
+        return finish(api.COCOeval(truth, truth.loadRes(results), "segm"))
+
+    assert_same_results(*on_both(program, *scene(29, "segm")))
+
+
+def test_a_subclass_may_ignore_objects_through_the_ground_truth(from_file):
+    def program(api, truth, results):
+        class Ignoring(api.COCOeval):
+            def _prepare(self):
+                super()._prepare()
+                for each in self.cocoGt.anns.values():
+                    each["ignore"] = each["iscrowd"] or each["area"] < 1000
+
+        truth = from_file(api, truth)
+        return finish(Ignoring(truth, truth.loadRes(results), "bbox"))
+
+    assert_same_results(*on_both(program, *scene(30)))

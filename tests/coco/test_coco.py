@@ -1,6 +1,9 @@
 """`COCO` and `loadRes`: what they hold, when they build it, and what they refuse."""
 
+import copy
 import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -302,3 +305,101 @@ def test_real_data(case, shared):
         return finish(api.COCOeval(truth, results, flags[-1] if flags else "bbox"))
 
     assert_same_results(*on_both(program))
+
+
+@pytest.mark.parametrize("iou_type", IOU_TYPES)
+@pytest.mark.parametrize("with_boxes", [True, False])
+@pytest.mark.parametrize("is_browsed", [True, False])
+@pytest.mark.parametrize("stated_before", [slice(0), slice(None), slice(5, 50)])
+def test_an_area_counts_only_if_set_after_load_res(iou_type, with_boxes, is_browsed, stated_before):
+    def program(api, truth, results):
+        truth = filled(api, truth)
+        for each in results[stated_before]:
+            each["area"] = 2000
+        found = truth.loadRes(results)
+        for each in results[1::3]:
+            each["area"] = 2000
+        assert not is_browsed or found.anns
+        return finish(api.COCOeval(truth, found, iou_type))
+
+    assert_same_results(*on_both(program, *scene(18, iou_type, with_boxes)))
+
+
+def test_a_box_dropped_after_load_res_has_left_its_area():
+    def program(api, truth, results):
+        truth = filled(api, truth)
+        found = truth.loadRes(results)
+        for each in results:
+            del each["bbox"]
+        return finish(api.COCOeval(truth, found, "segm"))
+
+    assert_same_results(*on_both(program, *scene(19, "segm")))
+
+
+@pytest.mark.parametrize("is_array", [True, False])
+def test_float32_sides_have_a_float32_area(is_array):
+    def program(api, truth, results):
+        rows = as_array(results).astype(np.float32)
+        rows[::2, 3:5] = 30.3, 1024 / 30.3  # 1024 in float32, and less in float64
+        listed = [{**each, "bbox": list(row[1:5])} for each, row in zip(results, rows, strict=True)]
+        truth = filled(api, truth)
+        return finish(api.COCOeval(truth, truth.loadRes(rows if is_array else listed), "bbox"))
+
+    assert_same_results(*on_both(program, *scene(20)))
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm"])
+@pytest.mark.parametrize("is_browsed", [True, False])
+def test_an_image_id_in_quotes_is_that_image_however_it_is_read(iou_type, is_browsed, from_files):
+    truth, results = scene(21, iou_type)
+    clean = finish(REFERENCE.COCOeval(*from_files(REFERENCE, truth, results), iou_type))
+    for each in truth["annotations"]:
+        each["image_id"] = str(each["image_id"]) if each["image_id"] % 2 else each["image_id"]
+    truth, found = from_files(detmap.coco, truth, results)
+    assert not is_browsed or found.anns
+
+    assert_same_results(finish(COCOeval(truth, found, iou_type)), clean)
+
+
+def test_threads_browse_the_same_tables_and_keep_their_output(from_files):
+    _, found = from_files(detmap.coco, *scene(22))
+    output, interval = sys.stdout, sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            tables = list(pool.map(lambda _: found.anns, range(8)))
+    finally:
+        sys.setswitchinterval(interval)
+
+    assert all(table is found.anns for table in tables)
+    assert sys.stdout is output
+
+
+def test_a_shallow_copy_shares_the_tables_and_one_may_be_deleted(from_files):
+    truth, found = from_files(detmap.coco, *scene(23))
+
+    assert copy.copy(truth).anns is truth.anns
+    del found.dataset
+    assert not hasattr(found, "dataset")
+    assert finish(COCOeval(truth, found, "bbox")).stats[0] > 0
+
+
+@pytest.mark.parametrize(
+    ("scored", "params", "message"),
+    [
+        ("keypoints", {"kpt_oks_sigmas": [1, 1]}, "Give params.kpt_oks_sigmas one number"),
+        ("keypoints", {"areaRng": [[0, 1]] * 65}, "^params.areaRng is"),
+        ("keypoints", {"recThrs": np.linspace(0, 1, 20_000)}, "^params.recThrs is"),
+        ("segm", {}, 'or use iouType="bbox"'),
+    ],
+)
+def test_refusals_name_params_not_flags(scored, params, message, from_files):
+    with pytest.raises(InputError, match=message):
+        finish(COCOeval(*from_files(detmap.coco, *scene(24, "keypoints")), scored), **params)
+
+
+def test_image_ids_of_another_type_are_named_as_the_cause():
+    truth, results = scene(25)
+
+    with pytest.raises(InputError, match="of type str and the ground truth's are int"):
+        COCO(truth).loadRes([{**each, "image_id": str(each["image_id"])} for each in results])

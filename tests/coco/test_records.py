@@ -1,6 +1,7 @@
 """An entry of `evalImgs` fills itself late, and no use of a dict may notice."""
 
 import copy
+import json
 import pickle
 
 import numpy as np
@@ -38,6 +39,7 @@ USES = {
     "copy": lambda record: (record.copy(), dict(copy.copy(record))),
     "deep copy": lambda record: dict(copy.deepcopy(record)),
     "pickle": lambda record: dict(pickle.loads(pickle.dumps(record))),
+    "json": lambda record: json.dumps([record], default=np.ndarray.tolist),
     "array": lambda record: np.asarray([record, None, record]).shape,
     "kind": lambda record: (isinstance(record, dict), bool(record)),
 }
