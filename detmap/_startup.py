@@ -4,6 +4,7 @@ import os
 import sys
 from functools import cache
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
+from types import TracebackType
 
 _ROOT = os.path.dirname(os.path.dirname(__file__))
 
@@ -41,7 +42,14 @@ def _is_the_command() -> bool:
     return os.path.basename(program).removesuffix(".exe") == "detmap"
 
 
+def _report_uncaught(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    """Ctrl-C may come during the imports, before `main` is there to catch it."""
+    if kind is not KeyboardInterrupt:
+        sys.__excepthook__(kind, error, traceback)
+
+
 sys.meta_path.insert(0, KernelFinder)
 if _is_the_command():
+    sys.excepthook = _report_uncaught
     # detmap multiplies no matrices, and OpenBLAS's idle threads spin on every core for a tenth of a second.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

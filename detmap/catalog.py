@@ -18,6 +18,7 @@ Key = int | str
 UNKNOWN = -1
 AMBIGUOUS = -2
 
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))  # but not the joiners, which shape letters
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,100}")
 _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,4}\Z")
 _PLAIN_FILE = re.compile(r"(?:.*[/\\])?([^./\\]+)(?:\.[A-Za-z][A-Za-z0-9]{1,4})?")
@@ -120,8 +121,8 @@ def as_number(key: Key) -> Key:
 
 
 def plain_name(name: str) -> str:
-    """A name without the white space around it, and with accents composed as most systems write them."""
-    return unicodedata.normalize("NFC", name.strip())
+    """A name without the white space around it or invisible marks, and with accents composed as is usual."""
+    return name.strip() if name.isascii() else unicodedata.normalize("NFC", name.translate(_INVISIBLE).strip())
 
 
 def stem_of(name: str) -> str:

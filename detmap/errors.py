@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from itertools import islice
 
+import numpy as np
+
 _LONGEST_QUOTE = 80
 
 
@@ -12,7 +14,7 @@ class InputError(ValueError):
 
 def quote(value: object) -> str:
     """A user's value for a message: text in quotes, with control characters escaped, cut if long."""
-    shown = repr(value)
+    shown = repr(value.item() if isinstance(value, np.generic) else value)
     return shown if len(shown) <= _LONGEST_QUOTE else f"{shown[:_LONGEST_QUOTE]}..."
 
 

@@ -48,11 +48,9 @@ def load_protocol(protocol: ProtocolLike, **changes: Any) -> Protocol:
 def _read_settings(protocol: str | os.PathLike[str]) -> dict[str, Any]:
     if isinstance(protocol, str) and protocol.lower() in preset_names():
         return _read_preset(protocol.lower())
-    if not os.path.isfile(protocol):
+    if not (isinstance(protocol, str | os.PathLike) and os.path.isfile(protocol)):
         presets = ", ".join(preset_names())
-        raise InputError(
-            f"protocol {quote(os.fspath(protocol))} is neither a file nor a preset. The presets: {presets}."
-        )
+        raise InputError(f"protocol {quote(str(protocol))} is neither a file nor a preset. The presets: {presets}.")
     return _read_file(os.fspath(protocol), name=os.fspath(protocol))
 
 

@@ -68,7 +68,7 @@ class Protocol:
             0 <= t <= 1 for t in thresholds
         )
         self._require(is_sound, "iou_thresholds", f"up to {MOST_THRESHOLDS:,} different fractions, such as 0.5")
-        self._require(0 < self.cap <= NO_CAP, "max_detections", "a whole number from 1 up")
+        self._require(0 < self.cap <= NO_CAP, "max_detections", f"a whole number from 1 to {NO_CAP:,}")
         is_sound = self.max_per_class is None or 0 < self.max_per_class <= NO_CAP
         self._require(is_sound, "max_per_class", "a whole number from 1 up")
         is_sound = 0 < len(self.areas) <= MOST_AREAS and all(low <= high for low, high in self.areas.values())

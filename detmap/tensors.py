@@ -19,5 +19,5 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
         raise InputError(f"{name} has masked entries. Fill them in, or leave their rows out.")
     try:
         return np.asarray(values.toarray() if hasattr(values, "toarray") else values)  # SciPy's sparse matrices
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} cannot be read as an array: {error}") from None

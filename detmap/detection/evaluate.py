@@ -13,6 +13,7 @@ from detmap.detection.matching import match, within_image_cap
 from detmap.detection.notices import input_notices
 from detmap.detection.result import Result
 from detmap.errors import InputError
+from detmap.formats.cures import MANY_OUTSIDE, share_outside
 from detmap.formats.options import Reading, check_reading
 from detmap.formats.read import DetectionsLike, GroundTruthLike
 from detmap.formats.sides import Sides, read_sides
@@ -24,7 +25,7 @@ from detmap.protocol import Protocol
 if TYPE_CHECKING:
     from detmap.folds.result import FoldResult
 
-LOW, LOW_AT_ONE_THRESHOLD = 1 / 3, 1 / 2  # from here up, no other reading can be expected to double a score
+LOW = 1 / 3  # of a mean over thresholds, which even a good detector seldom doubles
 
 
 @overload
@@ -68,15 +69,8 @@ def evaluate(  # type: ignore[misc]  # the overloads leave checking the other ke
     """
     check_reading(reading)
     changes = protocol_changes(reading, iou, max_dets, class_agnostic, sigmas)
-    chosen = load_protocol(protocol or "coco", **changes)  # a mistake in it shows before the reading
-    if sigmas is not None and chosen.iou_type != "keypoints":
-        raise InputError("--sigmas describes a skeleton. Pass --iou-type keypoints with it.")
-    if protocol is not None:
-        reading["iou_type"] = chosen.iou_type
     with thread_limit(threads):
-        sides = read_sides(ground_truth, detections, reading, classes, partial(require_image_labels, protocol=chosen))
-        if protocol is None and sides.truth.default_protocol != chosen.name:
-            chosen = load_protocol(sides.truth.default_protocol, **changes)
+        sides, chosen = read_for(protocol, changes, ground_truth, detections, reading, classes)
         result = checked_score(sides, chosen).with_threshold(threshold)
         if folds is None:
             return result
@@ -102,17 +96,49 @@ def protocol_changes(
     }
 
 
+def protocol_with(protocol: ProtocolLike, changes: dict[str, Any]) -> Protocol:
+    chosen = load_protocol(protocol, **changes)
+    if changes["sigmas"] is not None and chosen.iou_type != "keypoints":
+        raise InputError("--sigmas describes a skeleton. Pass --iou-type keypoints with it.")
+    return chosen
+
+
+def read_for(
+    protocol: ProtocolLike | None,
+    changes: dict[str, Any],
+    ground_truth: GroundTruthLike,
+    detections: DetectionsLike,
+    reading: Reading,
+    classes: Sequence[Key] | None = None,
+) -> tuple[Sides, Protocol]:
+    """Both sides with the shapes that a protocol compares, and that protocol: by default the ground truth's own."""
+    chosen = protocol_with(protocol or "coco", changes)  # a mistake in it shows before the reading
+    reading = reading if protocol is None else {**reading, "iou_type": chosen.iou_type}
+    sides = read_sides(ground_truth, detections, reading, classes, partial(require_image_labels, protocol=chosen))
+    is_chosen = protocol is not None or sides.truth.default_protocol == chosen.name
+    return sides, chosen if is_chosen else protocol_with(sides.truth.default_protocol, changes)
+
+
 def checked_score(sides: Sides, protocol: Protocol) -> Result:
     """Score two sides, unless the score is low and another reading of the files would multiply it."""
     if sides.classes is not None and protocol.cap_per == "image":
         sides = replace(sides, detections=within_image_cap(sides.detections, protocol.cap))
     result = score(*sides.aligned(), protocol)
-    headline = next(iter(result.metrics.values()))
-    if headline is not None and headline < (LOW_AT_ONE_THRESHOLD if len(protocol.iou_thresholds) == 1 else LOW):
+    if is_low(result):
         from detmap.detection.mistakes.check import check_low_score
 
         result.notices.extend(check_low_score(sides, result))
     return result
+
+
+def is_low(result: Result) -> bool:
+    """Whether other readings are worth a try. A normal run must not pay for them, so this takes only a glance."""
+    headline, truth, found = next(iter(result.metrics.values())), result.truth, result.detections
+    if headline is None or headline >= 1 / 2:  # which nothing can double
+        return False
+    if headline < LOW or len(result.protocol.iou_thresholds) == 1 or truth is None or found is None:
+        return True
+    return share_outside(found, truth) >= MANY_OUTSIDE
 
 
 def score(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Result:

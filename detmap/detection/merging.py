@@ -22,9 +22,7 @@ def merge_matches(parts: Sequence[Matches]) -> Matches:
     """Parts of one protocol that share no image. In whatever order they come, ties fall by image id and then by row."""
     images, image_index = _union([part.images for part in parts], "image")
     classes, class_index = _union([part.classes for part in parts], "class")
-    if len(images) < sum(len(part.images) for part in parts):
-        repeated = int(np.bincount(np.concatenate(image_index)).argmax())
-        raise InputError(f"image {quote(images.ids[repeated])} is in more than one part. Split the data by image.")
+    assert len(images) == sum(len(part.images) for part in parts), "the parts share an image"
     shared = parts[0].shared_outcomes
     outcome_starts = list(accumulate((len(part.hits) - shared for part in parts), initial=0))
     row_starts = list(accumulate((len(part.image) for part in parts), initial=0))

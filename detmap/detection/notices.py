@@ -11,6 +11,7 @@ from detmap.detection.roles import dropped_objects
 from detmap.errors import counted, some
 from detmap.protocol import Protocol
 
+NO_DETECTIONS = "There are no detections, so every object is missed."
 _DROPPED = {"crowd": ("crowd", ""), "empty": ("object", " without area"), "repeat": ("repeated label", "")}
 
 
@@ -19,7 +20,7 @@ def input_notices(truth: GroundTruth, detections: Detections, protocol: Protocol
     yield from truth.notices
     yield from detections.notices
     if not len(detections):
-        yield "There are no detections, so every object is missed."
+        yield NO_DETECTIONS if detections.source_row is None else "No detection is of these images and classes."
     yield from flag_notices(truth, protocol)
     for reason, is_dropped in dropped_objects(truth, protocol).items():
         if count := int(np.count_nonzero(is_dropped)):

@@ -84,9 +84,7 @@ class Result:
     @cached_property
     def notices(self) -> list[str]:
         """Sentences on what was left out, on what looks odd, and on why a figure is undefined."""
-        notices = list(self._input_notices)
-        if self.truth is not None and self.detections is not None:
-            notices += suspicions(self.truth, self.detections, self.matches)
+        notices = [*self._input_notices, *suspicions(self.matches, self.truth, self.detections)]
         return [*notices, *cap_notices(self.ranking), *undefined_notices(self.matches, self.reasons)]
 
     def curve(self, name: Key, iou: float | None = None) -> PrecisionRecall:

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from detmap.arrays import Floats
 from detmap.dataset import Detections, GroundTruth
 from detmap.detection.matches import Matches
 from detmap.detection.roles import repeated_objects
 from detmap.errors import counted
+from detmap.formats.cures import share_outside
 from detmap.protocol import Protocol
 
 HIGH_CUT, FEWEST_SCORES = 0.2, 20
@@ -16,15 +18,18 @@ MANY_IMAGES, FEWEST_IMAGES = 0.2, 3
 ROWS_LOOKED_AT = 1 << 16
 
 
-def suspicions(truth: GroundTruth, detections: Detections, matches: Matches) -> Iterator[str]:
-    protocol = matches.protocol
-    if not protocol.drop_repeats:
-        yield from _repeated_objects(truth, protocol)
-    yield from _foreign_areas(truth)
-    if len(detections):
+def suspicions(matches: Matches, truth: GroundTruth | None, detections: Detections | None) -> Iterator[str]:
+    """Some need only the matches."""
+    if truth is not None and detections is not None:
+        if not matches.protocol.drop_repeats:
+            yield from _repeated_objects(truth, matches.protocol)
+        yield from _foreign_areas(truth)
         yield from _repeated_detections(detections, matches)
-        yield from _odd_scores(detections)
-        yield from _skipped_images(truth, detections)
+        if share_outside(detections, truth) > 1 / 2:
+            yield "Most detections reach out of their images. Check --box-format and --normalized."
+    if len(matches.score):
+        yield from _odd_scores(matches.score)
+        yield from _skipped_images(matches)
 
 
 def _repeated_objects(truth: GroundTruth, protocol: Protocol) -> Iterator[str]:
@@ -62,11 +67,11 @@ def _repeated_detections(detections: Detections, matches: Matches) -> Iterator[s
         yield f"Some detections are repeated exactly, as at {detections.place(second[0])}. Copies count as false."
 
 
-def _odd_scores(detections: Detections) -> Iterator[str]:
-    lowest, highest = detections.score.min(), detections.score.max()
-    if len(detections) > 1 and lowest == highest:
+def _odd_scores(score: Floats) -> Iterator[str]:
+    lowest, highest = score.min(), score.max()
+    if len(score) > 1 and lowest == highest:
         yield f"All scores are equal ({lowest:g}), so AP depends on the order of the images and rows."
-    elif len(detections) >= FEWEST_SCORES and (
+    elif len(score) >= FEWEST_SCORES and (
         HIGH_CUT <= lowest < highest <= 1 or 100 * HIGH_CUT <= lowest < highest <= 100
     ):
         yield (
@@ -75,10 +80,10 @@ def _odd_scores(detections: Detections) -> Iterator[str]:
         )
 
 
-def _skipped_images(truth: GroundTruth, detections: Detections) -> Iterator[str]:
-    has_objects, is_skipped = np.zeros(len(truth.images), bool), np.zeros(len(truth.images), bool)
-    has_objects[truth.image] = is_skipped[truth.image] = True
-    is_skipped[detections.image] = False
+def _skipped_images(matches: Matches) -> Iterator[str]:
+    has_objects, is_skipped = np.zeros((2, len(matches.images)), bool)
+    has_objects[matches.object_image] = is_skipped[matches.object_image] = True
+    is_skipped[matches.image] = False
     if is_skipped.sum() >= max(FEWEST_IMAGES, MANY_IMAGES * has_objects.sum()):
         yield (
             f"{is_skipped.sum():,} of the {has_objects.sum():,} images with objects have no detection, and count as "

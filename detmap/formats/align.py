@@ -41,9 +41,11 @@ def align_images(truth: GroundTruth, detections: Detections, reading: Reading) -
     return truth, detections
 
 
-def align_rows(truth: GroundTruth, detections: Detections, reading: Reading) -> tuple[GroundTruth, Detections]:
+def align_rows(
+    truth: GroundTruth, detections: Detections, reading: Reading, is_part: bool = False
+) -> tuple[GroundTruth, Detections]:
     """The second half: classes and units."""
-    return _in_the_same_units(*align_classes(truth, detections, reading))
+    return _in_the_same_units(*align_classes(truth, detections, reading, is_part))
 
 
 def listed_images(truth: GroundTruth, image_list: PathLike | Iterable[Key], encoding: str | None) -> list[int]:

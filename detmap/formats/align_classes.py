@@ -18,9 +18,11 @@ class _Untranslated(str):
     """Stands for a number that the names or the map lack. It is no class, even where any name may be one."""
 
 
-def align_classes(truth: GroundTruth, detections: Detections, reading: Reading) -> tuple[GroundTruth, Detections]:
-    """Both sides with one catalog of classes."""
-    if _counts_from_one(truth, detections, reading):
+def align_classes(
+    truth: GroundTruth, detections: Detections, reading: Reading, is_part: bool = False
+) -> tuple[GroundTruth, Detections]:
+    """Both sides with one catalog of classes. Sides that are only a part of a data set may well share no class."""
+    if counts_from_one(truth, detections, reading):
         reading = {**reading, "class_offset": -1}
         detections = detections.noting(
             f"{detections.origin.name} numbers its classes from 1 and YOLO labels from 0, so 1 was taken off each."
@@ -31,12 +33,12 @@ def align_classes(truth: GroundTruth, detections: Detections, reading: Reading) 
         _refuse_numbers_that_are_names(truth, detections, found)
     detections = replace(detections, classes=Catalog(wanted))
     if truth.classes.is_open:
-        truth = _with_detected_classes(truth, detections, found)
+        truth = _with_detected_classes(truth, detections, found, is_part)
         found = _find(truth, wanted, detections.classes)
     return truth, refer_to_classes(detections, truth.classes, found, truth.origin.name, reading)
 
 
-def _counts_from_one(truth: GroundTruth, detections: Detections, reading: Reading) -> bool:
+def counts_from_one(truth: GroundTruth, detections: Detections, reading: Reading) -> bool:
     """Ultralytics' JSON numbers classes from 0 or from 1, by version. Whether only the latter fits YOLO's list."""
     own, listed = detections.classes, truth.classes
     is_json_on_yolo = detections.origin.class_word == "category_id" and listed.counts_from_zero and not listed.is_open
@@ -101,7 +103,7 @@ def _refuse_numbers_that_are_names(truth: GroundTruth, detections: Detections, b
         )
 
 
-def _with_detected_classes(truth: GroundTruth, detections: Detections, found: Indices) -> GroundTruth:
+def _with_detected_classes(truth: GroundTruth, detections: Detections, found: Indices, is_part: bool) -> GroundTruth:
     """Add the classes that only the detections have, unless they look like a mistake."""
     known, wanted = truth.classes, detections.classes.ids
     used = range(len(found)) if UNKNOWN not in found else np.flatnonzero(np.bincount(detections.label)).tolist()
@@ -111,7 +113,7 @@ def _with_detected_classes(truth: GroundTruth, detections: Detections, found: In
     _refuse_lookalikes(titles, list(map(str, new)), truth, detections)
     if not new:
         return truth
-    if len(known) and all(found[index] == UNKNOWN for index in used):
+    if len(known) and not is_part and all(found[index] == UNKNOWN for index in used):
         raise InputError(
             f"{detections.origin.name} and {truth.origin.name} share no class: one has {some(new)}, "
             f"the other {some(titles)}.\nTranslate with --names, --class-offset or --class-map."
@@ -124,7 +126,7 @@ def _with_detected_classes(truth: GroundTruth, detections: Detections, found: In
 def _refuse_lookalikes(titles: list[str], new: list[str], truth: GroundTruth, detections: Detections) -> None:
     def refuse(name: str, other: str, where: str, advice: str) -> None:
         raise InputError(
-            f"{where}: the classes {quote(name)} and {quote(other)} differ only in case or spacing.\n{advice}"
+            f"{where}: the classes {quote(name)} and {quote(other)} differ only in case, spacing or quotes.\n{advice}"
         )
 
     seen: dict[str, str] = {}
@@ -134,5 +136,5 @@ def _refuse_lookalikes(titles: list[str], new: list[str], truth: GroundTruth, de
     # Formats that allow no spaces write `_` in their place.
     seen = {squeezed.replace("_", ""): name for squeezed, name in seen.items()}
     for name in new:
-        if (other := seen.setdefault(re.sub(r"[\s_]", "", name.casefold()), name)) != name:
+        if (other := seen.setdefault(re.sub(r"""[\s_"']""", "", name.casefold()), name)) != name:
             refuse(name, other, detections.origin.name, "Spell them alike, or translate with --class-map.")

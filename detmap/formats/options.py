@@ -44,5 +44,8 @@ def check_reading(reading: Reading) -> None:
             raise InputError(f"the box format is {quote(layout)}, but must be one of {', '.join(LAYOUTS)}.")
     if reading.get("score_column") not in (None, "first", "last"):
         raise InputError(f"score_column is {quote(reading['score_column'])}, but must be first or last.")
+    for keyword in ("normalized", "gt_normalized", "ignore_unknown"):
+        if reading.get(keyword) not in (None, True, False):
+            raise InputError(f"{keyword} is {quote(reading.get(keyword))}, but must be True or False.")
     if not hasattr(reading.get("class_offset") or 0, "__index__"):
         raise InputError(f"class_offset is {quote(reading['class_offset'])}, but must be a whole number.")

@@ -9,6 +9,7 @@ from detmap.dataset import Detections, GroundTruth, Rows
 from detmap.errors import InputError, some
 from detmap.formats import array, coco
 from detmap.formats.class_names import with_names
+from detmap.formats.cures import cures, refuse_corners_for_sizes
 from detmap.formats.options import Reading, check_reading
 from detmap.formats.recognise import DETECTIONS, GROUND_TRUTH, recognise
 from detmap.formats.source import PathLike, Source, as_source
@@ -52,7 +53,10 @@ def load_ground_truth(source: GroundTruthLike, reading: Reading, results_split: 
         kind = type(source).__name__
         raise InputError(f"the ground truth is a {kind}, but must be a path, a COCO dict or a data frame.")
     validate_ground_truth(truth)
-    return _in_order(_completed(_in_units(truth, reading.get("gt_normalized")), reading))
+    truth = _completed(_in_units(truth, reading.get("gt_normalized")), reading)
+    if reading.get("gt_box_format") is None and truth.origin.unit != "line":
+        refuse_corners_for_sizes(truth)
+    return _in_order(truth)
 
 
 def _completed(truth: GroundTruth, reading: Reading) -> GroundTruth:
@@ -128,6 +132,4 @@ def _validate_naming_cures(detections: Detections) -> None:
     try:
         validate_detections(detections)
     except InputError as error:
-        from detmap.formats.cures import cures
-
         raise InputError(f"{error}{cures(detections)}") from None

@@ -56,6 +56,8 @@ def refuse_overwriting(path: str | os.PathLike[str], inputs: Iterable[str | os.P
 def check_destinations(paths: Sequence[str], inputs: Sequence[str]) -> None:
     """Refuse, before any work is done, the files that could not or should not be written after it."""
     for at, path in enumerate(paths):
+        if path == "-":
+            raise InputError("standard output holds the result. Name a file in place of -, or use /dev/stdout.")
         refuse_overwriting(path, inputs)
         if os.path.isfile(path) and Path(path).suffix.lower() not in _OUTPUT_SUFFIXES:
             for folder in filter(os.path.isdir, inputs):

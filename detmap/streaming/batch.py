@@ -12,14 +12,17 @@ from detmap.boxes import Boxes, Layout
 from detmap.catalog import Catalog, Key
 from detmap.dataset import Detections, GroundTruth, Origin
 from detmap.errors import InputError, quote
-from detmap.formats.keys import coded_numbers, keys_of
+from detmap.formats.keys import coded_numbers, flags_of, keys_of
 from detmap.formats.scanner.fields import Coded
-from detmap.streaming.rows import AREA, BOX, CROWD, DIFFICULT, LABEL, PREDICTIONS, SCORE, TARGETS, Image, Rows
 from detmap.streaming.shape_rows import with_shapes
+from detmap.streaming.table import AREA, BOX, CROWD, DIFFICULT, LABEL, PREDICTIONS, SCORE, TARGETS, Image, Table
 
 
 class Unnamed(int):
     """The id of an image that came without one. It is random, so that no other worker gives it out too."""
+
+    def __str__(self) -> str:
+        return "(none given)"
 
 
 class Digest(NamedTuple):
@@ -32,11 +35,11 @@ class Digest(NamedTuple):
 @dataclass(frozen=True)
 class Batch:
     ids: list[Key]
-    predictions: Rows
-    targets: Rows
+    predictions: Table
+    targets: Table
 
     def __len__(self) -> int:
-        return len(self.predictions.table) + len(self.targets.table)
+        return len(self.predictions.values) + len(self.targets.values)
 
     @classmethod
     def read(
@@ -50,14 +53,14 @@ class Batch:
             raise InputError(f"the batch has predictions for {len(found)} images, but targets for {len(truth)}.")
         return cls(
             _ids(found, truth),
-            Rows.read(found, PREDICTIONS, "predictions", iou_type),
-            Rows.read(truth if reads_targets else nothing, TARGETS, "targets", iou_type),
+            Table.read(found, PREDICTIONS, "predictions", iou_type),
+            Table.read(truth if reads_targets else nothing, TARGETS, "targets", iou_type),
         )
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         ids = list(chain.from_iterable(part.ids for part in parts))
-        return cls(ids, Rows.join([part.predictions for part in parts]), Rows.join([part.targets for part in parts]))
+        return cls(ids, Table.join([part.predictions for part in parts]), Table.join([part.targets for part in parts]))
 
     def take(self, images: list[int]) -> Self:
         """These images, in this order."""
@@ -71,27 +74,29 @@ class Batch:
     def detections(self, layout: Layout, is_normalized: bool) -> Detections:
         rows = self.predictions
         columns = self._columns(rows, "the predictions", layout, is_normalized)
-        detections = Detections(**columns, score=rows.table[:, SCORE].copy())
+        detections = Detections(**columns, score=rows.values[:, SCORE].copy())
         return detections if rows.shapes is None else with_shapes(detections, rows.shapes)
 
     def ground_truth(self, layout: Layout, is_normalized: bool) -> GroundTruth:
-        table = self.targets.table
+        table = self.targets.values
         columns = self._columns(self.targets, "the targets", layout, is_normalized)
-        truth = GroundTruth(
-            **columns, area=table[:, AREA].copy(), is_crowd=table[:, CROWD] != 0, is_difficult=table[:, DIFFICULT] != 0
+        is_crowd, is_difficult = (
+            flags_of(coded_numbers(table[:, place]), columns["origin"], word)
+            for place, word in ((CROWD, "iscrowd"), (DIFFICULT, "difficult"))
         )
+        truth = GroundTruth(**columns, area=table[:, AREA].copy(), is_crowd=is_crowd, is_difficult=is_difficult)
         return truth if self.targets.shapes is None else with_shapes(truth, self.targets.shapes)
 
-    def _columns(self, rows: Rows, name: str, layout: Layout, is_normalized: bool) -> dict[str, Any]:
+    def _columns(self, rows: Table, name: str, layout: Layout, is_normalized: bool) -> dict[str, Any]:
         origin = _ImageOrigin(name, class_word="label", image_word="image_id", ids=self.ids, counts=rows.counts)
-        label = coded_numbers(rows.table[:, LABEL])
+        label = coded_numbers(rows.values[:, LABEL])
         return {
             "origin": origin,
             "images": Catalog(self.ids),
             "classes": Catalog(keys_of(label, origin, "label")),
             "image": rows.image_of_each(),
             "label": label.codes,
-            "boxes": Boxes(np.ascontiguousarray(rows.table[:, BOX]), layout, is_normalized),
+            "boxes": Boxes(np.ascontiguousarray(rows.values[:, BOX]), layout, is_normalized),
         }
 
 
@@ -128,6 +133,7 @@ def _ids(predictions: list[Image], targets: list[Image]) -> list[Key]:
 
 def _stated_ids(images: list[Image], side: str) -> list[Key | None]:
     ids = [image.get("image_id") for image in images]
+    ids = [key[0] if type(key) is list and len(key) == 1 else key for key in ids]
     if set(map(type, ids)) <= {int, str, type(None)}:
         return ids
     column = Coded(np.arange(len(ids), dtype=np.int32), [0 if key is None else key for key in ids])

@@ -1,13 +1,15 @@
 """`Evaluator`: score a validation loop batch by batch."""
 
+import copy
 import sys
 from collections.abc import Collection, Iterable, Sequence
+from functools import reduce
 from typing import Any, Self, Unpack
 
 import numpy as np
 
 from detmap.catalog import Key
-from detmap.detection.evaluate import protocol_changes
+from detmap.detection.evaluate import protocol_changes, protocol_with
 from detmap.detection.matches import Matches
 from detmap.detection.merging import keep_images, merge_matches
 from detmap.detection.result import Result
@@ -15,12 +17,13 @@ from detmap.errors import InputError, quote
 from detmap.formats.options import Reading, check_reading
 from detmap.formats.read import GroundTruthLike, load_ground_truth
 from detmap.parallel import thread_limit
-from detmap.presets import ProtocolLike, load_protocol
+from detmap.presets import ProtocolLike
 from detmap.streaming.batch import Batch, Digest
-from detmap.streaming.rows import Image
 from detmap.streaming.scorer import Scorer
+from detmap.streaming.table import Image
 
 ROWS_PER_MATCHING = 1 << 17  # batches wait until there are enough to be worth sharing between threads
+SMALL_PARTS = 64  # so many parts of fewer images than this are joined: each has some kilobytes of its own
 
 
 class Evaluator:
@@ -48,12 +51,12 @@ class Evaluator:
     ) -> None:
         check_reading(reading)
         changes = protocol_changes(reading, iou, max_dets, class_agnostic, sigmas)
-        self.protocol = load_protocol(protocol or "coco", **changes)
+        self.protocol = protocol_with(protocol or "coco", changes)
         reading["iou_type"] = self.protocol.iou_type
         with thread_limit(threads):
             truth = None if ground_truth is None else load_ground_truth(ground_truth, reading)
         if protocol is None and truth is not None:
-            self.protocol = load_protocol(truth.default_protocol, **changes)
+            self.protocol = protocol_with(truth.default_protocol, changes)
         self._scorer = Scorer(self.protocol, truth, reading)
         self._keep_boxes, self._threads = keep_boxes, threads
         self.reset()
@@ -96,8 +99,7 @@ class Evaluator:
 
         Of two copies of an image whose predictions differ, the same one stays whatever the order of merging.
         """
-        if (self._scorer.settings, self._keep_boxes) != (other._scorer.settings, other._keep_boxes):
-            raise InputError("only evaluators with the same settings and ground truth can be merged.")
+        self._refuse_unlike(other)
         ours, theirs = self._seen, other._seen
         common = ours.keys() & theirs.keys()
         for key in common:
@@ -113,6 +115,8 @@ class Evaluator:
             self._match_waiting()
         ours |= {key: digest for key, digest in theirs.items() if key in replaced or key not in common}
         self._notices |= other._notices
+        if any(ours[key] != theirs[key] for key in common) or replaced:
+            self._notices.add("Some images came twice with other predictions, as by rounding. One copy of each counts.")
         return self
 
     def gather(self, group: Any = None) -> Self:
@@ -125,9 +129,9 @@ class Evaluator:
             vars(parcel).update(self.__getstate__(), _scorer=self._scorer.without_ground_truth())
             everyone: list[Any] = [None] * workers
             sys.modules["torch.distributed"].all_gather_object(everyone, parcel, group)
-            self.reset()
-            for each in everyone:
-                self.merge(each)
+            whole = copy.copy(self)  # so that a refusal leaves this worker's images as they are
+            whole.reset()
+            vars(self).update(vars(reduce(Evaluator.merge, everyone, whole)))
         self._is_gathered = True
         return self
 
@@ -139,12 +143,20 @@ class Evaluator:
             notices.append("These figures are of one worker's images. Call gather() on every worker first.")
         with thread_limit(self._threads):
             if self._keep_boxes:
+                notices += self._scorer.doubts(Batch.join(self._waiting)) if self._waiting else []
                 return self._scorer.score_whole(self._waiting, self._seen, notices)
             return Result(merge_matches(self._scorer.completed(self._matched, self._seen)), notices=notices)
 
     def __getstate__(self) -> dict[str, Any]:
         self._match_waiting()
         return vars(self)
+
+    def _refuse_unlike(self, other: object) -> None:
+        if not isinstance(other, Evaluator):
+            raise InputError(f"merge takes one Evaluator, but was given {quote(other)}.")
+        ours, theirs = ({**each._scorer.settings, "keep_boxes": each._keep_boxes} for each in (self, other))
+        if differing := [name for name in ours | theirs if ours.get(name) != theirs.get(name)]:
+            raise InputError(f"only evaluators with the same settings can be merged, but {differing[0]} differs.")
 
     def _hold(self, batch: Batch) -> None:
         """Masks and poses are matched at once, since only that shows whether they fit their images."""
@@ -168,8 +180,13 @@ class Evaluator:
         with thread_limit(self._threads):
             matches, notices = self._scorer.match(batch)
         self._notices.update(notices)
-        if not self._keep_boxes:
-            self._matched.append(matches)
+        if self._keep_boxes:
+            return
+        if not self._matched:
+            self._notices.update(self._scorer.doubts(batch))
+        self._matched.append(matches)
+        if len(small := [part for part in self._matched if len(part.images) < SMALL_PARTS]) >= SMALL_PARTS:
+            self._matched = [*(part for part in self._matched if len(part.images) >= SMALL_PARTS), merge_matches(small)]
 
     def _parts_without(self, ids: Collection[Key]) -> tuple[list[Batch], list[Matches]]:
         return (

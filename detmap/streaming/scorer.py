@@ -10,20 +10,24 @@ import numpy as np
 
 from detmap.catalog import Catalog, Key
 from detmap.dataset import Detections, GroundTruth
+from detmap.detection.evaluate import checked_score
 from detmap.detection.matches import Matches
 from detmap.detection.matching import match
+from detmap.detection.mistakes.check import MisreadError
+from detmap.detection.mistakes.sample import draw_sample
 from detmap.detection.notices import flag_notices
 from detmap.detection.result import Result
 from detmap.errors import InputError, quote
-from detmap.formats.align import align, listed_images
+from detmap.formats.align import align_rows, listed_images
 from detmap.formats.align_classes import align_classes
 from detmap.formats.class_names import read_names
 from detmap.formats.joining import find_images
 from detmap.formats.options import Reading
+from detmap.formats.sides import Sides
 from detmap.geometry.choose import fit_shapes
 from detmap.protocol import Protocol
 from detmap.streaming.batch import Batch, Unnamed
-from detmap.streaming.rows import LABEL, Image
+from detmap.streaming.table import LABEL, Image
 from detmap.validation import validate_detections, validate_ground_truth
 
 _FOR_TARGETS_TOO = {"box_format", "gt_box_format", "iou_type", "names", "normalized"}
@@ -48,8 +52,10 @@ class Scorer:
         self._target_layout = reading.get("gt_box_format") or self._layout
         self._names = read_names(reading)
         self._known_labels: set[float] = set()
-        fingerprint = None if truth is None else (len(truth.images), zlib.crc32(truth.boxes.values.data))
-        self.settings: Any = (protocol, given | {"box_format": self._layout, "names": self._names}, fingerprint)
+        self.settings: dict[str, Any] = {keyword: value for keyword, value in given.items() if value}
+        self.settings |= {"protocol": protocol, "box_format": self._layout, "names": self._names}
+        self.settings["ground_truth"] = None if truth is None else _fingerprint(truth)
+        self.match(Batch.read([], [], True, protocol.iou_type))  # what can never work is refused before the epoch
 
     def without_ground_truth(self) -> Self:
         """Good only for its settings, and small enough to send."""
@@ -65,7 +71,9 @@ class Scorer:
         if not batch.predictions.is_ordinary(self._layout):
             validate_detections(detections := self._predictions(batch), allow_negative_sizes=True)
             if np.minimum(*detections.boxes.sides()).min() < 0:
-                notices.append("Some predictions have a negative size, and were scored as in pycocotools.")
+                notices.append(
+                    "Some predictions have a negative size, and were scored as in pycocotools. See box_format."
+                )
         if not batch.targets.is_ordinary(self._target_layout):
             validate_ground_truth(self._targets(batch))
         return batch if self._truth is None else self._on_ground_truth(batch, self._truth, notices), notices
@@ -74,6 +82,23 @@ class Scorer:
         """With notices."""
         truth, detections = self._aligned(batch)
         return match(truth, detections, self._protocol), list(flag_notices(truth, self._protocol))
+
+    def doubts(self, batch: Batch) -> list[str]:
+        """What `evaluate` would refuse as misread is only a notice here, which must not end a training run."""
+        if self._protocol.iou_type != "bbox":
+            return []
+        if self._truth is None:
+            sides = Sides(*self._aligned(batch), {"class_offset": 0}, None)
+        else:
+            unsettled: Reading = {"box_format": None, "class_offset": self._reading.get("class_offset") or None}
+            sides = Sides(_of_batch(self._truth, batch), self._predictions(batch), self._reading | unsettled, None)
+        try:
+            checked_score(draw_sample(sides), self._protocol)
+        except MisreadError as error:
+            return [f"On some of the images, {error.figures}. Check box_format, normalized and class_offset."]
+        except InputError:
+            pass  # a sample can lack what the whole has, such as a class in common
+        return []
 
     def completed(self, parts: Sequence[Matches], seen: Collection[Key]) -> list[Matches]:
         """With the ground truth's images that never came, and with ids that put the unnamed in order of arrival."""
@@ -113,10 +138,12 @@ class Scorer:
                 raise InputError(f"image_id {stray} is not one image of {truth.origin.name}. Is it the same split?")
             notices.append(f"Left out the predictions for images that are not in {truth.origin.name}.")
         batch = replace(batch.take(known), ids=[truth.images.ids[found[at]] for at in known])
-        # A ground truth that lists no classes can judge them only all together.
-        labels = set(batch.predictions.table[:, LABEL].tolist())
-        if not (truth.classes.is_open or labels <= self._known_labels):
-            if len(align_classes(truth, self._predictions(batch), self._reading)[1]) < len(batch):
+        labels = set(batch.predictions.values[:, LABEL].tolist())
+        if not labels <= self._known_labels:
+            # Numbers cannot stand for names, whereas a named class may well have no objects in this batch or any.
+            is_named = self._names is not None or self._reading.get("class_map") is not None
+            is_part = is_named or truth.classes.names is None
+            if len(align_classes(truth, self._predictions(batch), self._reading, is_part)[1]) < len(batch):
                 notices.append(f"Left out the predictions of classes that are not in {truth.origin.name}.")
             else:
                 self._known_labels |= labels
@@ -135,8 +162,7 @@ class Scorer:
     def _aligned(self, batch: Batch) -> tuple[GroundTruth, Detections]:
         detections = self._predictions(batch)
         if self._truth is not None:
-            truth = self._truth.select_images(self._truth.images.find_ids(batch.ids).tolist())
-            return align(truth, detections, self._reading)
+            return align_rows(_of_batch(self._truth, batch), detections, self._reading, is_part=True)
         truth = self._targets(batch)
         ids, names = sorted({*truth.classes.ids, *detections.classes.ids}), dict(enumerate(self._names or ()))
         classes = Catalog(ids, [names.get(int(key), str(key)) for key in ids] if names else None, is_open=True)
@@ -144,6 +170,16 @@ class Scorer:
             truth.with_classes(classes, classes.find_ids(truth.classes.ids)),
             detections.with_classes(classes, classes.find_ids(detections.classes.ids)),
         )
+
+
+def _of_batch(truth: GroundTruth, batch: Batch) -> GroundTruth:
+    return truth.select_images(truth.images.find_ids(batch.ids).tolist())
+
+
+def _fingerprint(truth: GroundTruth) -> list[int]:
+    columns = truth.boxes.values, truth.image, truth.label, truth.is_crowd, truth.is_difficult, truth.areas()
+    ids = repr([list(truth.images.ids), list(truth.classes.ids)]).encode()
+    return [zlib.crc32(ids), *(zlib.crc32(np.asarray(column).tobytes()) for column in columns)]
 
 
 def _names_by_arrival(seen: Iterable[Key]) -> dict[Key, Key]:

@@ -83,7 +83,9 @@ def is_ordinary(table: FloatTable, has_corners: cython.bint, largest: cython.dou
             is_fine &= fabs(table[row, column]) <= largest or (has_area and column == 5)
         is_fine &= (table[row, 2] >= table[row, 0] * has_corners) & (table[row, 3] >= table[row, 1] * has_corners)
         is_fine &= table[row, 4] == floor(table[row, 4])
-        is_fine &= not (has_area and (table[row, 5] < 0 or table[row, 5] > largest))
+        if has_area:
+            is_fine &= not (table[row, 5] < 0 or table[row, 5] > largest)
+            is_fine &= (table[row, 6] == 0 or table[row, 6] == 1) and (table[row, 7] == 0 or table[row, 7] == 1)
     return is_fine
 
 

@@ -78,12 +78,15 @@ def test_a_flag_settles_only_its_own_question(command, tmp_path):
     assert follow_the_advice(command, *files, "--box-format", "xyxy") == pytest.approx(run.ap())
 
 
-def test_corners_in_the_ground_truth(command, tmp_path):
+def test_corners_in_a_ground_truth_without_sizes(command, tmp_path):
     run = Run()
     expected = run.ap()
+    run.truth["images"] = [{"id": image["id"]} for image in run.truth["images"]]
     for each in run.truth["annotations"]:
         each["bbox"][2:] = np.add(each["bbox"][:2], each["bbox"][2:]).tolist()
-    assert follow_the_advice(command, *as_json(tmp_path, run.truth, run.results())) == pytest.approx(expected)
+    assert follow_the_advice(
+        command, *as_json(tmp_path, run.truth, run.results()), "--box-format", "xywh"
+    ) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("step", [1, -1])
@@ -162,6 +165,36 @@ def test_a_dozen_real_rows_with_the_score_second(shared):
     folder = shared / "data/toy-example"
     with pytest.raises(detmap.InputError, match=r"(?s)but 0\.896 .* --score-column first"):
         detmap.evaluate(folder / "gts_vocpascal_format", folder / "dets_classid_rel_xcycwh", names=folder / "voc.names")
+
+
+def test_corners_on_both_sides_are_refused_though_the_score_is_high(command, tmp_path):
+    run = Run()
+    expected = run.ap()
+    for each in run.truth["annotations"]:
+        each["bbox"][2:] = np.add(each["bbox"][:2], each["bbox"][2:]).tolist()
+    files = as_json(tmp_path, run.truth, run.results("xyxy"))
+    for flags in ([], ["--box-format", "xyxy"]):
+        status, _, err = command("eval", *files, *flags)
+        assert (status, "--gt-box-format xyxy" in err) == (2, True)
+    assert detmap.evaluate(*files, gt_box_format="xyxy", box_format="xyxy").metrics["AP"] == pytest.approx(expected)
+
+
+def test_one_odd_row_does_not_hide_a_layout():
+    run = Run(objects=100)
+    results = run.results("xyxy")
+    results[0]["bbox"][2] = results[0]["bbox"][0] - 0.01
+    with pytest.raises(detmap.InputError, match="as corners"):
+        detmap.evaluate(run.truth, results)
+
+
+def test_loose_boxes_are_not_said_to_be_misread():
+    run = Run(images=40, objects=200)
+    run.corner, run.size = run.corner - 0.3 * run.size, 1.6 * run.size
+    assert not [
+        notice
+        for notice in detmap.evaluate(run.truth, run.results()).notices
+        if "chance" in notice or "likely" in notice
+    ]
 
 
 def test_swapped_axes_are_refused_though_no_flag_reads_them():

@@ -8,8 +8,9 @@ import pytest
 
 import detmap
 from detmap.presets import preset_names
+from tests.detection.test_mistakes import Run
 from tests.oracles import pycocotools_figures
-from tests.scenes import A, B, box, ground_truth, random_scene
+from tests.scenes import A, B, box, ground_truth, random_scene, write
 from tests.streaming.loop import fed, figures, per_image
 
 FOUND = {"boxes": [A], "scores": [0.9], "labels": [1]}
@@ -103,6 +104,7 @@ def test_of_copies_that_differ_in_predictions_the_same_one_stays_in_any_order(ke
         first, second, third = (fed(images, keep_boxes=keep_boxes) for images in order)
         first.compute()
         result = first.merge(second).merge(third).compute()
+        assert any("came twice" in notice for notice in result.notices)
         seen.add((result.metrics["AP"], len(result.matches.score)))
     assert [detections for _, detections in seen] == [1]
 
@@ -180,6 +182,9 @@ def test_arguments_are_neither_changed_nor_relied_on_later():
         ({"labels": [], "scores": []}, {}, r"must be \(0, 4\)"),
         ({"labels": None}, {}, "labels .* are missing"),
         ({"scores": None}, {}, "scores .* are missing"),
+        ({}, {"iscrowd": [-1]}, "iscrowd is -1"),
+        ({}, {"difficult": [np.nan]}, "difficult is nan"),
+        ({"labels": np.float16([2050])}, {}, "largest label is 2050"),
         ({}, {"area": [-1]}, "area is -1"),
         ({"labels": [1.5]}, {}, "label is .*1.5"),
         ({"labels": ["cat"]}, {}, "labels .* must be numbers"),
@@ -213,6 +218,38 @@ def test_what_a_ground_truth_lacks_is_refused_at_once_or_left_out_when_asked():
     evaluator = detmap.Evaluator(ground_truth=truth, class_offset=1)
     evaluator.update([strays[1][0]])
     assert evaluator.compute().metrics["AP"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("keep_boxes", [False, True])
+@pytest.mark.parametrize("has_ground_truth", [False, True])
+def test_a_misread_layout_is_a_notice(has_ground_truth, keep_boxes):
+    run = Run()
+    images = per_image(run.truth, run.results("xyxy"))
+    evaluator = fed(images, keep_boxes=keep_boxes, ground_truth=run.truth if has_ground_truth else None)
+    assert any("boxes as corners. Check box_format" in notice for notice in evaluator.compute().notices)
+
+
+@pytest.mark.parametrize("settings", [{"protocol": "lvis"}, {"protocol": "voc12", "normalized": True}, {"sigmas": [1]}])
+def test_settings_that_can_never_work_are_refused_before_the_epoch(settings):
+    with pytest.raises(detmap.InputError):
+        detmap.Evaluator(**settings)
+
+
+def test_ground_truths_that_differ_only_in_classes_do_not_merge():
+    first, second = (detmap.Evaluator(ground_truth=ground_truth(box(*A, label=label))) for label in (1, 2))
+    with pytest.raises(detmap.InputError, match="ground_truth differs"):
+        first.merge(second)
+    assert detmap.Evaluator(normalized=False).merge(detmap.Evaluator()).protocol.name == "coco"
+
+
+def test_a_ground_truth_without_a_class_list_judges_labels_at_once(tmp_path):
+    folder, found = write(tmp_path, {"a.txt": "cat 1 1 101 101"}), {**FOUND, "image_id": "a"}
+    for names, message in ((None, "share no class"), (["cat"], "not in --names")):
+        with pytest.raises(detmap.InputError, match=message):
+            detmap.Evaluator(ground_truth=folder, names=names).update([found])
+    evaluator = detmap.Evaluator(ground_truth=folder, names=["cat", "dog"])
+    evaluator.update([found])
+    assert [row["AP"] for row in evaluator.compute().per_class] == [0, None]
 
 
 def test_names_title_the_classes():

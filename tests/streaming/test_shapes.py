@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
@@ -53,6 +55,12 @@ def test_masks_and_poses_give_pycocotools_figures(iou_type, with_boxes, settings
 
 SQUARE = np.pad(np.ones((1, 3, 3), bool), [(0, 0), (1, 2), (2, 1)])
 FOUND, TARGET = {"masks": SQUARE, "scores": [1], "labels": [1]}, {"masks": SQUARE, "labels": [1], "image_id": 1}
+
+
+def test_one_image_at_a_time_costs_no_more_memory():
+    evaluator = fed([(FOUND, {**TARGET, "image_id": image}) for image in range(256)], 1, iou_type="segm")
+    assert evaluator.compute().metrics["AR100"] == 1
+    assert len(pickle.dumps(evaluator)) < 256 * 150
 
 
 def test_masks_as_runs_and_empty_images():

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import detmap
+from tests.detection.test_mistakes import Run
 from tests.oracles import pycocotools_figures
 from tests.scenes import A, box, ground_truth, random_scene, voc_xml, write
 
@@ -46,7 +47,8 @@ def test_shards_that_list_no_classes_are_joined_by_name(tmp_path):
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        (ground_truth(box(*A)), "image 1 is in more than one part"),
+        (ground_truth(box(*A)), "image 1 has boxes in two shards"),
+        (ground_truth(box(*A, image="1"), images=["1"]), "image '1' has boxes in two shards"),
         (ground_truth(images=[2], names=["dog", "cat"]), "'dog' is 2 in one shard and 1 in another"),
         (ground_truth(images=[2], names=["cow"]), "class id 1 stands for 'cat' in one part and 'cow' in another"),
     ],
@@ -54,6 +56,43 @@ def test_shards_that_list_no_classes_are_joined_by_name(tmp_path):
 def test_shards_that_do_not_fit_together_are_refused(other, message):
     with pytest.raises(detmap.InputError, match=message):
         detmap.evaluate_shards([(ground_truth(box(*A)), []), (other, [])])
+
+
+def test_a_shard_may_share_no_class_and_may_list_the_others_images(tmp_path):
+    files = {
+        "a/1.txt": "cat 1 1 9 9",
+        "a/2.txt": "",
+        "b/2.txt": "dog 1 1 9 9",
+        "c/1.txt": "cat .9 1 1 9 9",
+        "d/2.txt": "cat .8 1 1 9 9",
+    }
+    write(tmp_path, files)
+    result = detmap.evaluate_shards(
+        [(tmp_path / "a", tmp_path / "c"), (tmp_path / "b", tmp_path / "d")], threshold=0.85
+    )
+    assert (result.metrics["AP"], len(result.matches.images)) == (pytest.approx(0.5), 2)
+    assert result.at_threshold().to_dict()["overall"]["precision"] == 1
+
+
+def test_classes_counted_from_one_are_decided_once_for_all_shards(tmp_path):
+    pairs = []
+    for label in (0, 1):
+        files = {f"labels/{label}.txt": f"{label} .5 .5 .2 .2", "classes.txt": "cat\ndog"}
+        write(tmp_path / str(label), files | {"found.json": [box(40, 40, 60, 60, str(label), label + 1, score=1)]})
+        pairs.append((tmp_path / str(label) / "labels", tmp_path / str(label) / "found.json"))
+    assert detmap.evaluate_shards(pairs, image_sizes=(100, 100)).metrics["AP"] == pytest.approx(1)
+
+
+def test_a_misread_whole_is_refused():
+    run = Run()
+    with pytest.raises(detmap.InputError, match="--box-format xyxy"):
+        detmap.evaluate_shards(cut(run.truth, run.results("xyxy"), 2))
+
+
+@pytest.mark.parametrize("arguments", [{"classes": ["cat"]}, {"folds": {}}, {"client": "coco"}, {"shards": None}])
+def test_arguments_that_cannot_work_are_named(arguments):
+    with pytest.raises(detmap.InputError, match=next(iter(arguments))):
+        detmap.evaluate_shards(**{"shards": [(ground_truth(), [])], **arguments})
 
 
 class FatalPath(os.PathLike):

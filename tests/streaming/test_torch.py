@@ -22,6 +22,12 @@ truth, results = random_scene(2, images=11)
 images = per_image(truth, results)
 padded = (images + images[:1])[rank::2]
 evaluators = [fed(padded), fed(padded, ground_truth=truth), fed(padded, keep_boxes=True), fed(images if rank else [])]
+clashing = fed([({"image_id": rank}, {}), ({}, {"image_id": 9, "boxes": [[0, 0, 5, 5]], "labels": [rank]})])
+try:
+    clashing.gather()
+    sys.exit("other targets were not refused")
+except ValueError:
+    assert list(clashing.compute().matches.images.ids) == [rank, 9]
 notices = evaluators[0].compute().notices
 print(json.dumps([notices, [figures(each.gather().gather()) for each in evaluators]]))
 distributed.destroy_process_group()

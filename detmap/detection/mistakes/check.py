@@ -15,12 +15,23 @@ from detmap.detection.mistakes.sample import Trial, draw_sample, with_every_size
 from detmap.detection.result import Result
 from detmap.detection.summary import summarize
 from detmap.errors import InputError
+from detmap.formats.cures import FEW_OUTSIDE, MANY_OUTSIDE, share_outside
 from detmap.formats.sides import Sides
 
 MULTIPLE = 2
 BEYOND_CHANCE, WORTH_A_NOTICE = 1e-7, 0.05  # four objects, all found closely, are just beyond chance
-CONFIDENT = 0.7
-FEWEST_BOXES = 8
+CONFIDENT, FEWEST_OBJECTS = 0.7, 30  # for saying that detections fit nothing
+LEAST, DECENT, GOOD = 0.01, 0.15, 0.5  # scores; a bias in a weak detector can make a wrong reading reach the first
+NEAR = 0.25  # an overlap
+
+
+class MisreadError(InputError):
+    def __init__(self, name: str, figures: str, advice: str) -> None:
+        super().__init__(name, figures, advice)
+        self.figures = figures
+
+    def __str__(self) -> str:
+        return "{}: {}.\n{}".format(*self.args)
 
 
 class _Rival(NamedTuple):
@@ -39,14 +50,14 @@ def check_low_score(sides: Sides, result: Result) -> list[str]:
     of_classes = _multiplying(class_readings(sample), reread, Trial.of)
     doubts = []
     for reading, chance in _rivals(sides, reread, of_boxes, of_classes):
-        if chance < WORTH_A_NOTICE and (figures := _both_figures(sides, reading, result)):
+        is_striking = reading is of_boxes and (trial := Trial.of(reread)) and trial.score >= GOOD
+        if (chance < WORTH_A_NOTICE or is_striking) and (figures := _both_figures(sides, reading, result)):
             remedy = f"Pass {reading.flags}" if reading.flags else "Correct the file"
-            if chance < BEYOND_CHANCE or (reading is of_boxes and _brings_boxes_inside(sample, reread)):
-                raise InputError(
-                    f"{sides.detections.origin.name}: {figures}.\n"
-                    f"{remedy} if that is meant, or pass {reading.flags_as_read} to score it as read."
-                )
-            doubts.append(f"{figures}. On so little data that may be chance. {remedy} if that is meant.")
+            is_borne_out = chance < WORTH_A_NOTICE and reading is of_boxes and _brings_boxes_inside(sample, reread)
+            if chance < BEYOND_CHANCE or is_borne_out:
+                advice = f"{remedy} if that is meant, or pass {reading.flags_as_read} to score it as read."
+                raise MisreadError(sides.detections.origin.name, figures, advice)
+            doubts.append(f"{figures}. On this data that may be chance. {remedy} if that is meant.")
     if not has_boxes:
         return doubts[:1]
     return _likely_cause(sides, sample, reread) or doubts[:1] or _misfit(reread, of_boxes)
@@ -82,10 +93,10 @@ def _rivals(
 
 
 def _brings_boxes_inside(sample: Sides, reread: Sides) -> bool:
-    """Evidence apart from the hits: many boxes reach out of their images as read, and none when read otherwise."""
-    before, after = Trial.of_boxes(sample), Trial.of_boxes(reread)
-    has_enough = len(sample.detections) >= FEWEST_BOXES
-    return bool(has_enough and before and after and before.share_outside() >= 1 / 2 and not after.share_outside())
+    """Evidence apart from the hits: many boxes reach out of their images as read, and few when read otherwise."""
+    trials = filter(None, map(Trial.of_boxes, (sample, reread)))
+    shares = [share_outside(trial.detections, trial.truth) for trial in trials]
+    return len(shares) == 2 and shares[0] >= MANY_OUTSIDE and shares[1] <= FEW_OUTSIDE
 
 
 def _names_absent_classes(sides: Sides) -> bool:
@@ -100,7 +111,7 @@ def _both_figures(sides: Sides, reading: OtherReading, result: Result) -> str | 
     name, as_read = next(iter(result.metrics.items()))
     whole = reading.apply(replace(sides, truth=with_every_size(sides.truth)))
     figure = summarize(rank_matches(match(*whole.aligned(), result.protocol))).metrics[name] or 0
-    is_multiple = figure > MULTIPLE * (as_read or 0)
+    is_multiple = figure > max(MULTIPLE * (as_read or 0), LEAST)
     return f"{name} is {as_read:.3f} as read, but {figure:.3f} with {reading.meaning}" if is_multiple else None
 
 
@@ -111,7 +122,7 @@ def _likely_cause(sides: Sides, sample: Sides, reread: Sides) -> list[str]:
     stated = sides.truth.image_sizes
     causes = likely_causes(as_read, has_sizes=stated is not None and bool(np.isfinite(stated).all()))
     trial, cause = max(causes, key=lambda each: each[0].score)
-    is_shown = trial.score > MULTIPLE * best_so_far.score and chance_of_boxes(trial) < BEYOND_CHANCE
+    is_shown = trial.score > max(MULTIPLE * best_so_far.score, DECENT) and chance_of_boxes(trial) < BEYOND_CHANCE
     return [f"The score is low. Most likely {cause}."] if is_shown else []
 
 
@@ -121,11 +132,11 @@ def _misfit(reread: Sides, of_boxes: OtherReading | None) -> list[str]:
     if boxes is None:
         return []
     confident = np.unique(boxes.detections.image[boxes.detections.score >= CONFIDENT])
-    is_confident = 2 * len(confident) > max(len(boxes.truth.images), 8)
+    is_confident = 2 * len(confident) > len(boxes.truth.images) and len(boxes.truth) >= FEWEST_OBJECTS
     has_other_classes = boxes.score > MULTIPLE**2 * (classes.score if classes else 0)
     if not (is_confident or has_other_classes):
         return []
-    chance = chance_of_boxes(boxes)
+    chance = chance_of_boxes(replace(boxes, thresholds=(NEAR, *boxes.thresholds)))
     if chance < BEYOND_CHANCE and has_other_classes:
         read = f" with {of_boxes.meaning} ({of_boxes.flags or 'no flag does that'})" if of_boxes else " as they are"
         return [f"Read{read}, the boxes fit the objects, but their classes do not. Check --names and --class-map."]

@@ -14,6 +14,7 @@ from detmap.formats.sides import Sides
 
 Way = dict[str, Any]  # values for keywords of `Reading`
 
+_ODD_ROWS = 0.02
 _MEANINGS: dict[Any, str] = {
     "xywh": "boxes as a corner and a size",
     "xyxy": "boxes as corners",
@@ -52,10 +53,10 @@ def box_readings(sample: Sides) -> Iterator[OtherReading]:
         if _is_possible(apply(sample).detections):
             flags, as_read = (_flags(_spelt_out(each, changes, sample)) for each in (way, own))
             yield OtherReading(f"its {_meaning(changes)}", apply, flags, as_read, changes.get("normalized", False))
-    if given.get("box_format") is not None:
-        return
-    if found.boxes.layout in ("xywh", "cxcywh"):
+    if given.get("box_format") is None and found.boxes.layout in ("xywh", "cxcywh"):
         yield OtherReading("x and y swapped", _transposed, None, _flags(_spelt_out(own, {"box_format": None}, sample)))
+    if truth.origin.unit == "line":  # `--box-format` is a plain-text ground truth's too
+        given = {**given, "gt_box_format": given.get("gt_box_format") or given.get("box_format")}
     own = {"gt_box_format": truth.boxes.layout, "gt_normalized": truth.boxes.is_normalized}
     for way, changes in _other_ways(own, given):
         apply = partial(_with_truth_read, way)
@@ -116,8 +117,12 @@ def _transposed(sides: Sides) -> Sides:
 
 
 def _is_possible(side: Annotations) -> bool:
-    are_fractions = np.abs(side.boxes.values).max(initial=0) <= LARGEST_FRACTION
-    return bool(are_fractions == side.boxes.is_normalized and np.minimum(*side.boxes.sides()).min(initial=0) >= 0)
+    """But for the odd row, such as a weak network gives."""
+    is_fraction = np.abs(side.boxes.values).max(axis=1) <= LARGEST_FRACTION
+    is_fitting = (
+        np.mean(is_fraction) >= 1 - _ODD_ROWS if side.boxes.is_normalized else np.mean(is_fraction) < 1 - _ODD_ROWS
+    )
+    return bool(is_fitting and np.mean(np.minimum(*side.boxes.sides()) < 0) <= _ODD_ROWS)
 
 
 def _meaning(changes: Way) -> str:

@@ -18,7 +18,6 @@ from detmap.protocol import Protocol
 
 MOST_IMAGES, MOST_DETECTIONS = 48, 3_000
 THRESHOLDS = (0.5, 0.75, 0.9)
-_MARGIN = 0.05  # of an image's side
 _NEIGHBOURS = 8  # images in a row, among which numbers that are off by one show
 
 
@@ -28,6 +27,7 @@ class Trial:
 
     truth: GroundTruth
     detections: Detections
+    thresholds: tuple[float, ...] = THRESHOLDS
 
     @classmethod
     def of(cls, sample: Sides) -> Self | None:
@@ -51,21 +51,19 @@ class Trial:
         return np.ones((len(self.truth.images), 2)) if stated is None or self.truth.boxes.is_normalized else stated
 
     def with_detections(self, **columns: Any) -> Self:
-        return type(self)(self.truth, replace(self.detections, **columns))
-
-    def share_outside(self) -> float:
-        """Of the detections, those that reach well past an edge of their image."""
-        corner, size = np.hsplit(self.detections.boxes.as_xywh() / np.tile(self.sizes[self.detections.image], 2), 2)
-        return float(np.mean(np.maximum(-corner, corner + size - 1).max(axis=1) > _MARGIN))
+        return replace(self, detections=replace(self.detections, **columns))
 
     @cached_property
     def score(self) -> float:
-        return summarize(rank_matches(match(self.truth, self.detections, _plain_protocol()))).metrics["AP"] or 0.0
+        return (
+            summarize(rank_matches(match(self.truth, self.detections, _plain_protocol(self.thresholds)))).metrics["AP"]
+            or 0.0
+        )
 
     def hits(self) -> Flags:
         """By threshold and detection."""
-        matches = match(self.truth, self.detections, _plain_protocol())
-        return np.array([matches.is_hit(threshold) for threshold in range(len(THRESHOLDS))])
+        matches = match(self.truth, self.detections, _plain_protocol(self.thresholds))
+        return np.array([matches.is_hit(threshold) for threshold in range(len(self.thresholds))])
 
 
 def draw_sample(sides: Sides) -> Sides:
@@ -91,6 +89,6 @@ def with_every_size(truth: GroundTruth) -> GroundTruth:
 
 
 @cache
-def _plain_protocol() -> Protocol:
+def _plain_protocol(thresholds: tuple[float, ...]) -> Protocol:
     settings = {"areas": {"all": (-np.inf, np.inf)}, "summary": [{"name": "AP"}], "max_detections": np.inf}
-    return load_protocol("coco", iou_thresholds=THRESHOLDS, **settings)
+    return load_protocol("coco", iou_thresholds=thresholds, **settings)

@@ -11,7 +11,10 @@ import numpy as np
 
 from detmap.arrays import Floats, Indices
 from detmap.boxes import Layout
+from detmap.dataset import Origin
 from detmap.errors import InputError, quote, some
+from detmap.formats.keys import keys_of
+from detmap.formats.scanner.fields import Coded
 from detmap.streaming.shape_rows import read_shapes, shape_digests
 from detmap.streaming.table_kernel import copy_columns, digests, is_ordinary
 from detmap.tensors import as_array
@@ -38,11 +41,11 @@ TARGETS = (
 
 
 @dataclass(frozen=True)
-class Rows:
-    """One side of some images: a row of `table` per box, and `counts[i]` rows for image i."""
+class Table:
+    """One side of some images: a row of `values` per box, and `counts[i]` rows for image i."""
 
     counts: list[int]
-    table: Floats
+    values: Floats
     shapes: Any = None  # masks or poses
 
     @classmethod
@@ -50,6 +53,8 @@ class Rows:
         """Copy the images' arrays, widened to float64. An image without boxes needs no arrays."""
         labels = _arrays(images, "labels", side)
         counts = [0 if each is None else each.size for each in labels]
+        if any(each is not None and each.dtype.kind == "f" for each in labels):
+            _refuse_rounded_labels(images, side)
         table = np.empty((sum(counts), len(columns) + 3))
         for column in columns if iou_type == "bbox" else map(_beside_shapes, columns):
             arrays = labels if column.key == "labels" else _arrays(images, column.key, side)
@@ -65,30 +70,37 @@ class Rows:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         counts, shapes = list(chain.from_iterable(part.counts for part in parts)), [part.shapes for part in parts]
-        table = np.concatenate([part.table for part in parts])
+        table = np.concatenate([part.values for part in parts])
         return cls(counts, table, None if shapes[0] is None else type(shapes[0]).concatenate(shapes))
 
     def take(self, images: list[int]) -> Self:
         """These images, in this order."""
         starts, counts = np.cumsum([0, *self.counts]), np.array(self.counts, np.intp)[images]
         rows = np.arange(counts.sum()) + np.repeat(starts[images] - (counts.cumsum() - counts), counts)
-        return type(self)(counts.tolist(), self.table[rows], None if self.shapes is None else self.shapes[rows])
+        return type(self)(counts.tolist(), self.values[rows], None if self.shapes is None else self.shapes[rows])
 
     def image_of_each(self) -> Indices:
         return np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
 
     def is_ordinary(self, layout: Layout) -> bool:
         """A quick look, which spares most batches the validation that gives refusals their words."""
-        return is_ordinary(self.table, layout in ("xyxy", "yxyx"), LARGEST_COORDINATE)
+        return is_ordinary(self.values, layout in ("xyxy", "yxyx"), LARGEST_COORDINATE)
 
     def digests(self) -> list[int]:
         """A checksum of each image's rows."""
-        of_table = digests(self.table, self.counts)
+        of_table = digests(self.values, self.counts)
         return of_table if self.shapes is None else list(map(xor, of_table, shape_digests(self.shapes, self.counts)))
 
 
 def _beside_shapes(column: Column) -> Column:
     return column._replace(default=np.nan) if column.key == "boxes" else column
+
+
+def _refuse_rounded_labels(images: Sequence[Image], side: str) -> None:
+    """Under autocast a network's labels may be bfloat16, in which 301 is 300."""
+    given = [image["labels"] for image in images if hasattr(image.get("labels"), "max")]
+    largest = [labels.max() for labels in given if 0 not in labels.shape]
+    keys_of(Coded(np.arange(len(largest), dtype=np.int32), largest), Origin(side, "image"), "the largest label")
 
 
 def _arrays(images: Sequence[Image], key: str, side: str) -> list[Any]:
