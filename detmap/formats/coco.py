@@ -60,8 +60,9 @@ def read_ground_truth(document: Source | Mapping[str, Any], reading: Reading) ->
     return lvis.with_lvis_fields(_with_listed_classes(truth, lists, reading), lists)
 
 
-def read_detections(document: Document, reading: Reading) -> Detections:
-    fields = [*_RESULT, *shape_fields(reading.get("iou_type"), of_objects=False)]
+def read_detections(document: Document, reading: Reading, *, with_areas: bool = False) -> Detections:
+    """With `with_areas`, a record's own `area` counts, as it does in the index of pycocotools."""
+    fields = [*_RESULT, *[Field("area", 1)] * with_areas, *shape_fields(reading.get("iou_type"), of_objects=False)]
     name, lists = _read_lists(document, {**_RESULTS, BARE: fields, "annotations": fields}, "the detections", reading)
     rows = lists.get(BARE) or lists.get("annotations")
     if rows is None:
@@ -74,6 +75,9 @@ def read_detections(document: Document, reading: Reading) -> Detections:
         score=rows.numbers["score"][:, 0],
     )
     detections = with_shapes(detections, rows, reading)
+    if with_areas and not (is_unstated := np.isnan(rows.numbers["area"][:, 0])).all():
+        own = detections.boxes.areas() if detections.area is None else detections.area
+        detections = replace(detections, area=np.where(is_unstated, own, rows.numbers["area"][:, 0]))
     if "images" in lists and lists["images"].count:
         images, _ = _listed(lists["images"], Origin(name, "image"), "file_name")
         found = images.find_ids(detections.images.ids)

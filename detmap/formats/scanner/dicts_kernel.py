@@ -23,15 +23,16 @@ _MISFITS = (TypeError, ValueError, OverflowError, AttributeError, RuntimeError, 
 
 
 def read_dicts(records: Sequence[Any], fields: Sequence[Field], where: str) -> Records:
-    """Read `fields` from each record. Numbers may be NumPy's or a tensor library's, or quoted."""
+    """Read `fields`, whose keys differ, from each record. Numbers may be NumPy's or a tensor library's, or quoted."""
     fields = [field for field in fields if not field.unless or _first_lacks(records, field.unless, where)]
     readers = [_reader_of(field)(field, len(records)) for field in fields]
     reader: _Reader
     for start in range(0, len(records), BATCH):
         PyErr_CheckSignals()
         batch = _as_dicts(records[start : start + BATCH], start, where)
+        unread = _count_keys(batch)
         for reader in readers:
-            reader.read(batch, start, where)
+            unread -= reader.read(batch, start, where) if unread else reader.skip(start, start + len(batch))
     columns: dict[type, Any] = {np.ndarray: {}, Coded: {}, Ragged: {}}
     for field, column in zip(fields, [each.column() for each in readers], strict=True):
         columns[type(column)][field.key] = column
@@ -60,13 +61,22 @@ def _as_dicts(records: Any, start: int, where: str) -> list[Any]:
     return batch
 
 
+def _count_keys(batch: list[Any]) -> int:
+    count: cython.Py_ssize_t = 0
+    for record in batch:
+        count += len(record)
+    return count
+
+
 @cython.cclass
 class _Reader:
     """Reads one field. `store` raises one of the usual errors for a value that does not fit."""
 
     field: Any
 
-    def read(self, batch: list[Any], row: cython.Py_ssize_t, where: str) -> None:
+    def read(self, batch: list[Any], row: cython.Py_ssize_t, where: str) -> int:
+        """Returns how many values it found."""
+        found: cython.Py_ssize_t = 0
         key = self.field.key
         for own in batch[0]:
             if type(own) is str and own == key:
@@ -76,10 +86,19 @@ class _Reader:
             for record in batch:
                 value = record.get(key)
                 self.store(value, row)
+                found += value is not None
                 row += 1
         except _MISFITS:
             shown = f"{key} is {quote(value)}, but must be {self.field.expected}"
             raise InputError(f"{where}, record {row + 1}: {shown}.") from None
+        return found
+
+    def skip(self, start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> int:
+        """For records whose every key has been read, so that none can have this one."""
+        row: cython.Py_ssize_t
+        for row in range(start, stop):
+            self.store(None, row)
+        return 0
 
     @cython.cfunc
     def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:
