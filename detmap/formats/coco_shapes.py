@@ -3,17 +3,21 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from detmap.dataset import Detections, Origin, Rows, Shapes
-from detmap.errors import InputError
+from detmap.errors import InputError, more_like_it
 from detmap.formats.options import Reading
 from detmap.formats.scanner.dicts_kernel import read_dicts
 from detmap.formats.scanner.fields import LIST, MASK, Field, Records
 from detmap.formats.scanner.json_document import read_json
 from detmap.formats.source import STANDARD_INPUT, Source
+
+if TYPE_CHECKING:
+    from detmap.shapes.masks import Masks
+    from detmap.shapes.poses import Poses
 
 BOX = Field("bbox", 4)
 _FIELDS = {"segm": Field("segmentation", MASK), "keypoints": Field("keypoints", LIST)}
@@ -39,20 +43,37 @@ def with_shapes(rows: Rows, records: Records, reading: Reading) -> Rows:
         from detmap.formats.rotated import with_json_boxes
 
         return with_json_boxes(rows, records)
-    present = {kind: field.key for kind, field in _FIELDS.items() if field.key in records.lists}
-    if not present:
-        return rows
-    from detmap.formats.shapes import shapes_in, with_boxes_from
+    wanted, of_objects = reading.get("iou_type"), not isinstance(rows, Detections)
+    for kind, field in _FIELDS.items():
+        is_needed = field.key in records.lists and (kind == wanted or np.isnan(rows.boxes.values[:, 0]).any())
+        if is_needed and (shapes := _shapes_in(records, kind, rows.origin, of_objects)):
+            from detmap.formats.shapes import with_boxes_from
 
-    for kind, key in present.items():
-        is_wanted = kind == reading.get("iou_type")
-        if (is_wanted or np.isnan(rows.boxes.values[:, 0]).any()) and (shapes := shapes_in(records, key, rows.place)):
-            if reading.get("normalized" if isinstance(rows, Detections) else "gt_normalized"):
-                raise InputError(f"{rows.origin.name}: {key} is read in pixels only, never as fractions of the image.")
-            rows = with_boxes_from(replace(rows, shapes=shapes) if is_wanted else rows, shapes)
-            if shapes.looks_normalized():
-                rows = rows.noting(f"In {rows.origin.name}, {key} holds no coordinate above 1, but is read as pixels.")
+            if reading.get("gt_normalized" if of_objects else "normalized"):
+                raise InputError(
+                    f"{rows.origin.name}: {field.key} is read in pixels only. Multiply by the image's size."
+                )
+            rows = with_boxes_from(replace(rows, shapes=shapes) if kind == wanted else rows, shapes)
+            if kind == wanted == "segm" and len(bare := np.flatnonzero(np.isnan(rows.boxes.values[:, 0]))):
+                raise InputError(
+                    f"{rows.place(bare[0])}: segmentation is missing or empty{more_like_it(len(bare))}.\n"
+                    'Leave the record out, or give an empty mask as runs: {"size": [h, w], "counts": [h * w]}.'
+                )
     return rows
+
+
+def _shapes_in(records: Records, iou_type: str, origin: Origin, of_objects: bool) -> "Masks | Poses | None":
+    """None if no record has such a shape."""
+    lists = records.lists[_FIELDS[iou_type].key]
+    if not (lists.length > 0).any():
+        return None
+    if iou_type == "segm":
+        from detmap.shapes.masks import Masks
+
+        return Masks.inspect(lists, origin.place)
+    from detmap.formats.coco_poses import poses_in
+
+    return poses_in(lists, records.numbers["num_keypoints"][:, 0] if of_objects else None, origin.place)
 
 
 class ShapeSource:
@@ -69,11 +90,9 @@ class ShapeSource:
         self._is_file, self._stamp = isinstance(document, Source), self._path and Source(self._path).stamp()
 
     def __call__(self, iou_type: str) -> Shapes | None:
-        from detmap.formats.shapes import shapes_in
-
         if iou_type not in self._read:
             records = self._read_records(iou_type)
-            self._read[iou_type] = shapes_in(records, _FIELDS[iou_type].key, self._origin.place)
+            self._read[iou_type] = _shapes_in(records, iou_type, self._origin, of_objects=True)
         return self._read[iou_type]
 
     def _read_records(self, iou_type: str) -> Records:
@@ -84,6 +103,6 @@ class ShapeSource:
             return read_json(Source(self._path), {"annotations": fields}, self._encoding)["annotations"]
         raise InputError(
             f"{self._origin.name} was read without its {_FIELDS[iou_type].key}, and "
-            f"{'has changed since' if self._stamp else 'can be read only once'}. "
+            f"{'has since changed or gone' if self._stamp else 'can be read only once'}. "
             f'Pass iou_type="{iou_type}" to read_ground_truth.'
         )

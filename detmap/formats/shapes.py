@@ -1,23 +1,20 @@
-"""Masks and poses from the fields of COCO records, or from arrays."""
+"""Masks and poses from arrays, and the boxes that they give."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detmap.arrays import Counts, Flags, Floats
+from detmap.arrays import Counts, Flags
 from detmap.boxes import Boxes
 from detmap.dataset import Detections, Rows
-from detmap.errors import InputError, more_like_it
+from detmap.errors import InputError
 from detmap.formats.scanner.dicts_kernel import read_dicts
-from detmap.formats.scanner.fields import MASK, Field, Records
+from detmap.formats.scanner.fields import MASK, Field
 from detmap.shapes.masks import Masks
 from detmap.shapes.poses import Poses
 from detmap.tensors import as_array
-
-Place = Callable[[int], str]  # names a row in a refusal
 
 
 def read_masks(masks: Any, name: str) -> Masks:
@@ -68,39 +65,6 @@ def read_poses(keypoints: Any, name: str) -> Poses:
     widened = np.ones((*points.shape[:2], 3))
     widened[:, :, : points.shape[2]] = points
     return Poses.inspect(widened, lambda row: f"{name}, index {row}")
-
-
-def shapes_in(records: Records, key: str, place: Place) -> Masks | Poses | None:
-    """The masks under `segmentation` or the poses under `keypoints`; None if no record has one."""
-    if key not in records.lists or not (records.lists[key].length > 0).any():
-        return None
-    return Masks.inspect(records.lists[key], place) if key == "segmentation" else _poses_in(records, place)
-
-
-def _poses_in(records: Records, place: Place) -> Poses:
-    lists = records.lists["keypoints"]
-    has_points = lists.length > 0
-    length = int(lists.length[has_points.argmax()])
-    if len(misfits := np.flatnonzero(has_points & ((lists.length != length) | bool(length % 3))).tolist()):
-        expected = "x, y and visibility for each point" if length % 3 else f"as many as the first pose, {length}"
-        found = f"keypoints has {lists.length[misfits[0]]:,} numbers{more_like_it(len(misfits))}"
-        raise InputError(f"{place(misfits[0])}: {found}.\nGive {expected}.")
-    points = lists.flat().reshape(-1, length // 3, 3)
-    if "num_keypoints" in records.numbers:
-        return _object_poses(points, has_points, records.numbers["num_keypoints"][:, 0], place)
-    if len(lacking := np.flatnonzero(~has_points).tolist()):
-        missing = f"keypoints is missing{more_like_it(len(lacking))}"
-        raise InputError(f"{place(lacking[0])}: {missing}.\nEvery detection needs its keypoints.")
-    return Poses.inspect(points, place)
-
-
-def _object_poses(points: Floats, has_points: Flags, stated_count: Floats, place: Place) -> Poses:
-    """An object without keypoints is one whose points are all unlabelled."""
-    if has_points.all():
-        return Poses.inspect(points, place, stated_count)
-    padded = np.zeros((len(has_points), *points.shape[1:]))
-    padded[has_points] = points
-    return Poses.inspect(padded, place, np.where(has_points, stated_count, 0))
 
 
 def with_boxes_from(rows: Rows, shapes: Masks | Poses) -> Rows:

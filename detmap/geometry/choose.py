@@ -1,11 +1,13 @@
 """What depends on a protocol's `iou_type`. Each kind of shape is imported only when it is asked for."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from detmap.arrays import Flags
 from detmap.dataset import Detections, GroundTruth
+from detmap.errors import InputError
 from detmap.geometry.box import BoxGeometry
 from detmap.geometry.pairs import Geometry
 from detmap.protocol import Protocol
@@ -16,15 +18,27 @@ def fit_shapes(truth: GroundTruth, detections: Detections, protocol: Protocol) -
     if protocol.iou_type not in ("segm", "keypoints"):
         return truth, detections
     if truth.shape_source and getattr(truth.shapes, "IOU_TYPE", None) != protocol.iou_type:
-        shapes = truth.shape_source(protocol.iou_type)
-        truth = replace(
-            truth, shapes=shapes if shapes is None or truth.source_row is None else shapes[truth.source_row]
-        )
+        truth = _with_late_shapes(truth, protocol.iou_type)
     if protocol.iou_type == "keypoints":
-        return truth, detections
+        return _with_scales(truth), detections
     from detmap.geometry.mask_fitting import fit_masks
 
     return fit_masks(truth, detections)
+
+
+def _with_late_shapes(truth: GroundTruth, iou_type: str) -> GroundTruth:
+    shapes = truth.shape_source(iou_type) if truth.shape_source else None
+    return replace(truth, shapes=shapes if shapes is None or truth.source_row is None else shapes[truth.source_row])
+
+
+def _with_scales(truth: GroundTruth) -> GroundTruth:
+    """A pose is measured against its object's area. In COCO that is the mask's, so it is where none is stated."""
+    if truth.shape_source and truth.area is not None and np.isnan(truth.area).any():
+        from detmap.geometry.mask_fitting import object_areas
+
+        with suppress(InputError):  # nobody asked for the masks: the boxes serve instead, with a notice
+            return replace(truth, area=object_areas(_with_late_shapes(truth, "segm")))
+    return truth
 
 
 def choose_geometry(truth: GroundTruth, detections: Detections, is_region: Flags, protocol: Protocol) -> Geometry:

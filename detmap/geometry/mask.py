@@ -44,8 +44,8 @@ class MaskGeometry:
     def _compare(self, near: Pairs, pairs: Indices, object_rows: Indices, lowest: float) -> None:
         """Replace the share of each detection's box that lies in the object's with the overlap of the masks."""
         detections, objects = near.detection.take(pairs), object_rows.take(near.object.take(pairs))
-        overlap = near.overlap.take(pairs) * self._detection_reach[detections].areas()
-        mask_overlaps(self._detections, detections, self._objects, objects, self._is_region, lowest, overlap)
+        shared, overlap = near.overlap.take(pairs) * self._detection_reach[detections].areas(), np.empty(len(pairs))
+        mask_overlaps(self._detections, detections, self._objects, objects, self._is_region, lowest, shared, overlap)
         near.overlap[pairs] = overlap
 
 

@@ -1,7 +1,6 @@
 """Put masks on their images: check the size of those that state one, and give polygons theirs."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,17 +14,23 @@ from detmap.shapes.runs_kernel import MOST_PIXELS
 MOST_CROSSINGS = 1 << 22  # of one mask
 CROSSINGS_PER_COLUMN, SPARE_CROSSINGS = 8, 1 << 24  # of one side's masks together
 
-Side = TypeVar("Side", GroundTruth, Detections)
-
 
 def fit_masks(truth: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
     """Both sides with a mask of its image's size in every row. An object without a stated area gets its mask's."""
     _refuse_objects_without_masks(truth)
     sizes = _image_sizes(truth)
     truth, detections = _on_images(truth, truth, sizes), _on_images(_with_boxes_as_masks(detections), truth, sizes)
-    if truth.area is None:
-        truth = replace(truth, area=masks_of(truth).areas())
-    return _with_areas(truth), _with_areas(detections)
+    if truth.area is None or np.isnan(truth.area).any():
+        truth = replace(truth, area=object_areas(truth))
+    return truth, _with_areas(detections)
+
+
+def object_areas(truth: GroundTruth) -> Floats:
+    """As stated, or else the pixels of the object's mask; NaN without either."""
+    area = np.full(len(truth), np.nan) if truth.area is None else truth.area.copy()
+    rows = np.flatnonzero(np.isnan(area) & masks_of(truth).packed.is_present()).astype(np.int32)
+    area[rows] = masks_of(_on_images(truth.take(rows), truth, _image_sizes(truth))).areas()
+    return area
 
 
 def masks_of(side: Annotations) -> Masks:
@@ -106,13 +111,13 @@ def _refuse_tangles(side: Annotations, masks: Masks) -> None:
         )
 
 
-def _with_areas(side: Side) -> Side:
+def _with_areas(detections: Detections) -> Detections:
     """Count the pixels of the masks whose area is stated as NaN."""
-    if side.area is None or not len(unstated := np.flatnonzero(np.isnan(side.area)).astype(np.int32)):
-        return side
-    area = side.area.copy()
-    area[unstated] = masks_of(side)[unstated].areas()
-    return replace(side, area=area)
+    if detections.area is None or not len(unstated := np.flatnonzero(np.isnan(detections.area)).astype(np.int32)):
+        return detections
+    area = detections.area.copy()
+    area[unstated] = masks_of(detections)[unstated].areas()
+    return replace(detections, area=area)
 
 
 def _image(side: Annotations, row: int) -> str:

@@ -46,18 +46,19 @@ def mask_overlaps(
     objects: Indices,
     is_region: Bytes,
     lowest: cython.double,
+    box_pixels: Floats,
     overlap: FloatsOut,
 ) -> None:
     """Write the overlap of each pair of rows, which are best in order of one side. One below `lowest` may get 0.
 
-    On entry, `overlap` holds a bound on the pixels that each pair shares.
+    `box_pixels` is what each pair's boxes share, and so the most that its masks can.
     """
     found: _Side = _Side(detection_masks)
     target: _Side = _Side(object_masks)
     pair: cython.Py_ssize_t
     with cython.nogil:
         for pair in range(overlap.shape[0]):
-            most_shared: cython.double = overlap[pair]
+            most_shared: cython.double = box_pixels[pair]
             own: cython.double = found.known_area[detections[pair]]  # NaN, for polygons, rules nothing out
             overlap[pair] = 0
             if most_shared < SLACK * lowest * own:

@@ -23,7 +23,7 @@ class PoseGeometry:
         found, objects = (poses_of(side).points.reshape(len(side), 3 * len(sigmas)) for side in (detections, truth))
         areas = np.ascontiguousarray(truth.areas())
         self._finder = PosePairFinder(found, objects, truth.boxes.as_xywh(), areas, (sigmas * 2) ** 2)
-        self._detection_boxes, self._pairs_at_once = detections.boxes, POINTS_AT_ONCE // len(sigmas) + 1
+        self._detection_boxes, self._pairs_at_once = detections.boxes, POINTS_AT_ONCE // (len(sigmas) + 1) + 1
 
     def pairs(self, candidates: Candidates, lowest: float) -> Pairs:
         pairs_so_far = (candidates.stop - candidates.first).cumsum(dtype=np.int64)
@@ -49,24 +49,26 @@ class PoseGeometry:
 
 def sigmas_of(protocol: Protocol) -> Floats:
     """The protocol's own, or else those of COCO's people."""
-    return np.array(protocol.sigmas or load_protocol("coco", iou_type="keypoints").sigmas)
+    return np.array((load_protocol("coco", iou_type="keypoints") if protocol.sigmas is None else protocol).sigmas)
 
 
 def poses_of(side: Annotations) -> Poses:
     if isinstance(side.shapes, Poses):
         return side.shapes
     if len(side):
-        raise InputError(f"{side.origin.name} has no keypoints. Give COCO JSON that has them, or pass --iou-type bbox.")
+        raise InputError(
+            f"there are no keypoints in {side.origin.name}. Give COCO JSON that has them, or pass --iou-type bbox."
+        )
     return Poses(np.empty((0, 0, 3)))
 
 
 def _check_skeletons(truth: GroundTruth, detections: Detections, sigmas: int) -> None:
     points = [(side.origin.name, poses_of(side).points.shape[1]) for side in (truth, detections) if len(side)]
     if len({count for _, count in points}) > 1:
-        both = " but ".join(f"{name} has {counted(count, 'keypoint')} per pose" for name, count in points)
-        raise InputError(f"{both}.\nGive x, y and visibility for each point of the same skeleton.")
+        both = " but ".join(f"{counted(count, 'keypoint')} in {name}" for name, count in points)
+        raise InputError(f"a pose has {both}.\nGive x, y and visibility for each point of the same skeleton.")
     if points and points[0][1] != sigmas:
         raise InputError(
-            f"{points[0][0]} has {counted(points[0][1], 'keypoint')} per pose, but the protocol has "
-            f"{counted(sigmas, 'sigma')}.\nPass --sigmas with one number for each keypoint."
+            f"a pose has {counted(points[0][1], 'keypoint')} in {points[0][0]}, but the protocol has "
+            f"{counted(sigmas, 'sigma')}.\nA keypoint is x, y and visibility. Pass --sigmas with one number for each."
         )

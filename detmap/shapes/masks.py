@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from detmap import parallel
-from detmap.arrays import Flags, Floats, Indices
+from detmap.arrays import Counts, Flags, Floats, Indices
 from detmap.errors import InputError, more_like_it
 from detmap.ragged import Ragged
 from detmap.shapes.runs_kernel import (  # type: ignore[attr-defined]
@@ -15,8 +15,9 @@ from detmap.shapes.runs_kernel import (  # type: ignore[attr-defined]
     MOST_PIXELS,
     Flaw,
     inspect_masks,
-    measure_polygons,
     pack_polygons,
+    polygon_areas,
+    polygon_crossings,
     unpack_mask,
 )
 
@@ -92,25 +93,20 @@ class Masks:
     def is_polygon(self) -> Flags:
         return np.isnan(self.known_area) & self.packed.is_present()
 
-    def looks_normalized(self) -> bool:
-        """Whether there are polygons, and all lie in the image's first pixel."""
-        box = self.box[self.is_polygon()]
-        return bool(0 < (box[:, :2] + box[:, 2:]).max(initial=0) <= 1)
-
     def areas(self) -> Floats:
         """The pixels of each mask. Polygons must have been put on their images."""
-        return self._measure_polygons(self.known_area.copy(), by_area=True)
+        return self._measure_polygons(self.known_area.copy(), polygon_areas)
 
     def crossings(self) -> Floats:
         """The work of filling each mask's polygons: how often their edges cross a column of the image."""
-        return self._measure_polygons(np.zeros(len(self)), by_area=False)
+        return self._measure_polygons(np.zeros(len(self)), polygon_crossings)
 
-    def _measure_polygons(self, column: Floats, by_area: bool) -> Floats:
+    def _measure_polygons(self, column: Floats, measure: Callable[[Floats, Counts, Floats, Floats], None]) -> Floats:
         polygons = np.flatnonzero(self.is_polygon())
         start, size, found = self.packed.start[polygons], self.size[polygons], np.empty(len(polygons))
         assert (size[:, 0] * size[:, 1] <= MOST_PIXELS).all()
         parallel.map_parallel(
-            lambda rows: measure_polygons(self.packed.values, start[rows], size[rows], by_area, found[rows]),
+            lambda rows: measure(self.packed.values, start[rows], size[rows], found[rows]),
             _tasks(len(polygons)),
         )
         column[polygons] = found

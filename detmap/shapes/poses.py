@@ -58,11 +58,6 @@ class Poses:
             return is_blank
         return np.where(np.isnan(self.stated_count), is_blank, self.stated_count == 0)
 
-    def looks_normalized(self) -> bool:
-        """Whether all points lie in the image's first pixel."""
-        places = self.points[:, :, :2]
-        return bool(places[:100].max(initial=0) <= 1 and 0 < places.max(initial=0) <= 1)  # a few rows mostly settle it
-
     def corners(self, among: Flags | None = None) -> tuple[Floats, Floats]:
         """The least and the greatest x and y of each row's points, or of those marked in `among`; zeros for none."""
         low, high = np.empty((2, len(self), 2))

@@ -16,6 +16,7 @@ MOST_PIXELS = 0xFFFFFFFF  # as in pycocotools
 LARGEST_VERTEX = 1e6  # well inside the range where pycocotools' walk along an edge skips no column
 _MOST_PIXELS = cython.declare(cython.double, MOST_PIXELS)
 _LARGEST_VERTEX = cython.declare(cython.double, LARGEST_VERTEX)
+TRIANGLE = cython.declare(cython.const[cython.int], 6)  # the numbers of the smallest polygon
 MALFORMED = cython.declare(cython.const[cython.int], -1)
 MORE = cython.declare(cython.const[cython.int], 32)  # the bit of a character which says that another group follows
 SIGN = cython.declare(cython.const[cython.int], 16)  # of a count's last group
@@ -162,20 +163,25 @@ def unpack_mask(mask: arrays.Floats) -> object:
     while len(body):
         polygons.append(body[1 : 1 + int(body[0])].tolist())
         body = body[1 + int(body[0]) :]
-    return [polygon for polygon in polygons if len(polygon) >= 6]
+    return [polygon for polygon in polygons if len(polygon) >= TRIANGLE]
 
 
-def measure_polygons(values: Floats, start: Counts, size: FloatTable, by_area: cython.bint, out: FloatsOut) -> None:
-    """Write the pixels of each mask of checked polygons, or else the crossings that it takes to find them."""
+def polygon_areas(values: Floats, start: Counts, size: FloatTable, area: FloatsOut) -> None:
+    """Write the pixels of each mask of checked polygons."""
     runs: Runs = Runs()
     row: cython.Py_ssize_t
     with cython.nogil:
         for row in range(start.shape[0]):
             mask: cython.p_const_double = cython.address(values[start[row]])
-            width: int64_t = cython.cast(int64_t, size[row, 1])
-            if by_area:
-                runs.load(mask, cython.cast(int64_t, size[row, 0]), width)
-            out[row] = runs.area() if by_area else count_crossings(mask, width)
+            runs.load(mask, cython.cast(int64_t, size[row, 0]), cython.cast(int64_t, size[row, 1]))
+            area[row] = runs.area()
+
+
+def polygon_crossings(values: Floats, start: Counts, size: FloatTable, crossings: FloatsOut) -> None:
+    row: cython.Py_ssize_t
+    with cython.nogil:
+        for row in range(start.shape[0]):
+            crossings[row] = count_crossings(cython.address(values[start[row]]), cython.cast(int64_t, size[row, 1]))
 
 
 @cython.cfunc
@@ -206,7 +212,7 @@ def _inspect_polygons(mask: cython.p_const_double, box: cython.p_double) -> Flaw
             low[at & 1], high[at & 1] = min(low[at & 1], polygon[at + 1]), max(high[at & 1], polygon[at + 1])
         polygon, longest = polygon + numbers + 1, max(longest, numbers)
     box[0], box[1], box[2], box[3] = low[0], low[1], high[0] - low[0], high[1] - low[1]
-    return Flaw.NO_FLAW if longest >= 6 else Flaw.THIN_POLYGON
+    return Flaw.NO_FLAW if longest >= TRIANGLE else Flaw.THIN_POLYGON
 
 
 @cython.cfunc

@@ -19,7 +19,7 @@ from detmap.shapes.masks import Masks
 from detmap.shapes.poses import Poses
 from tests.oracles import pycocotools_figures
 from tests.scenes import box, ground_truth, write
-from tests.shapes.scenes import compressed, mask_scene, pose_scene, uncompressed, without_boxes
+from tests.shapes.scenes import compressed, filled, mask_scene, pixels_of, pose_scene, uncompressed, without_boxes
 
 SQUARE = [[10, 10, 10, 50, 50, 50, 50, 10]]
 STICK = [10, 10, 2, 50, 50, 2]
@@ -66,7 +66,7 @@ def test_shapes_are_read_late_only_from_an_unchanged_file(both_shapes):
     path.write_text(path.read_text() + "\n")
 
     assert detmap.evaluate(truth, results, iou_type="segm").metrics == before
-    with pytest.raises(InputError, match=r'has changed since\. Pass iou_type="keypoints" to read_ground_truth'):
+    with pytest.raises(InputError, match=r'changed or gone\. Pass iou_type="keypoints" to read_ground_truth'):
         detmap.evaluate(truth, results, iou_type="keypoints")
 
 
@@ -114,6 +114,8 @@ def test_hand_made_dicts_give_the_same_masks():
         ({"size": [600, 800], "counts": "b'PPi>'"}, "counts that are not runs"),
         ({"counts": [480000]}, "must be a list of polygons"),
         (np.ones((600, 800), np.uint8), "must be a list of polygons"),
+        ([np.ones((600, 800), np.uint8)], "pycocotools.mask.encode"),
+        ([np.ones((2, 5))], "must be a list of polygons"),
         ("mask.png", "must be a list of polygons"),
         ([[1, 2, 3, 4, 5, 6, 7]], "odd count of numbers"),
         ([[10, 10, 40, 40]], "no polygon of three points"),
@@ -139,6 +141,7 @@ def test_many_tangles_are_refused_together(monkeypatch):
     ("pose", "message"),
     [
         (None, "keypoints is missing"),
+        (np.ones((3, 2)), "must be a flat list"),
         ([1, 2, 3], "has 3 numbers.\nGive as many as the first pose, 6"),
         ([1, 2, 3, 4, np.inf, 6], "keypoints has inf"),
         ([1, 2, 3, 4, np.nan, 6], "must be a flat list of finite numbers"),
@@ -153,8 +156,8 @@ def test_a_bad_pose_is_refused_with_its_place(pose, message):
     ("iou_type", "true", "keywords", "message"),
     [
         ("segm", [], {}, "has no masks"),
-        ("keypoints", None, {}, "has no keypoints"),
-        ("keypoints", STICK * 2, {}, "has 4 keypoints per pose but the detections has 2"),
+        ("keypoints", None, {}, "no keypoints in the ground truth"),
+        ("keypoints", STICK * 2, {}, "4 keypoints in the ground truth but 2 keypoints in the detections"),
         ("keypoints", [1, 2, 3, 4], {}, "Give x, y and visibility"),
         ("keypoints", STICK, {"normalized": True}, "in pixels only"),
     ],
@@ -168,6 +171,29 @@ def test_an_object_without_a_mask_is_refused():
     truth = ground_truth(box(0, 0, 9, 9, segmentation=SQUARE), box(0, 0, 9, 9, segmentation=[]))
     with pytest.raises(InputError, match="annotation 2: segmentation is missing or empty"):
         detmap.evaluate(truth, [], iou_type="segm")
+
+
+def test_a_detection_with_neither_mask_nor_box_is_refused():
+    results = without_boxes([box(0, 0, 9, 9, score=1, segmentation=mask) for mask in (SQUARE, [])])
+    with pytest.raises(InputError, match="record 2: segmentation is missing or empty"):
+        detmap.evaluate(ground_truth(), results, iou_type="segm")
+
+
+def test_an_object_that_claims_keypoints_must_have_them():
+    truth = ground_truth(box(0, 0, 9, 9, keypoints=STICK), box(0, 0, 9, 9, num_keypoints=2))
+    with pytest.raises(InputError, match="annotation 2: keypoints is missing"):
+        detmap.evaluate(truth, [], iou_type="keypoints")
+
+
+def test_a_pose_without_an_area_is_scaled_by_its_mask(both_shapes):
+    _, truth, results = both_shapes
+    for each in truth["annotations"]:
+        each["area"] = int(pixels_of(filled(each["segmentation"], 600, 800)).sum())
+    expected = pycocotools_figures(truth, results, "keypoints")
+    for each in truth["annotations"][1:]:
+        del each["area"]
+
+    assert [*detmap.evaluate(truth, results, iou_type="keypoints").metrics.values()] == expected
 
 
 def test_only_polygons_need_a_stated_image_size():
@@ -190,11 +216,6 @@ def test_an_object_without_keypoints_or_their_count_is_blank():
             each["keypoints"] = []
 
     assert [*detmap.evaluate(truth, results, iou_type="keypoints").metrics.values()] == expected
-
-
-@pytest.mark.parametrize(("iou_type", "shape"), [("segm", [[0, 0, 1, 0, 1, 1]]), ("keypoints", [0, 0.5, 2, 1, 1, 2])])
-def test_fractions_of_the_image_are_pointed_out(iou_type, shape):
-    assert any("no coordinate above 1" in notice for notice in one_each(iou_type, shape, shape).notices)
 
 
 def test_own_areas_disregard_the_boxes():

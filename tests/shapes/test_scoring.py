@@ -107,7 +107,7 @@ def test_command_line_with_sigmas(tmp_path, command):
 
     expected = pycocotools_figures(truth, results, "keypoints", kpt_oks_sigmas=np.array([0.1, 0.05, 0.2]))
     assert (status, list(json.loads(out)["metrics"].values())) == (0, expected)
-    assert "3 keypoints per pose, but the protocol has 17 sigmas" in command(*words)[2]
+    assert "gt.json, but the protocol has 17 sigmas" in command(*words)[2]
 
 
 @pytest.mark.parametrize("iou_type", SCENES)

@@ -203,12 +203,12 @@ class _ListReader(_Reader):
     @cython.cfunc
     def append(self, value: Any) -> cython.bint:
         """False if the value stands for nothing."""
-        self.append_numbers(value)
+        self.append_numbers(value, False)
         return True
 
     @cython.cfunc
-    def append_numbers(self, value: Any) -> cython.Py_ssize_t:
-        """Returns how many there were."""
+    def append_numbers(self, value: Any, may_be_points: cython.bint) -> cython.Py_ssize_t:
+        """Returns how many there were. An array is flat, or if it `may_be_points` has x and y on its last axis."""
         at: cython.Py_ssize_t
         if isinstance(value, list | tuple):
             items: list[Any] = _as_list(value)
@@ -218,7 +218,8 @@ class _ListReader(_Reader):
                 self.heap[at + place] = _number(items[place])
             return self.used - at
         array = as_array(value, self.field.key)
-        if array.dtype.kind not in "fiu" or not array.ndim or np.isnan(array).any():
+        fits = array.ndim == 1 or (may_be_points and array.ndim > 1 and array.shape[array.ndim - 1] == 2)
+        if array.dtype.kind not in "fiu" or not fits or np.isnan(array).any():
             raise TypeError
         at = self.reserve(array.size)
         np.asarray(self.heap)[at : self.used] = array.ravel()
@@ -259,7 +260,7 @@ class _MaskReader(_ListReader):
         is_nested = type(polygons[0]) is list or np.ndim(polygons[0]) > 0
         for polygon in polygons if is_nested else [polygons]:
             at: cython.Py_ssize_t = self.reserve(1)
-            count: cython.Py_ssize_t = self.append_numbers(polygon)
+            count: cython.Py_ssize_t = self.append_numbers(polygon, True)
             self.heap[at] = count
         return self._describe(mask, POLYGONS, NAN, NAN, self.used - mask - BODY)
 
@@ -267,7 +268,7 @@ class _MaskReader(_ListReader):
     def _append_runs(self, runs: Any, mask: cython.Py_ssize_t) -> cython.int:
         (height, width), counts = runs["size"], runs["counts"]
         if not isinstance(counts, str | bytes):
-            return self._describe(mask, COUNTS, _number(height), _number(width), self.append_numbers(counts))
+            return self._describe(mask, COUNTS, _number(height), _number(width), self.append_numbers(counts, False))
         text: bytes = counts.encode() if isinstance(counts, str) else bytes(counts)
         at: cython.Py_ssize_t = self.reserve((len(text) + 7) >> 3)
         memcpy(cython.address(self.heap[at]), cython.cast(cython.p_const_char, text), len(text))

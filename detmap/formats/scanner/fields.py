@@ -12,7 +12,8 @@ LIST, MASK = -1, -2  # the widths of fields that vary in length
 _EXPECTED = {
     1: "a finite number",
     LIST: "a flat list of finite numbers",
-    MASK: 'a list of polygons [[x, y, x, y, ...]], or runs {"size": [height, width], "counts": ...}',
+    MASK: 'a list of polygons [[x, y, x, y, ...]], or runs {"size": [height, width], "counts": ...}, '
+    "as pycocotools.mask.encode makes of a bitmap",
 }
 
 

@@ -1,0 +1,81 @@
+"""Masks and poses that are legal, but seldom meant."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from detmap.arrays import Floats
+from detmap.dataset import Annotations, Detections, GroundTruth
+from detmap.errors import InputError, counted
+from detmap.protocol import Protocol
+from detmap.shapes.masks import Masks
+from detmap.shapes.poses import Poses
+
+ROWS_LOOKED_AT = 1 << 10
+FRACTION_REACH = 2  # networks put points a little past the edge
+MISFIT = 4  # between the areas of a stated box and of the box around its shape
+WIDE_SIGMA, HIGHEST_VISIBILITY = 0.5, 3
+HARDLY_ANY, FEWEST_ROWS = 0.02, 8
+
+
+def shape_suspicions(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Iterator[str]:
+    if _looks_normalized(truth):
+        yield f"The shapes of {truth.origin.name} look like fractions of the image, but are read as pixels."
+    if isinstance(truth.shapes, Poses):
+        yield from _odd_poses(truth, truth.shapes)
+        if protocol.sigmas and np.mean(protocol.sigmas) > WIDE_SIGMA:
+            yield "These sigmas let almost any pose match. COCO's are 0.025 to 0.107; pycocotools divides by 10."
+    if detections.area is None and len(own := _own_boxes(detections)):
+        stated, around = np.median(detections.boxes[:ROWS_LOOKED_AT].areas()), np.median(own[:, 2] * own[:, 3])
+        if around and not around / MISFIT <= stated <= around * MISFIT:
+            yield (
+                f"The detections' boxes do not fit their shapes, and the figures by size follow the boxes: the median "
+                f"area is {stated:,.0f} as stated, but {around:,.0f} around the shape. Check --box-format or omit bbox."
+            )
+
+
+def check_low_shape_score(truth: GroundTruth, detections: Detections, score: float, is_settled: bool) -> list[str]:
+    """Refuse fractions of the image, unless the unit `is_settled`. Else name the usual causes of next to no hits."""
+    if score >= HARDLY_ANY:
+        return []
+    has_masks = isinstance(detections.shapes, Masks)
+    if not is_settled and _looks_normalized(detections) and not _looks_normalized(truth):
+        bitmaps = " or bitmaps, which pycocotools.mask.encode turns into runs" * has_masks
+        raise InputError(
+            f"{detections.origin.name}: the shapes lie in the first pixels of their images, like fractions of the "
+            f"image{bitmaps}.\nWrite them in pixels, or pass --no-normalized to score them as read."
+        )
+    if min(len(truth), len(detections)) < FEWEST_ROWS:
+        return []
+    cause = "runs go down the columns and start with background" if has_masks else "points are x, y in the same order"
+    return [f"Hardly any shape fits an object. Unless the model is untrained, check that the {cause}."]
+
+
+def _odd_poses(truth: GroundTruth, poses: Poses) -> Iterator[str]:
+    is_blank = poses.is_blank()
+    is_unscaled = ~is_blank & (truth.area is None or np.isnan(truth.area))
+    if is_unscaled.any():
+        yield (
+            f"For {counted(int(is_unscaled.sum()), 'object')} with neither an area nor a mask, the box's area scales "
+            "OKS. A box is larger than a mask, which raises every figure."
+        )
+    if (is_at_odds := is_blank == poses.is_labelled().any(axis=1)).any():
+        yield (
+            f"For {counted(int(is_at_odds.sum()), 'object')}, num_keypoints and the visibilities disagree on whether "
+            f"any point is labelled, first at {truth.place(int(is_at_odds.argmax()))}. The former decides."
+        )
+    if (highest := poses.points[:, :, 2].max(initial=0)) > HIGHEST_VISIBILITY:
+        yield f"The ground truth has a visibility of {highest:g}. Is each point x, y and visibility, or only x and y?"
+
+
+def _own_boxes(side: Annotations) -> Floats:
+    """Around the first few shapes."""
+    if isinstance(side.shapes, Poses):
+        return side.shapes[:ROWS_LOOKED_AT].extents()
+    return side.shapes.box[:ROWS_LOOKED_AT] if isinstance(side.shapes, Masks) else np.empty((0, 4))
+
+
+def _looks_normalized(side: Annotations) -> bool:
+    box = _own_boxes(side)
+    reach = (box[:, :2] + box[:, 2:]).max(axis=1)
+    return bool((reach > 0).any() and np.median(reach[reach > 0]) <= FRACTION_REACH)

@@ -1,0 +1,79 @@
+"""Masks and poses that would otherwise give a plausible wrong number without a word."""
+
+import numpy as np
+import pytest
+
+import detmap
+from detmap import InputError
+from tests.scenes import box, ground_truth
+from tests.shapes.scenes import compressed, filled, pixels_of
+
+SIGMAS = [0.05] * 3
+
+
+def scene():
+    """Ten triangles, each with a pose of its corners, and all found exactly."""
+    records = []
+    for left in range(300, 800, 50):
+        corners = np.array([[left, 100], [left + 40, 100], [left, 160]])
+        shapes = {"segmentation": [corners.ravel().tolist()], "keypoints": np.c_[corners, [2] * 3].ravel().tolist()}
+        records.append(box(left, 100, left + 40, 160, **shapes))
+    return ground_truth(*records), [{**each, "score": each["bbox"][0] / 8000} for each in records]
+
+
+def notices(iou_type, objects=dict, found=dict, **keywords):
+    """After `objects` and `found` have changed each record."""
+    truth, results = scene()
+    truth["annotations"] = list(map(objects, truth["annotations"]))
+    keywords = {"sigmas": SIGMAS if iou_type == "keypoints" else None, **keywords}
+    result = detmap.evaluate(truth, list(map(found, results)), iou_type=iou_type, **keywords)
+    return " ".join(notice for notice in result.notices if "n/a" not in notice)
+
+
+def changed(key, change):
+    return lambda record: {**record, key: change(record.get(key))}
+
+
+def by_rows(polygons):
+    return compressed(pixels_of(filled(polygons, 600, 800)).reshape(800, 600).T)
+
+
+as_fractions = {
+    "segm": changed("segmentation", lambda polygons: (np.array(polygons) / 780).tolist()),
+    "keypoints": changed("keypoints", lambda points: np.array(points) / ([780, 600, 1] * 3)),
+}
+
+
+@pytest.mark.parametrize("iou_type", as_fractions)
+def test_sound_shapes_get_no_notice(iou_type):
+    assert notices(iou_type) == ""
+
+
+@pytest.mark.parametrize("iou_type", as_fractions)
+def test_fractions_of_the_image_are_refused_though_some_pass_the_edge(iou_type):
+    with pytest.raises(InputError, match=r"(?s)like fractions of the image.*--no-normalized"):
+        notices(iou_type, found=as_fractions[iou_type])
+    assert "Hardly any" in notices(iou_type, found=as_fractions[iou_type], normalized=False)
+    assert "look like fractions" in notices(iou_type, as_fractions[iou_type], as_fractions[iou_type])
+
+
+@pytest.mark.parametrize(
+    ("iou_type", "changes", "expected"),
+    [
+        ("segm", {"found": changed("bbox", lambda box: [*box[:2], box[0] + box[2], 160])}, "Check --box-format"),
+        ("keypoints", {"found": changed("bbox", lambda _: [0, 0, 0, 0])}, "boxes do not fit their shapes"),
+        ("segm", {"found": changed("segmentation", by_rows)}, "runs go down the columns"),
+        ("keypoints", {"sigmas": [0.26, 0.79, 1.07]}, "divides by 10"),
+        ("keypoints", {"objects": changed("num_keypoints", lambda _: 0)}, "10 objects, num_keypoints and the"),
+        ("keypoints", {"objects": lambda each: {**each, "keypoints": [0] * 9, "num_keypoints": 3}}, "disagree"),
+        ("keypoints", {"objects": lambda each: {**each, "area": None, "segmentation": "?"}}, "raises every figure"),
+        ("keypoints", {"objects": changed("keypoints", lambda points: [*points[:-1], 250])}, "or only x and y?"),
+    ],
+)
+def test_a_likely_mistake_gets_a_notice(iou_type, changes, expected):
+    assert expected in notices(iou_type, **changes)
+
+
+def test_no_sigmas_are_not_cocos():
+    with pytest.raises(InputError, match="the protocol has 0 sigmas"):
+        notices("keypoints", sigmas=[])
