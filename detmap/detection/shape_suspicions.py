@@ -6,7 +6,7 @@ import numpy as np
 
 from detmap.arrays import Floats
 from detmap.dataset import Annotations, Detections, GroundTruth
-from detmap.errors import InputError, counted
+from detmap.errors import counted
 from detmap.protocol import Protocol
 from detmap.shapes.masks import Masks
 from detmap.shapes.poses import Poses
@@ -15,11 +15,10 @@ ROWS_LOOKED_AT = 1 << 10
 FRACTION_REACH = 2  # networks put points a little past the edge
 MISFIT = 4  # between the areas of a stated box and of the box around its shape
 WIDE_SIGMA, HIGHEST_VISIBILITY = 0.5, 3
-HARDLY_ANY, FEWEST_ROWS = 0.02, 8
 
 
 def shape_suspicions(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Iterator[str]:
-    if _looks_normalized(truth):
+    if looks_normalized(truth):
         yield f"The shapes of {truth.origin.name} look like fractions of the image, but are read as pixels."
     if isinstance(truth.shapes, Poses):
         yield from _odd_poses(truth, truth.shapes)
@@ -32,23 +31,6 @@ def shape_suspicions(truth: GroundTruth, detections: Detections, protocol: Proto
                 f"The detections' boxes do not fit their shapes, and the figures by size follow the boxes: the median "
                 f"area is {stated:,.0f} as stated, but {around:,.0f} around the shape. Check --box-format or omit bbox."
             )
-
-
-def check_low_shape_score(truth: GroundTruth, detections: Detections, score: float, is_settled: bool) -> list[str]:
-    """Refuse fractions of the image, unless the unit `is_settled`. Else name the usual causes of next to no hits."""
-    if score >= HARDLY_ANY:
-        return []
-    has_masks = isinstance(detections.shapes, Masks)
-    if not is_settled and _looks_normalized(detections) and not _looks_normalized(truth):
-        bitmaps = " or bitmaps, which pycocotools.mask.encode turns into runs" * has_masks
-        raise InputError(
-            f"{detections.origin.name}: the shapes lie in the first pixels of their images, like fractions of the "
-            f"image{bitmaps}.\nWrite them in pixels, or pass --no-normalized to score them as read."
-        )
-    if min(len(truth), len(detections)) < FEWEST_ROWS:
-        return []
-    cause = "runs go down the columns and start with background" if has_masks else "points are x, y in the same order"
-    return [f"Hardly any shape fits an object. Unless the model is untrained, check that the {cause}."]
 
 
 def _odd_poses(truth: GroundTruth, poses: Poses) -> Iterator[str]:
@@ -75,7 +57,7 @@ def _own_boxes(side: Annotations) -> Floats:
     return side.shapes.box[:ROWS_LOOKED_AT] if isinstance(side.shapes, Masks) else np.empty((0, 4))
 
 
-def _looks_normalized(side: Annotations) -> bool:
+def looks_normalized(side: Annotations) -> bool:
     box = _own_boxes(side)
     reach = (box[:, :2] + box[:, 2:]).max(axis=1)
     return bool((reach > 0).any() and np.median(reach[reach > 0]) <= FRACTION_REACH)
