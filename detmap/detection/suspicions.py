@@ -23,7 +23,11 @@ def suspicions(matches: Matches, truth: GroundTruth | None, detections: Detectio
     if truth is not None and detections is not None:
         if not matches.protocol.drop_repeats:
             yield from _repeated_objects(truth, matches.protocol)
-        yield from _foreign_areas(truth)
+        yield from _foreign_areas(truth, matches.protocol)
+        if matches.protocol.iou_type in ("segm", "keypoints"):
+            from detmap.detection.shape_suspicions import shape_suspicions
+
+            yield from shape_suspicions(truth, detections, matches.protocol)
         yield from _repeated_detections(detections, matches)
         if share_outside(detections, truth) > 1 / 2:
             yield "Most detections reach out of their images. Check --box-format and --normalized."
@@ -40,17 +44,20 @@ def _repeated_objects(truth: GroundTruth, protocol: Protocol) -> Iterator[str]:
         )
 
 
-def _foreign_areas(truth: GroundTruth) -> Iterator[str]:
+def _foreign_areas(truth: GroundTruth, protocol: Protocol) -> Iterator[str]:
     """A mask fills less than its box, but not next to none of it; rounding lets a small one fill a little more."""
     if truth.area is None or truth.boxes.is_normalized:
         return
     width, height = truth.boxes.sides()
     is_foreign = (truth.area > 1.5 * (width + 2) * (height + 2)) | (truth.area < 1e-4 * width * height)
     if is_foreign.any():
-        row = int(is_foreign.argmax())
+        row, which = (
+            int(is_foreign.argmax()),
+            "all figures" if protocol.iou_type == "keypoints" else "the figures by size",
+        )
         yield (
-            f"The area of {counted(int(is_foreign.sum()), 'object')} cannot belong to its box, and the figures by size "
-            f"follow the area. {truth.place(row)} has area {truth.area[row]:g} "
+            f"The area of {counted(int(is_foreign.sum()), 'object')} cannot belong to its box, and {which} "
+            f"follow the area: {truth.place(row)} has area {truth.area[row]:g} "
             f"and a box of {width[row]:g} x {height[row]:g}."
         )
 

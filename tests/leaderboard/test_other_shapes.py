@@ -59,7 +59,7 @@ def test_a_pose_has_the_area_of_its_points_inside_the_image(score, tmp_path):
         ('iou_type = "segm"', {"segmentation": {"size": [2, 2], "counts": [4]}}, "Resize each mask to its image"),
         ('iou_type = "segm"', {"segmentation": {"size": [600, 800], "counts": [4]}}, "record 1"),
         (POSES, {"keypoints": [1, 1, 1]}, "each point of the competition's skeleton"),
-        (POSES, {}, "has no keypoints. Submit the kind of shape"),
+        (POSES, {}, "no keypoints in a.zip/a.json. Submit the kind of shape"),
     ],
 )
 def test_a_wrong_shape_is_refused_where_no_object_is_and_by_a_check(score, command, tmp_path, settings, shape, message):

@@ -58,6 +58,11 @@ def check_low_score(sides: Sides, result: Result) -> list[str]:
                 advice = f"{remedy} if that is meant, or pass {reading.flags_as_read} to score it as read."
                 raise MisreadError(sides.detections.origin.name, figures, advice)
             doubts.append(f"{figures}. On this data that may be chance. {remedy} if that is meant.")
+    if not doubts and result.protocol.iou_type in ("segm", "keypoints") and result.truth and result.detections:
+        from detmap.detection.mistakes.shapes import check_low_shape_score
+
+        score, is_settled = next(iter(result.metrics.values())) or 0, sides.reading.get("normalized") is not None
+        return check_low_shape_score(result.truth, result.detections, score, is_settled)
     if not has_boxes:
         return doubts[:1]
     return _likely_cause(sides, sample, reread) or doubts[:1] or _misfit(reread, of_boxes)
