@@ -28,7 +28,7 @@ def test_a_users_file_extends_a_preset(tmp_path):
         ("iou_thresholds = 0.5", "a list, each entry a number"),
         ('matching = "greedy"', '"free" or "best"'),
         ("max_detections = true", "a whole number"),
-        ("max_detections = 0", "from 1 up"),
+        ("max_detections = 0", "from 1 to"),
         ("areas = { all = [5, 1] }", "lowest, highest"),
         ("recall_points = [1, 0]", "rising"),
         ('summary = [{ name = "APs", area = "small" }]', "own areas"),

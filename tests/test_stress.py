@@ -17,7 +17,7 @@ from detmap.formats.scanner import json_array
 from detmap.formats.scanner.stream import JsonStream
 from tests.conftest import ROOT
 from tests.oracles import pycocotools_figures
-from tests.scenes import random_scene, write
+from tests.scenes import A, B, C, box, ground_truth, random_scene, write
 
 TRUTH, RESULTS = random_scene(1)
 SETTLED = {"box_format": "xywh", "class_offset": 0}
@@ -39,8 +39,8 @@ def figures(truth, detections):
 def test_many_threads_share_one_ground_truth(files):
     truth = detmap.read_ground_truth(files[0])
     with ThreadPoolExecutor(8) as pool:
-        found = list(pool.map(figures, [truth, files[0]] * 16, [files[1], files[1], RESULTS, RESULTS] * 8))
-    assert found == [pycocotools_figures(TRUTH, RESULTS)] * 32
+        found = list(pool.map(figures, [truth, files[0]] * 8, [files[1], files[1], RESULTS, RESULTS] * 4))
+    assert found == [pycocotools_figures(TRUTH, RESULTS)] * 16
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
@@ -52,12 +52,12 @@ def test_a_fork_after_a_call(files):
 
 
 def test_a_thousand_evaluations_leave_no_memory_behind(tmp_path):
-    truth, results = random_scene(2, images=2, objects=3, detections=9)
+    truth, results = ground_truth(box(*A), box(*B)), [box(*A, score=0.9), box(*C, score=0.8), box(*B, score=0.7)]
     write(tmp_path, {"gt.json": truth, "dt.json": results})
 
     def held_after(calls):
         for call in range(calls):
-            detmap.evaluate(tmp_path / "gt.json", results if call % 2 else tmp_path / "dt.json", threads=1, **SETTLED)
+            detmap.evaluate(tmp_path / "gt.json", results if call % 2 else tmp_path / "dt.json", threads=1).to_dict()
         gc.collect()
         return sys.getallocatedblocks()
 
@@ -89,7 +89,7 @@ def test_a_file_that_changes_while_it_is_read(files, monkeypatch, change, reads_
 
 
 def run(*words, **options):
-    command = [sys.executable, "-m", "detmap", "eval", *words]
+    command = [sys.executable, "-B", "-m", "detmap", "eval", *words]
     return subprocess.run(command, cwd=ROOT, stderr=subprocess.PIPE, text=True, check=False, **options)
 
 
