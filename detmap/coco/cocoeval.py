@@ -51,7 +51,7 @@ class COCOeval:
     """
 
     # Defaults, because subclasses do not always call `__init__`.
-    _print: Callable[[str], object] | None = None
+    _print_function: Callable[[str], object] | None = None
     _prepared: _Prepared
     _comparison: Comparison | None = None
     _steps: Steps | None = None
@@ -70,7 +70,7 @@ class COCOeval:
             raise InputError(f"iouType is {quote(iouType)}, but must be bbox, segm or keypoints.")
         if lvis_style:
             raise InputError('COCOeval does not follow the rules of LVIS. Use detmap.evaluate(..., protocol="lvis").')
-        self.cocoGt, self.cocoDt, self._print = cocoGt, cocoDt, print_function
+        self.cocoGt, self.cocoDt, self._print_function = cocoGt, cocoDt, print_function
         self.params = Params(iouType=iouType)
         self._paramsEval: Any = {}
         self._gts, self._dts, self.ious = defaultdict(list), defaultdict(list), {}
@@ -251,7 +251,7 @@ class COCOeval:
         return objects, detections
 
     def _say(self, line: str) -> None:
-        (self._print or print)(line)
+        (self._print_function or print)(line)
 
 
 _PREPARING = Methods(COCOeval, "_prepare")

@@ -11,7 +11,7 @@ import numpy as np
 from detmap.catalog import Catalog, Key, as_number
 from detmap.coco.coco import stored_in
 from detmap.coco.settings import Settings
-from detmap.coco.stored import Record, StoredResults, StoredTruth, with_stated_areas
+from detmap.coco.stored import Record, StoredResults, StoredTruth
 from detmap.dataset import Detections, GroundTruth, Rows
 from detmap.errors import InputError
 from detmap.formats import coco as reader
@@ -72,9 +72,9 @@ def objects_from_dicts(records: Sequence[Record], images: Sequence[Record], iou_
 
 
 def detections_from_dicts(records: Sequence[Record], images: Sequence[Record], iou_type: IouType) -> Detections:
-    found = reader.read_detections(records, {"iou_type": iou_type})
+    found = reader.read_detections(records, {"iou_type": iou_type}, with_areas=True)
     validate_detections(found, allow_negative_sizes=True)
-    return with_stated_areas(found, records)
+    return found
 
 
 def cells_of(coco: Any, settings: Settings) -> Cells:

@@ -15,7 +15,6 @@ from detmap.coco.held_file import HeldFile, WatchedFile, first_record
 from detmap.dataset import Detections, GroundTruth
 from detmap.errors import InputError
 from detmap.formats import array, coco
-from detmap.formats.scanner.dicts_kernel import read_dicts
 from detmap.formats.scanner.fields import Field
 from detmap.formats.scanner.json_document import read_json
 from detmap.formats.source import PathLike, Source
@@ -26,6 +25,7 @@ from detmap.validation import validate_ground_truth
 Record = dict[str, Any]
 
 SHAPE_KEYS: dict[IouType, str] = {"bbox": "bbox", "segm": "segmentation", "keypoints": "keypoints"}
+CACHED_RECORDS = 512  # so many stay in the cache from one pass to the next
 MOST_HELD_BOX_BYTES = 1 << 22  # holding a large file of boxes would add a third to the time of the whole evaluation
 
 
@@ -60,32 +60,35 @@ class StoredTruth:
 class ListedResults:
     """A program's own dicts. It can still edit them, so they are read anew for each evaluation."""
 
-    def __init__(self, records: Iterable[Record]) -> None:
-        self._records = list(records)
+    def __init__(self, records: Sequence[Record]) -> None:
+        self._records: list[Record] = []
+        self._image_ids: set[Any] = set()
+        sizes: set[int] = set()
+        try:
+            for start in range(0, len(records), CACHED_RECORDS):
+                self._records += (some := records[start : start + CACHED_RECORDS])
+                self._image_ids.update(map(itemgetter("image_id"), some))
+                sizes.update(map(len, some))
+        except (LookupError, TypeError):
+            coco.read_detections(records, {})  # which names the faulty record
+            raise
+        # Records with as many keys as the first are taken to have its keys: looking into each takes too long.
+        has_areas = any("area" in record for record in (records if len(sizes) > 1 else records[:1]))
         with contextlib.suppress(LookupError, TypeError, ValueError):  # evaluating names a faulty record
-            self._settle_areas()
+            self._settle_areas(has_areas)
 
     def image_ids(self) -> Iterable[Any]:
-        try:
-            return set(map(itemgetter("image_id"), self._records))
-        except (LookupError, TypeError):
-            return coco.read_detections(self._records, {}).images.ids  # which names the faulty record
+        return self._image_ids
 
     def columns(self, iou_type: IouType) -> Detections:
-        found = coco.read_detections(self._records, {"iou_type": iou_type})
-        return with_stated_areas(found, self._records) if self._may_state_areas() else found
+        return coco.read_detections(self._records, {"iou_type": iou_type}, with_areas=True)
 
     def records(self) -> list[Record]:
         return self._records
 
-    def _may_state_areas(self) -> bool:
-        """Counting keys takes a third of the time of looking for one."""
-        return bool(self._records) and ("area" in self._records[0] or len(set(map(len, self._records))) > 1)
-
-    def _settle_areas(self) -> None:
+    def _settle_areas(self, has_areas: bool) -> None:
         """Write each area now, as pycocotools does, unless it can wait. From here on, an area in a dict is meant."""
         records, first = self._records, self._records[0]
-        has_areas = self._may_state_areas() and any("area" in record for record in records)
         if has_box(first):
             # A program may drop the box later, and float32 sides have a float32 product.
             is_plain = len(_shapes_in(first)) == 1 and isinstance(first["bbox"][2], int | float)
@@ -193,10 +196,3 @@ def has_box(record: Record) -> bool:
 
 def _is_given(shape: Any) -> bool:
     return isinstance(shape, Sized) and len(shape) > 0
-
-
-def with_stated_areas(found: Detections, records: Sequence[Record]) -> Detections:
-    """Unlike results in a file, dicts count with the area that they state."""
-    stated = read_dicts(records, [Field("area", 1)], found.origin.name).numbers["area"][:, 0]
-    own = found.boxes.areas() if found.area is None else found.area
-    return replace(found, area=np.where(np.isnan(stated), own, stated))
