@@ -17,7 +17,7 @@ def check_low_shape_score(truth: GroundTruth, detections: Detections, score: flo
         bitmaps = " or bitmaps, which pycocotools.mask.encode turns into runs" * has_masks
         raise MisreadError(
             detections.origin.name,
-            f"The shapes lie in the first pixels of their images, like fractions of the image{bitmaps}",
+            f"the shapes lie in the first pixels of their images, like fractions of the image{bitmaps}",
             "Write them in pixels, or pass --no-normalized to score them as read.",
         )
     if min(len(truth), len(detections)) < FEWEST_ROWS:
