@@ -25,7 +25,7 @@ def shape_suspicions(truth: GroundTruth, detections: Detections, protocol: Proto
         if protocol.sigmas and np.mean(protocol.sigmas) > WIDE_SIGMA:
             yield "These sigmas let almost any pose match. COCO's are 0.025 to 0.107; pycocotools divides by 10."
     if detections.area is None and len(own := _own_boxes(detections)):
-        stated, around = np.median(detections.boxes[:ROWS_LOOKED_AT].areas()), np.median(own[:, 2] * own[:, 3])
+        stated, around = _middle(detections.boxes[:ROWS_LOOKED_AT].areas()), _middle(own[:, 2] * own[:, 3])
         if around and not around / MISFIT <= stated <= around * MISFIT:
             yield (
                 f"The detections' boxes do not fit their shapes, and the figures by size follow the boxes: the median "
@@ -50,6 +50,11 @@ def _odd_poses(truth: GroundTruth, poses: Poses) -> Iterator[str]:
         yield f"The ground truth has a visibility of {highest:g}. Is each point x, y and visibility, or only x and y?"
 
 
+def _middle(values: Floats) -> float:
+    """`np.median` would import masked arrays, which takes longer than all these checks."""
+    return float(np.sort(values)[len(values) // 2])
+
+
 def _own_boxes(side: Annotations) -> Floats:
     """Around the first few shapes."""
     if isinstance(side.shapes, Poses):
@@ -60,4 +65,4 @@ def _own_boxes(side: Annotations) -> Floats:
 def looks_normalized(side: Annotations) -> bool:
     box = _own_boxes(side)
     reach = (box[:, :2] + box[:, 2:]).max(axis=1)
-    return bool((reach > 0).any() and np.median(reach[reach > 0]) <= FRACTION_REACH)
+    return bool((reach > 0).any() and _middle(reach[reach > 0]) <= FRACTION_REACH)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from detmap.shapes.poses import Poses
 
 BOX = Field("bbox", 4)
-_FIELDS = {"segm": Field("segmentation", MASK), "keypoints": Field("keypoints", LIST)}
+_FIELDS = {"segm": Field("segmentation", MASK), "keypoints": Field("keypoints", LIST, may_narrow=True)}
 # Four corners, as Ultralytics writes them; or centre, size and radians, as it and hotcoco do.
 _ROTATED = [Field("poly", 8), Field("rbox", 5), Field("obb", 5)]
 

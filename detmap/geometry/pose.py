@@ -13,7 +13,7 @@ from detmap.presets import load_protocol
 from detmap.protocol import Protocol
 from detmap.shapes.poses import Poses
 
-POINTS_AT_ONCE = 1 << 21
+POINTS_AT_ONCE = 1 << 18
 
 
 class PoseGeometry:
@@ -22,7 +22,8 @@ class PoseGeometry:
         _check_skeletons(truth, detections, len(sigmas))
         found, objects = (poses_of(side).points.reshape(len(side), 3 * len(sigmas)) for side in (detections, truth))
         areas = np.ascontiguousarray(truth.areas())
-        self._finder = PosePairFinder(found, objects, truth.boxes.as_xywh(), areas, (sigmas * 2) ** 2)
+        self._finder = PosePairFinder(np.asarray(objects, np.float64), truth.boxes.as_xywh(), areas, (sigmas * 2) ** 2)
+        self._found = found
         self._detection_boxes, self._pairs_at_once = detections.boxes, POINTS_AT_ONCE // (len(sigmas) + 1) + 1
 
     def pairs(self, candidates: Candidates, lowest: float) -> Pairs:
@@ -38,7 +39,8 @@ class PoseGeometry:
         return self._detection_boxes[rows].areas()
 
     def _some_pairs(self, candidates: Candidates, lowest: float) -> Pairs:
-        (detection, target, start), exponents = self._finder.find(candidates, lowest)
+        found = np.asarray(self._found.take(candidates.detections, axis=0), np.float64)
+        (detection, target, start), exponents = self._finder.find(candidates, found, lowest)
         with np.errstate(under="ignore"):
             # `reduceat` adds a stretch's first value, here a zero, to what `np.sum` gives for the rest.
             sums = np.add.reduceat(np.exp(exponents, out=exponents), start)

@@ -13,7 +13,7 @@ from detmap import arrays
 from detmap.geometry.pairs import Candidates
 
 EPSILON = cython.declare(cython.const[cython.double], 2.220446049250313e-16)
-FAR = cython.declare(cython.const[cython.double], -3)  # an exponent below this adds less than FAR_SHARE
+FAR = cython.declare(cython.const[cython.double], 6)  # past this many variances, a point adds less than FAR_SHARE
 FAR_SHARE = cython.declare(cython.const[cython.double], 0.05)
 
 
@@ -22,26 +22,23 @@ FAR_SHARE = cython.declare(cython.const[cython.double], 0.05)
 class PosePairFinder:
     """Points are rows of x, y, visibility, x, y, ... and boxes are left, top, width and height."""
 
-    detection_points: FloatTable
     object_points: FloatTable
     object_boxes: FloatTable
     object_areas: Floats
     variances: Floats
 
     def __init__(
-        self,
-        detection_points: FloatTable,
-        object_points: FloatTable,
-        object_boxes: FloatTable,
-        object_areas: Floats,
-        variances: Floats,
+        self, object_points: FloatTable, object_boxes: FloatTable, object_areas: Floats, variances: Floats
     ) -> None:
-        self.detection_points, self.object_points, self.variances = detection_points, object_points, variances
+        self.object_points, self.variances = object_points, variances
         self.object_boxes, self.object_areas = object_boxes, object_areas
 
-    def find(self, candidates: Candidates, lowest: cython.double) -> tuple[arrays.Indices, arrays.Floats]:
+    def find(
+        self, candidates: Candidates, found: FloatTable, lowest: cython.double
+    ) -> tuple[arrays.Indices, arrays.Floats]:
         """The pairs that may reach `lowest`, as columns of detection, object and start among the exponents.
 
+        `found` has the points of each candidate.
         Each pair's exponents follow one of minus infinity, whose power adds nothing.
         """
         detections: Indices = candidates.detections
@@ -59,8 +56,10 @@ class PosePairFinder:
             for candidate in range(detections.shape[0]):
                 for position in range(first[candidate], stop[candidate]):
                     out: cython.p_double = cython.address(exponents[used]) + 1
-                    points: cython.Py_ssize_t = self._exponents(detections[candidate], objects[position], out)
-                    if _may_reach(out, points, lowest):
+                    points: cython.Py_ssize_t = self._exponents(
+                        cython.address(found[candidate, 0]), objects[position], lowest, out
+                    )
+                    if points:
                         pairs[0, count], pairs[1, count], pairs[2, count] = detections[candidate], position, used
                         exponents[used] = -INFINITY
                         count, used = count + 1, used + points + 1
@@ -70,25 +69,48 @@ class PosePairFinder:
     @cython.inline
     @cython.nogil
     @cython.exceptval(check=False)
-    def _exponents(self, detection: cython.int, target: cython.int, out: cython.p_double) -> cython.Py_ssize_t:
-        """One for each labelled point. If there is none, one for every point, by its distance from the tripled box."""
-        found: cython.p_const_double = cython.address(self.detection_points[detection, 0])
+    def _exponents(
+        self, found: cython.p_const_double, target: cython.int, lowest: cython.double, out: cython.p_double
+    ) -> cython.Py_ssize_t:
+        """Write one for each point that counts, and return how many; 0 if too few are near to reach `lowest`."""
         true: cython.p_const_double = cython.address(self.object_points[target, 0])
+        is_blank: cython.bint = self._square_distances(found, target, out)
         area: cython.double = self.object_areas[target] + EPSILON
         count: cython.Py_ssize_t = 0
+        near: cython.Py_ssize_t = 0
+        point: cython.Py_ssize_t
+        for point in range(self.variances.shape[0]):
+            counts: cython.bint = is_blank | (true[3 * point + 2] > 0)
+            count, near = count + counts, near + (counts & (out[point] <= FAR * area * self.variances[point]))
+        if near + FAR_SHARE * (count - near) < lowest * count:
+            return 0
+        count = 0
+        for point in range(self.variances.shape[0]):
+            out[count] = out[point] / self.variances[point] / area / -2
+            count += is_blank | (true[3 * point + 2] > 0)
+        return count
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _square_distances(self, found: cython.p_const_double, target: cython.int, out: cython.p_double) -> cython.bint:
+        """From the object's points; or, returning True, from its tripled box if none of them is labelled."""
+        true: cython.p_const_double = cython.address(self.object_points[target, 0])
+        is_labelled: cython.bint = False
         point: cython.Py_ssize_t
         for point in range(self.variances.shape[0]):
             dx: cython.double = found[3 * point] - true[3 * point]
             dy: cython.double = found[3 * point + 1] - true[3 * point + 1]
-            out[count] = (dx * dx + dy * dy) / self.variances[point] / area / -2
-            count += true[3 * point + 2] > 0
-        if count:
-            return count
+            out[point] = dx * dx + dy * dy
+            is_labelled |= true[3 * point + 2] > 0
+        if is_labelled:
+            return False
         box: cython.p_const_double = cython.address(self.object_boxes[target, 0])
         for point in range(self.variances.shape[0]):
             dx, dy = _beyond(found[3 * point], box[0], box[2]), _beyond(found[3 * point + 1], box[1], box[3])
-            out[point] = (dx * dx + dy * dy) / self.variances[point] / area / -2
-        return self.variances.shape[0]
+            out[point] = dx * dx + dy * dy
+        return True
 
 
 @cython.cfunc
@@ -97,15 +119,3 @@ class PosePairFinder:
 @cython.exceptval(check=False)
 def _beyond(coordinate: cython.double, start: cython.double, side: cython.double) -> cython.double:
     return max(0.0, (start - side) - coordinate) + max(0.0, coordinate - (start + side * 2))
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _may_reach(exponents: cython.p_double, count: cython.Py_ssize_t, lowest: cython.double) -> cython.bint:
-    near: cython.Py_ssize_t = 0
-    point: cython.Py_ssize_t
-    for point in range(count):
-        near += exponents[point] >= FAR
-    return near + FAR_SHARE * (count - near) >= lowest * count

@@ -18,7 +18,7 @@ class Poses:
 
     IOU_TYPE: ClassVar[str] = "keypoints"
 
-    points: Floats
+    points: Floats  # or float32, where that holds them exactly: widen before any arithmetic
     stated_count: Floats | None = None  # of an object's labelled points, as a file has it; NaN where it does not
 
     @classmethod

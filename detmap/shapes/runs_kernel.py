@@ -94,8 +94,8 @@ class Runs:
         bottom: int64_t = 0
         column_start: int64_t = 0
         while first < end:
-            column_start += height if first[0] - column_start >= height else 0
-            if first[0] - column_start >= height:  # rare, and the only need to divide
+            column_start += height  # most runs start in the next column, which saves a division
+            if cython.cast(uint64_t, first[0] - column_start) >= height:
                 column_start = first[0] - first[0] % height
             if first[0] < first[1]:
                 top, bottom = min(top, first[0] - column_start), max(bottom, first[1] - column_start)

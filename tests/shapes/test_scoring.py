@@ -9,6 +9,7 @@ from pycocotools import mask as coco_mask
 import detmap
 from detmap.detection.matching import match
 from detmap.detection.verify import verify
+from detmap.formats.scanner import json_array
 from detmap.geometry import pose
 from tests.oracles import pycocotools_figures, run_pycocotools
 from tests.scenes import write
@@ -96,6 +97,21 @@ def test_verify_agrees(iou_type, keywords):
 
     assert reference.differing == []
     assert reference.metrics["AP"] > 0
+
+
+@pytest.mark.parametrize("exact_rows", [150, 100])
+def test_float32_points_are_held_narrow_until_one_is_not(tmp_path, monkeypatch, exact_rows):
+    monkeypatch.setattr(json_array, "WINDOW_BYTES", 1 << 13)
+    truth, results = pose_scene(12, with_boxes=False)
+    for each in truth["annotations"] + results[:exact_rows]:
+        each["keypoints"] = np.float32(each["keypoints"]).tolist()
+    write(tmp_path, {"gt.json": truth, "dt.json": results})
+    result = detmap.evaluate(tmp_path / "gt.json", tmp_path / "dt.json", iou_type="keypoints")
+    points = result.detections.shapes.points
+
+    assert points.dtype == (np.float32 if exact_rows == len(results) else np.float64)
+    assert points.reshape(len(results), -1).tolist() == [each["keypoints"] for each in results]
+    assert list(result.metrics.values()) == pycocotools_figures(truth, results, "keypoints")
 
 
 def test_command_line_with_sigmas(tmp_path, command):

@@ -19,7 +19,7 @@ class GrowingColumns:
         self.rows = 0
         self._fields = fields
         self._vocabularies = {field.key: Vocabulary() for field in fields if not field.width}
-        self._heaps = {field.key: _Heap() for field in fields if field.width < 0}
+        self._heaps = {field.key: _Heap(field.may_narrow) for field in fields if field.width < 0}
         self._capacity = 0
         self._arrays = [self._empty(field) for field in fields]
 
@@ -64,19 +64,24 @@ class GrowingColumns:
 class _Heap:
     """The numbers of a field that varies in length."""
 
-    def __init__(self) -> None:
-        self._numbers, self._used = np.empty(0), 0
+    def __init__(self, may_narrow: bool) -> None:
+        self._numbers: Any = np.empty(0, np.float32 if may_narrow else np.float64)
+        self._used = 0
 
     def append(self, spans: Indices, numbers: Floats, rows_to_come: int) -> Any:
         """Copy the numbers that `spans` cover, and return the spans of the copy."""
         count = int((spans[:, 0] + spans[:, 1]).max(initial=0, where=spans[:, 1] > 0))
         start, self._used = self._used, self._used + count
-        if self._used > len(self._numbers):
-            larger = np.empty(max(self._used + count * rows_to_come // len(spans) * 5 // 4, 2 * len(self._numbers)))
-            larger[:start] = self._numbers[:start]
-            self._numbers = larger
-        self._numbers[start : self._used] = numbers[:count]
+        with np.errstate(all="ignore"):
+            narrow = numbers[:count].astype(self._numbers.dtype, copy=False)
+        fresh = narrow if narrow.dtype == np.float64 or np.array_equal(narrow, numbers[:count]) else numbers[:count]
+        if self._used > len(self._numbers) or fresh.dtype != self._numbers.dtype:
+            size = max(self._used + count * rows_to_come // len(spans) * 5 // 4, 2 * start)
+            self._numbers, earlier = np.empty(size, fresh.dtype), self._numbers[:start]
+            self._numbers[:start] = earlier
+        self._numbers[start : self._used] = fresh
         return spans + np.array([start, 0])
 
     def values(self) -> Floats:
-        return self._numbers[: self._used]
+        values: Floats = self._numbers[: self._used]
+        return values

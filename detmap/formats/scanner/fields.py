@@ -26,6 +26,7 @@ class Field(NamedTuple):
     key: str
     width: int = 0
     unless: "Field | None" = None  # the key is not read at all if the first record has these numbers
+    may_narrow: bool = False  # a LIST from a file comes as float32 if that loses nothing, as with a network's output
 
     @property
     def expected(self) -> str:

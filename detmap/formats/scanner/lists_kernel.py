@@ -37,7 +37,7 @@ def read_list(at: Text, out: cython.p_double, length: cython.p_Py_ssize_t) -> Te
         return at + 1
     count: cython.Py_ssize_t = 0
     while True:
-        at = read_number_or_quoted(at, out + count)
+        at = _read_digit(at, out + count) or read_number_or_quoted(at, out + count)
         if not at:
             return at
         count += 1
@@ -46,6 +46,17 @@ def read_list(at: Text, out: cython.p_double, length: cython.p_Py_ssize_t) -> Te
             length[0] = count
             return at + 1 if at[0] == ord("]") else cython.NULL
         at = skip_space(at + 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _read_digit(at: Text, value: cython.p_double) -> Text:
+    """A short cut for `2,` and `1.0,`: every third number of a pose is such a flag."""
+    end: Text = at + (3 if at[1] == ord(".") and at[2] == ord("0") else 1)
+    value[0] = at[0] - ord("0")
+    return end if end[0] == ord(",") and ord("0") <= at[0] <= ord("9") else cython.NULL
 
 
 @cython.cfunc

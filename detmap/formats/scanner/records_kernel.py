@@ -96,9 +96,11 @@ class RecordScanner:
 
     def _clear_heaps(self, length: int) -> None:
         numbers: FloatsOut
-        room = length + 8  # even a mask under an empty key is longer in bytes than in numbers
+        room = length * 7 // 8 + 8  # the densest text is `"":[1],`, which makes six numbers
         for field, heap in self.heaps.items():
-            numbers = self.heaps[field] = heap if len(heap) >= room else np.empty(room + room // 8)
+            numbers = self.heaps[field] = (
+                heap if len(heap) >= room else np.empty(room | 0x7FFF)
+            )  # windows differ a little
             self.columns[field].numbers, self.columns[field].used = cython.address(numbers[0]), 0
 
     @cython.cfunc

@@ -76,7 +76,7 @@ def expected_mask(value):
 
 def random_document(rng, most_rows):
     def numbers():
-        return [random_number(rng) for _ in range(rng.choice([0, 1, 2, 6, 30]))]
+        return [rng.choice([random_number(rng), 2, 0.0, 1.05]) for _ in range(rng.choice([0, 1, 2, 6, 30]))]
 
     def runs():
         counts = rng.choice([numbers(), "".join(rng.choices("0O1\\<o", k=rng.randrange(30)))])
