@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from detmap.dataset import Detections, Origin, Rows, Shapes
+from detmap.arrays import Flags
+from detmap.dataset import Annotations, Detections, Origin, Rows, Shapes
 from detmap.errors import InputError, more_like_it
 from detmap.formats.options import Reading
 from detmap.formats.scanner.dicts_kernel import read_dicts
@@ -45,21 +46,26 @@ def with_shapes(rows: Rows, records: Records, reading: Reading) -> Rows:
         return with_json_boxes(rows, records)
     wanted, of_objects = reading.get("iou_type"), not isinstance(rows, Detections)
     for kind, field in _FIELDS.items():
-        is_needed = field.key in records.lists and (kind == wanted or np.isnan(rows.boxes.values[:, 0]).any())
-        if is_needed and (shapes := _shapes_in(records, kind, rows.origin, of_objects)):
+        is_needed = field.key in records.lists and (kind == wanted or _lacks_box(rows).any())
+        if not (is_needed and (shapes := _shapes_in(records, kind, rows.origin, of_objects))):
+            continue
+        if reading.get("gt_normalized" if of_objects else "normalized"):
+            raise InputError(f"{rows.origin.name}: {field.key} is read in pixels only. Multiply by the image's size.")
+        rows = replace(rows, shapes=shapes) if kind == wanted else rows
+        if _lacks_box(rows).any():
             from detmap.formats.shapes import with_boxes_from
 
-            if reading.get("gt_normalized" if of_objects else "normalized"):
-                raise InputError(
-                    f"{rows.origin.name}: {field.key} is read in pixels only. Multiply by the image's size."
-                )
-            rows = with_boxes_from(replace(rows, shapes=shapes) if kind == wanted else rows, shapes)
-            if kind == wanted == "segm" and len(bare := np.flatnonzero(np.isnan(rows.boxes.values[:, 0]))):
-                raise InputError(
-                    f"{rows.place(bare[0])}: segmentation is missing or empty{more_like_it(len(bare))}.\n"
-                    'Leave the record out, or give an empty mask as runs: {"size": [h, w], "counts": [h * w]}.'
-                )
+            rows = with_boxes_from(rows, shapes)
+        if kind == wanted == "segm" and len(bare := np.flatnonzero(_lacks_box(rows))):
+            raise InputError(
+                f"{rows.place(bare[0])}: segmentation is missing or empty{more_like_it(len(bare))}.\n"
+                'Leave the record out, or give an empty mask as runs: {"size": [h, w], "counts": [h * w]}.'
+            )
     return rows
+
+
+def _lacks_box(rows: Annotations) -> Flags:
+    return np.isnan(rows.boxes.values[:, 0])
 
 
 def _shapes_in(records: Records, iou_type: str, origin: Origin, of_objects: bool) -> "Masks | Poses | None":

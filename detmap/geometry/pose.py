@@ -22,8 +22,9 @@ class PoseGeometry:
         _check_skeletons(truth, detections, len(sigmas))
         found, objects = (poses_of(side).points.reshape(len(side), 3 * len(sigmas)) for side in (detections, truth))
         areas = np.ascontiguousarray(truth.areas())
-        self._finder = PosePairFinder(np.asarray(objects, np.float64), truth.boxes.as_xywh(), areas, (sigmas * 2) ** 2)
-        self._found = found
+        self._finder = PosePairFinder(
+            found, np.asarray(objects, np.float64), truth.boxes.as_xywh(), areas, (sigmas * 2) ** 2
+        )
         self._detection_boxes, self._pairs_at_once = detections.boxes, POINTS_AT_ONCE // (len(sigmas) + 1) + 1
 
     def pairs(self, candidates: Candidates, lowest: float) -> Pairs:
@@ -39,8 +40,7 @@ class PoseGeometry:
         return self._detection_boxes[rows].areas()
 
     def _some_pairs(self, candidates: Candidates, lowest: float) -> Pairs:
-        found = np.asarray(self._found.take(candidates.detections, axis=0), np.float64)
-        (detection, target, start), exponents = self._finder.find(candidates, found, lowest)
+        (detection, target, start), exponents = self._finder.find(candidates, lowest)
         with np.errstate(under="ignore"):
             # `reduceat` adds a stretch's first value, here a zero, to what `np.sum` gives for the rest.
             sums = np.add.reduceat(np.exp(exponents, out=exponents), start)

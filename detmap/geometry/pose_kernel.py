@@ -6,7 +6,7 @@ NumPy then takes their powers and sums them, because its last bit is the referen
 
 import cython
 import numpy as np
-from cython.cimports.detmap.views import Floats, FloatsOut, FloatTable, IndexTableOut, Indices
+from cython.cimports.detmap.views import ByteTable, Floats, FloatsOut, FloatTable, IndexTableOut, Indices
 from cython.cimports.libc.math import INFINITY
 
 from detmap import arrays
@@ -22,23 +22,28 @@ FAR_SHARE = cython.declare(cython.const[cython.double], 0.05)
 class PosePairFinder:
     """Points are rows of x, y, visibility, x, y, ... and boxes are left, top, width and height."""
 
+    detection_points: ByteTable  # of float64 or float32
+    is_narrow: cython.bint
     object_points: FloatTable
     object_boxes: FloatTable
     object_areas: Floats
     variances: Floats
 
     def __init__(
-        self, object_points: FloatTable, object_boxes: FloatTable, object_areas: Floats, variances: Floats
+        self,
+        detection_points: arrays.Floats,
+        object_points: FloatTable,
+        object_boxes: FloatTable,
+        object_areas: Floats,
+        variances: Floats,
     ) -> None:
+        self.detection_points, self.is_narrow = detection_points.view(np.uint8), detection_points.dtype == np.float32
         self.object_points, self.variances = object_points, variances
         self.object_boxes, self.object_areas = object_boxes, object_areas
 
-    def find(
-        self, candidates: Candidates, found: FloatTable, lowest: cython.double
-    ) -> tuple[arrays.Indices, arrays.Floats]:
+    def find(self, candidates: Candidates, lowest: cython.double) -> tuple[arrays.Indices, arrays.Floats]:
         """The pairs that may reach `lowest`, as columns of detection, object and start among the exponents.
 
-        `found` has the points of each candidate.
         Each pair's exponents follow one of minus infinity, whose power adds nothing.
         """
         detections: Indices = candidates.detections
@@ -48,22 +53,35 @@ class PosePairFinder:
         most = int((candidates.stop - candidates.first).sum())
         pairs: IndexTableOut = np.empty((3, most), np.int32)
         exponents: FloatsOut = np.empty(most * (self.variances.shape[0] + 1))
+        room: FloatsOut = np.empty(3 * self.variances.shape[0] + 1)
         count: cython.Py_ssize_t = 0
         used: cython.Py_ssize_t = 0
         candidate: cython.Py_ssize_t
         position: cython.int
         with cython.nogil:
             for candidate in range(detections.shape[0]):
+                found: cython.p_const_double = self._widened(detections[candidate], cython.address(room[0]))
                 for position in range(first[candidate], stop[candidate]):
                     out: cython.p_double = cython.address(exponents[used]) + 1
-                    points: cython.Py_ssize_t = self._exponents(
-                        cython.address(found[candidate, 0]), objects[position], lowest, out
-                    )
+                    points: cython.Py_ssize_t = self._exponents(found, objects[position], lowest, out)
                     if points:
                         pairs[0, count], pairs[1, count], pairs[2, count] = detections[candidate], position, used
                         exponents[used] = -INFINITY
                         count, used = count + 1, used + points + 1
         return np.asarray(pairs)[:, :count], np.asarray(exponents)[:used]
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _widened(self, detection: cython.int, room: cython.p_double) -> cython.p_const_double:
+        row: cython.p_const_uchar = cython.address(self.detection_points[detection, 0])
+        if not self.is_narrow:
+            return cython.cast(cython.p_const_double, row)
+        at: cython.Py_ssize_t
+        for at in range(3 * self.variances.shape[0]):
+            room[at] = cython.cast(cython.p_const_float, row)[at]
+        return room
 
     @cython.cfunc
     @cython.inline

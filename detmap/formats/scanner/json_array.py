@@ -69,8 +69,10 @@ class _ArrayReader:
     def read(self) -> None:
         size = self._stream.size
         # A pipe may stall, and Ctrl-C frees only the calling thread, so no other may wait on one.
-        windows = 1 if size is None else (size - self._stream.position) // WINDOW_BYTES
-        parallel.run_in_order(_Window.scan, self._windows(), self._keep, most_threads=windows)
+        threads = 1 if size is None else (size - self._stream.position) // WINDOW_BYTES
+        windows = self._windows()
+        self._keep(next(windows).scan())  # a short array ends here, and threads would only read past it
+        parallel.run_in_order(_Window.scan, windows, self._keep, most_threads=1 if self._is_closed else threads)
         self._stream.put_back(self._unscanned)
 
     def _windows(self) -> Iterator[_Window]:
@@ -101,12 +103,13 @@ class _ArrayReader:
 
     def _accept(self, window: _Window, text: bytearray, length: int, scan: Scan) -> None:
         """Keep the scan of `text`, which starts at a record and ends where `window` does."""
+        self._is_closed = scan.is_closed  # at once, so that other threads stop reading ahead
         end_position = window.position + window.length
         bytes_to_come = 0 if scan.is_closed else max((self._stream.size or 0) - end_position, 0)
         expected = scan.rows * bytes_to_come // max(scan.end, WINDOW_BYTES // 2)
         rows_to_come = admit(self.columns.rows + scan.rows, expected)
         self.columns.append(np.frombuffer(text, np.uint8), scan.columns, scan.rows, rows_to_come)
-        self._is_closed, self._unscanned = scan.is_closed, text[scan.end : length]
+        self._unscanned = text[scan.end : length]
         self._tried = len(self._unscanned)
         if scan.is_closed:
             return
