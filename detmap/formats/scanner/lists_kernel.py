@@ -8,7 +8,7 @@ numbers it wrote. `out` has room for one number per byte of the record's text.
 import json
 
 import cython
-from cython.cimports.detmap.formats.scanner.number_kernel import read_number_or_quoted
+from cython.cimports.detmap.formats.scanner.number_kernel import read_coordinate, read_number_or_quoted
 from cython.cimports.detmap.formats.scanner.syntax_kernel import (
     Trouble,
     skip_colon,
@@ -37,7 +37,7 @@ def read_list(at: Text, out: cython.p_double, length: cython.p_Py_ssize_t) -> Te
         return at + 1
     count: cython.Py_ssize_t = 0
     while True:
-        at = _read_digit(at, out + count) or read_number_or_quoted(at, out + count)
+        at = _read_digit(at, out + count) or read_coordinate(at, out + count) or read_number_or_quoted(at, out + count)
         if not at:
             return at
         count += 1

@@ -1,6 +1,7 @@
 from detmap.views cimport Text
 
 cdef Text read_number(Text at, bint as_json, double* value) noexcept nogil
+cdef Text read_coordinate(Text at, double* value) noexcept nogil
 
 cdef inline Text read_number_or_quoted(Text at, double* value) noexcept nogil:
     if at[0] != c'"':

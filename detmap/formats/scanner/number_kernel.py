@@ -76,13 +76,51 @@ def read_number(at: Text, as_json: cython.bint, value: cython.p_double) -> Text:
 
 
 @cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def read_coordinate(at: Text, value: cython.p_double) -> Text:
+    """A short cut for a float as Python prints it: 8 to 17 digits, a point within the first 8. NULL for all else.
+
+    The digits are taken at fixed places and padded with zeros, so no step waits to learn how many there are.
+    """
+    head: uint64_t = load_word(at) ^ ZEROS
+    whole_digits: cython.int = trailing_zeros(_non_digits(head) | (LOW_BITS << 63)) >> 3
+    if at[whole_digits] != ord(".") or whole_digits == 0 or (at[0] == ord("0") and whole_digits > 1):
+        return cython.NULL
+    before_point: uint64_t = (cython.cast(uint64_t, 1) << 8 * whole_digits) - 1
+    head = (head & before_point) | ((load_word(at + 1) ^ ZEROS) & ~before_point)
+    if _non_digits(head):
+        return cython.NULL
+    tail: uint64_t = load_word(at + 9) ^ ZEROS
+    others: uint64_t = _non_digits(tail)
+    tail &= ((others & -others) >> 7) - 1
+    end: Text = at + 9 + (trailing_zeros(others | (LOW_BITS << 63)) >> 3) + (others == 0)
+    last: uint64_t = end[0] ^ ord("0")
+    has_last: cython.bint = last <= 9
+    end += has_last
+    if cython.cast(cython.uint, end[0] ^ ord("0")) <= 9 or end[0] | 32 == ord("e"):
+        return cython.NULL
+    mantissa: uint64_t = _eight_digits(head) * 1_000_000_000 + _eight_digits(tail) * 10 + last * has_last
+    return end if _round(mantissa, whole_digits - 17, value) else cython.NULL
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _non_digits(digits: uint64_t) -> uint64_t:
+    """The high bit of the first byte above 9, and perhaps of later ones."""
+    return ((digits + PAST_NINE) | digits) & (LOW_BITS << 7)
+
+
+@cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
 def _append_digits(at: Text, mantissa: cython.pointer[uint64_t]) -> Text:
     while True:
         digits: uint64_t = load_word(at) ^ ZEROS
-        others: uint64_t = ((digits + PAST_NINE) | digits) & (LOW_BITS << 7)
+        others: uint64_t = _non_digits(digits)
         if others:
             count: cython.int = trailing_zeros(others) >> 3
             mantissa[0] = mantissa[0] * SMALL_POWERS[count] + _eight_digits(digits << 8 << (56 - 8 * count))

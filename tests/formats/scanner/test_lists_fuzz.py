@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -144,3 +145,21 @@ def test_rows_of_a_ragged_column_can_be_taken_and_joined():
 def test_dicts_with_something_else_than_a_list_are_refused(value):
     with pytest.raises(InputError, match=r"record 2: ids is .* but must be a flat list"):
         read_dicts([{}, {"ids": value}], FIELDS, "dicts")
+
+
+def test_coordinates_of_every_length_round_as_float_does(tmp_path):
+    rng, texts = random.Random(0), ["0.0000000", "9999999.9999999999", "1234567.8e1", "12345678.5", "1.2345678E-2"]
+    for _ in range(5000 * EFFORT):
+        value = rng.random() * 10 ** rng.randrange(9)
+        middle = (Decimal(value) + Decimal(math.nextafter(value, math.inf))) / 2
+        texts += [repr(value), repr(float(np.float32(value))), f"{middle:.{rng.randint(1, 19)}f}"]
+    values = scan(tmp_path, f'[{{"ids": [{",".join(texts)}]}}]'.encode()).lists["ids"].flat()
+    assert values.tolist() == list(map(float, texts))
+
+
+@pytest.mark.parametrize(
+    "number", ["01.23456789", ".123456789", "1.2345678.9", "1.23456789e", "1234567.", "1.234567-8"]
+)
+def test_coordinates_that_json_forbids(tmp_path, number):
+    with pytest.raises(InputError):
+        scan(tmp_path, f'[{{"ids": [{number}, 1]}}]'.encode())
