@@ -20,7 +20,7 @@ from detmap.detection.merging import merge_matches
 from detmap.detection.result import Result
 from detmap.errors import InputError, counted, quote
 from detmap.folds.result import FoldResult, rows_by_fold
-from detmap.formats.image_table import read_per_image
+from detmap.formats.images.value_table import read_per_image
 from detmap.formats.labels import Labels, labels_of
 from detmap.formats.options import Reading
 from detmap.formats.source import Source

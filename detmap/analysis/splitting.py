@@ -16,8 +16,8 @@ from detmap.classification.tables import other_columns, refuse_repeats
 from detmap.dataset import GroundTruth
 from detmap.errors import InputError, counted, quote, some
 from detmap.folds.deal import Strata, balance_notices, deal
-from detmap.formats.align import listed_images
-from detmap.formats.image_table import read_per_image
+from detmap.formats.images.value_table import read_per_image
+from detmap.formats.joining.align import listed_images
 from detmap.formats.labels import Labels, in_natural_order, labels_in, labels_of, spelt_alike
 from detmap.formats.options import Reading, check_reading
 from detmap.formats.read import load_ground_truth

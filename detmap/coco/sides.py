@@ -14,7 +14,7 @@ from detmap.coco.settings import Settings
 from detmap.coco.stored import Record, StoredResults, StoredTruth
 from detmap.dataset import Detections, GroundTruth, Rows
 from detmap.errors import InputError
-from detmap.formats import coco as reader
+from detmap.formats.coco import reader
 from detmap.protocol import IouType
 from detmap.validation import validate_detections, validate_ground_truth
 

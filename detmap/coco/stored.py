@@ -14,7 +14,8 @@ import numpy as np
 from detmap.coco.held_file import HeldFile, WatchedFile, first_record
 from detmap.dataset import Detections, GroundTruth
 from detmap.errors import InputError
-from detmap.formats import array, coco
+from detmap.formats import array
+from detmap.formats.coco import reader as coco
 from detmap.formats.scanner.fields import Field
 from detmap.formats.scanner.json_document import read_json
 from detmap.formats.source import PathLike, Source

@@ -13,11 +13,11 @@ from detmap.conversion.destination import write_file, write_folder
 from detmap.conversion.parts import Output
 from detmap.dataset import Annotations, Detections, GroundTruth
 from detmap.errors import InputError, counted, quote
-from detmap.formats.align import align, listed_images
+from detmap.formats.joining.align import align, listed_images
 from detmap.formats.options import SIDES_IN_ORDER, Reading, check_reading
 from detmap.formats.read import DetectionsLike, GroundTruthLike, load_detections, load_ground_truth
 from detmap.formats.source import STANDARD_INPUT, PathLike, Source
-from detmap.formats.yolo_tree import settings_near
+from detmap.formats.yolo.tree import settings_near
 
 Target = Literal["coco", "voc", "yolo"]
 TARGETS: tuple[Target, ...] = get_args(Target)

@@ -12,7 +12,7 @@ from detmap.boxes import Boxes
 from detmap.catalog import Catalog, folder_of, stem_of
 from detmap.dataset import Annotations, GroundTruth
 from detmap.errors import InputError, counted, more_like_it, quote
-from detmap.formats.pictures import PICTURE_SUFFIXES
+from detmap.formats.images.pictures import PICTURE_SUFFIXES
 
 _UNSAFE = re.compile(r'[\0-\x1f\x7f<>:"/\\|?*\ud800-\udfff]|\A[.~]|[. ]\Z')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|classes|", re.IGNORECASE)

@@ -10,7 +10,7 @@ from detmap.detection.summary import summarize
 from detmap.detection.table import heading
 from detmap.errors import InputError, counted
 from detmap.folds.result import Fold, FoldResult, rows_by_fold
-from detmap.formats.image_table import read_per_image
+from detmap.formats.images.value_table import read_per_image
 from detmap.formats.labels import Labels
 from detmap.formats.options import Reading
 

@@ -10,7 +10,7 @@ from detmap.boxes import Boxes
 from detmap.catalog import Catalog, plain_name
 from detmap.dataset import GroundTruth, Origin
 from detmap.errors import InputError, counted, quote, some
-from detmap.formats.joining import refer_to_classes
+from detmap.formats.joining.refer import refer_to_classes
 from detmap.formats.keys import coded, flags_of, sizes_of
 from detmap.formats.options import Reading
 from detmap.formats.source import Source

@@ -11,7 +11,7 @@ from detmap.boxes import Boxes
 from detmap.catalog import Catalog
 from detmap.dataset import Detections, GroundTruth
 from detmap.errors import InputError, quote, some
-from detmap.formats.image_files import images_named_by, sample_rows, text_files
+from detmap.formats.images.files import images_named_by, sample_rows, text_files
 from detmap.formats.keys import classes_of, coded, is_number, refuse_value
 from detmap.formats.options import Reading
 from detmap.formats.rotated import with_rotated_boxes

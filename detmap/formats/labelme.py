@@ -16,7 +16,7 @@ from detmap.arrays import Floats
 from detmap.boxes import Boxes, extents
 from detmap.dataset import GroundTruth, Origin
 from detmap.errors import InputError, counted, quote, some
-from detmap.formats.image_files import images_named_by, picture_beside
+from detmap.formats.images.files import images_named_by, picture_beside
 from detmap.formats.keys import classes_of, coded, flags_of, size_of
 from detmap.formats.options import Reading
 from detmap.formats.source import Source

@@ -7,9 +7,10 @@ from typing import Any, Unpack
 
 from detmap.dataset import Detections, GroundTruth, Rows
 from detmap.errors import InputError, some
-from detmap.formats import array, coco
-from detmap.formats.class_names import with_names
+from detmap.formats import array
+from detmap.formats.coco import reader as coco
 from detmap.formats.cures import cures, refuse_corners_for_sizes
+from detmap.formats.joining.class_names import with_names
 from detmap.formats.options import Reading, check_reading
 from detmap.formats.recognise import DETECTIONS, GROUND_TRUTH, recognise
 from detmap.formats.source import PathLike, Source, as_source
@@ -63,11 +64,11 @@ def _completed(truth: GroundTruth, reading: Reading) -> GroundTruth:
     """With what other files say of its classes and images."""
     truth = with_names(truth, reading)
     if reading.get("image_labels") is not None:
-        from detmap.formats.verified_labels import with_verified_labels
+        from detmap.formats.openimages.verified_labels import with_verified_labels
 
         truth = with_verified_labels(truth, reading)
     if reading.get("hierarchy") is not None:
-        from detmap.formats.hierarchy import with_hierarchy
+        from detmap.formats.openimages.hierarchy import with_hierarchy
 
         truth = with_hierarchy(truth, reading)
     return _with_sizes(truth, reading)
@@ -123,7 +124,7 @@ def _with_sizes(truth: GroundTruth, reading: Reading) -> GroundTruth:
     is_told = reading.get("images") is not None or reading.get("image_sizes") is not None
     if not is_told and not (truth.images.pictures and truth.image_sizes is None):
         return truth
-    from detmap.formats.image_sizes import with_sizes
+    from detmap.formats.images.sizes import with_sizes
 
     return with_sizes(truth, reading)
 

@@ -29,11 +29,11 @@ class Format(NamedTuple):
 
 # Where nothing fits, the first format with the suffix reads the file, and says what is wrong with it.
 GROUND_TRUTH_FORMATS = {
-    "coco": Format("coco", (".json",), is_one_file=True),
-    "voc": Format("voc", (".xml", FOLDER)),
+    "coco": Format("coco.reader", (".json",), is_one_file=True),
+    "voc": Format("voc.annotations", (".xml", FOLDER)),
     "text": Format("text", (".txt",)),
-    "yolo": Format("yolo", (".txt", ".yaml", ".yml", FOLDER), outranks=("text",)),
-    "yolo-pose": Format("yolo"),
+    "yolo": Format("yolo.rows", (".txt", ".yaml", ".yml", FOLDER), outranks=("text",)),
+    "yolo-pose": Format("yolo.rows"),
     "dota": Format("dota", (".txt", FOLDER), outranks=("text",)),
     "cvat": Format("cvat", (".xml",), is_one_file=True),
     "labelme": Format("labelme", (".json",), outranks=("coco",)),
@@ -41,12 +41,12 @@ GROUND_TRUTH_FORMATS = {
     "openimages": Format("box_table", is_one_file=True),
 }
 DETECTION_FORMATS = {
-    "coco": Format("coco", (".json",), is_one_file=True),
-    "ultralytics": Format("ultralytics", (".json",), outranks=("coco",), is_one_file=True),
+    "coco": Format("coco.reader", (".json",), is_one_file=True),
+    "ultralytics": Format("coco.ultralytics", (".json",), outranks=("coco",), is_one_file=True),
     "text": Format("text", (".txt", FOLDER)),
-    "voc": Format("voc_results", (".txt", FOLDER), outranks=("text", "yolo")),
-    "yolo": Format("yolo", (".txt", FOLDER), outranks=("text",)),
-    "yolo-pose": Format("yolo"),
+    "voc": Format("voc.results", (".txt", FOLDER), outranks=("text", "yolo")),
+    "yolo": Format("yolo.rows", (".txt", FOLDER), outranks=("text",)),
+    "yolo-pose": Format("yolo.rows"),
     "dota": Format("dota", (".txt",), outranks=("text", "yolo")),
     "table": Format("box_table", _TABLES, is_one_file=True),
     "openimages": Format("box_table", is_one_file=True),

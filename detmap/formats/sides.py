@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from detmap.catalog import Key
 from detmap.dataset import Detections, GroundTruth
-from detmap.formats.align import align_images, align_rows, listed_classes
+from detmap.formats.joining.align import align_images, align_rows, listed_classes
 from detmap.formats.options import Reading
 from detmap.formats.read import DetectionsLike, GroundTruthLike, load_detections, load_ground_truth
 

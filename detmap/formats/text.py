@@ -8,7 +8,7 @@ import numpy as np
 
 from detmap.boxes import Boxes
 from detmap.dataset import Detections, GroundTruth
-from detmap.formats.image_files import images_named_by, sample_rows, text_files
+from detmap.formats.images.files import images_named_by, sample_rows, text_files
 from detmap.formats.keys import classes_of, is_number, refuse_value
 from detmap.formats.options import SIDES_IN_ORDER, Reading
 from detmap.formats.scanner.fields import ABSENT

@@ -16,8 +16,8 @@ from detmap.detection.matches import Matches
 from detmap.detection.matching import match
 from detmap.detection.summary import summarize
 from detmap.errors import InputError, counted, quote, some
-from detmap.formats.align import align, listed_images
-from detmap.formats.class_names import read_class_map, read_names
+from detmap.formats.joining.align import align, listed_images
+from detmap.formats.joining.class_names import read_class_map, read_names
 from detmap.formats.options import Reading, check_reading
 from detmap.formats.read import load_detections, load_ground_truth
 from detmap.formats.recognise import DETECTION_FORMATS

@@ -10,7 +10,7 @@ import numpy as np
 from detmap.catalog import Catalog, Key
 from detmap.dataset import GroundTruth, Origin
 from detmap.errors import InputError, some
-from detmap.formats.align import listed_classes
+from detmap.formats.joining.align import listed_classes
 from detmap.formats.keys import class_key
 from detmap.formats.options import Reading
 from detmap.formats.read import load_ground_truth

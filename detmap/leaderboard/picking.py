@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from detmap.catalog import UNKNOWN, Catalog
 from detmap.errors import InputError, counted, quote, some
-from detmap.formats.class_names import NAMES_FILES
-from detmap.formats.joining import find_images
+from detmap.formats.joining.class_names import NAMES_FILES
+from detmap.formats.joining.refer import find_images
 from detmap.formats.keys import is_number
 from detmap.formats.source import is_litter
 from detmap.leaderboard.files import GZIP_MARK, ZIP_MARKS, File

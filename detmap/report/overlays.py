@@ -16,7 +16,7 @@ from detmap.analysis.pairing import Pairing
 from detmap.arrays import Bytes, Counts, Flags, Floats
 from detmap.dataset import Annotations
 from detmap.errors import counted, some
-from detmap.formats.image_sizes import find_pictures
+from detmap.formats.images.sizes import find_pictures
 from detmap.formats.source import PathLike, Source
 from detmap.shapes.rotated import RotatedBoxes
 

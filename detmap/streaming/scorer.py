@@ -18,10 +18,10 @@ from detmap.detection.mistakes.sample import draw_sample
 from detmap.detection.notices import flag_notices
 from detmap.detection.result import Result
 from detmap.errors import InputError, quote
-from detmap.formats.align import align_rows, listed_images
-from detmap.formats.align_classes import align_classes
-from detmap.formats.class_names import read_names
-from detmap.formats.joining import find_images
+from detmap.formats.joining.align import align_rows, listed_images
+from detmap.formats.joining.class_names import read_names
+from detmap.formats.joining.classes import align_classes
+from detmap.formats.joining.refer import find_images
 from detmap.formats.options import Reading
 from detmap.formats.sides import Sides
 from detmap.geometry.choose import fit_shapes

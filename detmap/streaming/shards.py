@@ -16,8 +16,8 @@ from detmap.detection.merging import keep_images, merge_matches
 from detmap.detection.notices import NO_DETECTIONS, input_notices
 from detmap.detection.result import Result
 from detmap.errors import InputError, quote
-from detmap.formats.align import align_rows
-from detmap.formats.align_classes import counts_from_one
+from detmap.formats.joining.align import align_rows
+from detmap.formats.joining.classes import counts_from_one
 from detmap.formats.options import Reading, check_reading
 from detmap.formats.read import DetectionsLike, GroundTruthLike
 from detmap.parallel import thread_limit

@@ -16,7 +16,7 @@ from detmap.detection.matching import match, within_image_cap
 from detmap.detection.result import Result
 from detmap.detection.summary import summarize
 from detmap.errors import InputError, quote
-from detmap.formats.align import listed_classes
+from detmap.formats.joining.align import listed_classes
 from detmap.formats.read import DetectionsLike, GroundTruthLike
 from detmap.parallel import thread_limit
 from detmap.presets import ProtocolLike, load_protocol, preset_names

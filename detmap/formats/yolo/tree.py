@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from detmap.catalog import Catalog
 from detmap.errors import InputError, counted, quote, some
-from detmap.formats.class_names import is_names_file, names_in
-from detmap.formats.data_yaml import YAML_SUFFIXES, DataYaml, find_data_yaml, read_data_yaml
-from detmap.formats.image_files import Found, images_named_by, stems_or_paths, text_files
+from detmap.formats.images.files import Found, images_named_by, stems_or_paths, text_files
+from detmap.formats.images.pictures import PICTURE_SUFFIXES
+from detmap.formats.joining.class_names import is_names_file, names_in
 from detmap.formats.options import Reading
-from detmap.formats.pictures import PICTURE_SUFFIXES
 from detmap.formats.source import Source
+from detmap.formats.yolo.data_yaml import YAML_SUFFIXES, DataYaml, find_data_yaml, read_data_yaml
 
 _ABSOLUTE = re.compile(r"([A-Za-z]:)?[/\\]")
 _SPLIT_WORDS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}

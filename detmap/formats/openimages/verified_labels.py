@@ -8,7 +8,7 @@ from detmap.arrays import Indices
 from detmap.catalog import AMBIGUOUS, UNKNOWN, Catalog, Key
 from detmap.dataset import GroundTruth
 from detmap.errors import InputError, counted, quote, some
-from detmap.formats.joining import find_images
+from detmap.formats.joining.refer import find_images
 from detmap.formats.keys import class_key, coded
 from detmap.formats.options import Reading
 from detmap.formats.table import open_table

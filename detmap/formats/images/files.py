@@ -7,9 +7,9 @@ from itertools import islice
 
 from detmap.catalog import Catalog
 from detmap.errors import InputError
+from detmap.formats.images.pictures import PICTURE_SUFFIXES
 from detmap.formats.keys import is_number
 from detmap.formats.options import Reading
-from detmap.formats.pictures import PICTURE_SUFFIXES
 from detmap.formats.source import Source
 
 Found = list[tuple[str, Source]]  # files, each after the folders that lead to it, as `Source.walk` gives them

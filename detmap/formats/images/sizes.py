@@ -11,10 +11,10 @@ from detmap.arrays import Floats
 from detmap.catalog import UNKNOWN, Catalog, stem_of
 from detmap.dataset import GroundTruth
 from detmap.errors import InputError, counted, quote
-from detmap.formats.joining import find_images
+from detmap.formats.images.pictures import PICTURE_SUFFIXES, picture_sizes
+from detmap.formats.joining.refer import find_images
 from detmap.formats.keys import size_of
 from detmap.formats.options import Reading
-from detmap.formats.pictures import PICTURE_SUFFIXES, picture_sizes
 from detmap.formats.source import Source
 
 _ONE_SIZE = re.compile(r"\s*([0-9.]+)\s*[xX×*, ]\s*([0-9.]+)\s*")
@@ -53,7 +53,7 @@ def _noting_disagreement(truth: GroundTruth, told: Floats, own: Floats, paths: S
 
 
 def _with_table(truth: GroundTruth, reading: Reading) -> tuple[GroundTruth, Floats]:
-    from detmap.formats.size_table import read_size_table
+    from detmap.formats.images.size_table import read_size_table
 
     listed, listed_sizes = read_size_table(reading["image_sizes"], reading.get("encoding"))
     found = find_images(listed, truth.images)

@@ -11,9 +11,9 @@ from detmap.boxes import Boxes
 from detmap.catalog import Catalog, Key, as_number, plain_name
 from detmap.dataset import Detections, GroundTruth, Origin, Rows
 from detmap.errors import InputError, quote
-from detmap.formats import lvis
-from detmap.formats.coco_shapes import BOX, ShapeSource, shape_fields, with_shapes
-from detmap.formats.joining import refer_to_classes, refer_to_images
+from detmap.formats.coco import lvis
+from detmap.formats.coco.shapes import BOX, ShapeSource, shape_fields, with_shapes
+from detmap.formats.joining.refer import refer_to_classes, refer_to_images
 from detmap.formats.keys import coded, flags_of, keys_of, size_of
 from detmap.formats.options import Reading
 from detmap.formats.scanner.dicts_kernel import read_dicts

@@ -77,7 +77,7 @@ def _shapes_in(records: Records, iou_type: str, origin: Origin, of_objects: bool
         from detmap.shapes.masks import Masks
 
         return Masks.inspect(lists, origin.place)
-    from detmap.formats.coco_poses import poses_in
+    from detmap.formats.coco.poses import poses_in
 
     return poses_in(lists, records.numbers["num_keypoints"][:, 0] if of_objects else None, origin.place)
 

@@ -10,8 +10,8 @@ from detmap.arrays import Indices
 from detmap.catalog import AMBIGUOUS, Catalog, Key
 from detmap.dataset import Detections, GroundTruth, Rows
 from detmap.errors import InputError, more_like_it, quote, some
-from detmap.formats.align_classes import align_classes
-from detmap.formats.joining import EVEN_POLYGON, POSE, find_images, refer_to_images
+from detmap.formats.joining.classes import align_classes
+from detmap.formats.joining.refer import EVEN_POLYGON, POSE, find_images, refer_to_images
 from detmap.formats.keys import class_key
 from detmap.formats.options import Reading
 from detmap.formats.source import PathLike, Source

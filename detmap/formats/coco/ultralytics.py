@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from detmap.catalog import Catalog, as_number, stem_of
 from detmap.dataset import Detections
-from detmap.formats import coco
+from detmap.formats.coco import reader as coco
 from detmap.formats.options import Reading
 from detmap.formats.source import Source
 

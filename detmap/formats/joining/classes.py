@@ -9,8 +9,8 @@ from detmap.arrays import Indices
 from detmap.catalog import AMBIGUOUS, UNKNOWN, Catalog, Key
 from detmap.dataset import Detections, GroundTruth
 from detmap.errors import InputError, quote, some
-from detmap.formats.class_names import read_class_map, read_names
-from detmap.formats.joining import refer_to_classes
+from detmap.formats.joining.class_names import read_class_map, read_names
+from detmap.formats.joining.refer import refer_to_classes
 from detmap.formats.options import Reading
 
 

@@ -14,9 +14,9 @@ from detmap.catalog import Catalog, Key
 from detmap.dataset import GroundTruth
 from detmap.errors import InputError, counted, quote, some
 from detmap.formats.keys import coded
+from detmap.formats.openimages.verified_labels import own_ids, refuse_near_misses
 from detmap.formats.options import Reading
 from detmap.formats.source import Source, as_source
-from detmap.formats.verified_labels import own_ids, refuse_near_misses
 from detmap.image_labels import ABSENT, PRESENT, ImageLabels, LabelRows
 from detmap.ranking.repeats_kernel import first_alike
 

@@ -13,11 +13,11 @@ from detmap.arrays import Flags, Floats, Indices
 from detmap.boxes import Boxes
 from detmap.dataset import GroundTruth, Origin
 from detmap.errors import InputError, quote
-from detmap.formats.image_files import images_named_by, picture_beside
+from detmap.formats.images.files import images_named_by, picture_beside
 from detmap.formats.keys import classes_of, coded, flags_of, is_number, refuse_value, sizes_of
 from detmap.formats.options import Reading
 from detmap.formats.source import Source
-from detmap.formats.voc_tree import choose_annotations, find_tree
+from detmap.formats.voc.tree import choose_annotations, find_tree
 from detmap.formats.xml import Element, Elements, XmlReader, root_tag
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

@@ -11,7 +11,7 @@ from typing import Any
 from detmap.catalog import Catalog, Key, plain_name
 from detmap.dataset import GroundTruth
 from detmap.errors import InputError, quote
-from detmap.formats.joining import refer_to_classes
+from detmap.formats.joining.refer import refer_to_classes
 from detmap.formats.keys import class_key
 from detmap.formats.options import Reading
 from detmap.formats.source import Source
@@ -49,7 +49,7 @@ def is_names_file(file: Source) -> bool:
 
 
 def _read_names_file(file: Source, reading: Reading) -> list[str]:
-    from detmap.formats.data_yaml import YAML_SUFFIXES, read_data_yaml
+    from detmap.formats.yolo.data_yaml import YAML_SUFFIXES, read_data_yaml
 
     is_yaml = file.suffix in YAML_SUFFIXES
     if not (

@@ -1,0 +1,1 @@
+"""COCO JSON, and the formats that are built on it."""

@@ -1,0 +1,1 @@
+"""Put two files on the same images and classes."""

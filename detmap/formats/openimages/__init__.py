@@ -1,0 +1,1 @@
+"""What Open Images has besides its table of boxes."""

@@ -1,0 +1,1 @@
+"""Pascal VOC: XML annotations, the devkit's tree, and its result files."""
