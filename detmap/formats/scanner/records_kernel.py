@@ -185,11 +185,15 @@ class RecordScanner:
         for field in range(self.column_count):
             if self.columns[field].key_length == length and memcmp(self.columns[field].key, key, length) == 0:
                 return field
-        if memchr(key, ord("\\"), length):
-            with cython.gil:
-                spelt_out = json.loads((key - 1)[: length + 2]).encode(errors="replace")
-                return self.keys.index(spelt_out) if spelt_out in self.keys else UNWANTED
-        return UNWANTED
+        return self._field_with_escapes(key, length) if memchr(key, ord("\\"), length) else UNWANTED
+
+    @cython.cfunc
+    @cython.with_gil
+    @cython.exceptval(check=False)
+    def _field_with_escapes(self, key: Text, length: cython.Py_ssize_t) -> cython.int:
+        """Apart, since a function with Python variables takes the GIL on every call."""
+        spelt_out = json.loads((key - 1)[: length + 2]).encode(errors="replace")
+        return self.keys.index(spelt_out) if spelt_out in self.keys else UNWANTED
 
     @cython.cfunc
     @cython.inline
