@@ -127,7 +127,7 @@ def checked_score(sides: Sides, protocol: Protocol) -> Result:
     if is_low(result):
         from detmap.detection.mistakes.check import check_low_score
 
-        result.notices.extend(check_low_score(sides, result))
+        result.input_notices += check_low_score(sides, result)
     return result
 
 

@@ -52,7 +52,7 @@ class Result:
         self.matches, self.truth, self.detections, self.protocol = matches, truth, detections, matches.protocol
         self.ranking = rank_matches(matches)
         self.metrics, self.reasons = summarize(self.ranking)
-        self._input_notices = notices
+        self.input_notices = list(notices)
         self.threshold: float | None = None
 
     @cached_property
@@ -84,7 +84,7 @@ class Result:
     @cached_property
     def notices(self) -> list[str]:
         """Sentences on what was left out, on what looks odd, and on why a figure is undefined."""
-        notices = [*self._input_notices, *suspicions(self.matches, self.truth, self.detections)]
+        notices = [*self.input_notices, *suspicions(self.matches, self.truth, self.detections)]
         return [*notices, *cap_notices(self.ranking), *undefined_notices(self.matches, self.reasons)]
 
     def curve(self, name: Key, iou: float | None = None) -> PrecisionRecall:

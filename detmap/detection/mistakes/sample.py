@@ -55,6 +55,8 @@ class Trial:
 
     @cached_property
     def score(self) -> float:
+        if not len(self.detections):
+            return 0
         return (
             summarize(rank_matches(match(self.truth, self.detections, _plain_protocol(self.thresholds)))).metrics["AP"]
             or 0.0

@@ -46,8 +46,8 @@ def _first_lacks(stream: JsonStream, field: Field, where: str) -> bool:
 
 
 class _Window:
-    def __init__(self, fields: Sequence[Field]) -> None:
-        self.text = bytearray(WINDOW_BYTES + PADDING)
+    def __init__(self, fields: Sequence[Field], spare: list[bytearray]) -> None:
+        self.text = spare.pop() if spare else bytearray(WINDOW_BYTES + PADDING)
         self.scanner = RecordScanner(fields)
         self.position = self.length = 0
         self.is_last = False
@@ -74,12 +74,13 @@ class _ArrayReader:
         self._keep(next(windows).scan())  # a short array ends here, and threads would only read past it
         parallel.run_in_order(_Window.scan, windows, self._keep, most_threads=1 if self._is_closed else threads)
         self._stream.put_back(self._unscanned)
+        self._stream.spare_buffers += (window.text for window in self._idle)
 
     def _windows(self) -> Iterator[_Window]:
         opening = _FIRST_KEY.match(self._stream.peek())
         is_last = False
         while not (self._is_closed or is_last):
-            window = self._idle.pop() if self._idle else _Window(self._fields)
+            window = self._idle.pop() if self._idle else _Window(self._fields, self._stream.spare_buffers)
             window.position = self._stream.position
             window.length = self._stream.take_into(memoryview(window.text)[:WINDOW_BYTES])
             window.is_last = is_last = window.length < WINDOW_BYTES

@@ -17,6 +17,7 @@ class JsonStream:
     def __init__(self, file: BufferedIOBase, name: str, size: int | None, advance: Callable[[int], None]) -> None:
         self.name, self.size, self.position = name, size, 0
         self._file, self._advance = file, advance
+        self.spare_buffers: list[bytearray] = []  # that one array has done with; fresh memory is slow to touch
         self._held: deque[memoryview] = deque()
 
     def take_into(self, buffer: memoryview) -> int:
