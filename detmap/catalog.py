@@ -4,14 +4,16 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from detmap.arrays import Indices
+from detmap.arrays import Indices, pick
 
 Key = int | str
 
@@ -41,18 +43,21 @@ class Catalog:
         """What to call an entry: its name, or else its id."""
         return str(self.ids[index]) if self.names is None else self.names[index]
 
-    def take(self, indices: Sequence[int]) -> Self:
-        names = self.names and [self.names[index] for index in indices]
-        pictures = self.pictures and [self.pictures[index] for index in indices]
-        return replace(self, ids=[self.ids[index] for index in indices], names=names, pictures=pictures)
+    def take(self, indices: Sequence[int] | Indices) -> Self:
+        names, pictures = (column and pick(column, indices) for column in (self.names, self.pictures))
+        return replace(self, ids=pick(self.ids, indices), names=names, pictures=pictures)
 
-    def order_by_id(self) -> list[int]:
+    def order_by_id(self) -> Indices:
         """Indices by rising id, numbers before text: the references' order."""
+        if self._numbers is not None:
+            return np.argsort(self._numbers).astype(np.int32)
         ids = self.ids if len(set(map(type, self.ids))) < 2 else [(isinstance(key, str), key) for key in self.ids]
-        return sorted(range(len(ids)), key=ids.__getitem__)
+        return np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int32)
 
     def find_ids(self, ids: Sequence[Key]) -> Indices:
         """A number and the same number in quotes are one id, unless the catalog has both."""
+        if self._numbers is not None and (numbers := _as_array(ids)) is not None:
+            return _search(self._numbers, numbers)
         found = _look_up(self._by_id, ids)
         for query in np.flatnonzero(found == UNKNOWN).tolist():
             found[query] = self._by_number.get(as_number(ids[query]), UNKNOWN)
@@ -93,6 +98,10 @@ class Catalog:
         matches = map(_PLAIN_FILE.fullmatch, map(plain_name, self.names or ()))
         stems = [match and match[1] for match in matches]
         return {} if None in stems else _index(stems)
+
+    @cached_property
+    def _numbers(self) -> NDArray[np.int64] | None:
+        return _as_array(self.ids)
 
     @cached_property
     def _by_id(self) -> dict[Any, int]:
@@ -153,6 +162,23 @@ class _FileName(NamedTuple):
     def fits(self, other: "_FileName") -> bool:
         same_extension = not self.extension or not other.extension or self.extension.lower() == other.extension.lower()
         return same_extension and (self.folder.endswith(other.folder) or other.folder.endswith(self.folder))
+
+
+def _as_array(ids: Sequence[Key]) -> NDArray[np.int64] | None:
+    """The ids, if there are some and all are numbers of 64 bits. Those are sorted and sought far faster so."""
+    with suppress(OverflowError):
+        if set(map(type, ids)) == {int}:
+            return np.fromiter(ids, np.int64, len(ids))
+    return None
+
+
+def _search(numbers: NDArray[np.int64], wanted: NDArray[np.int64]) -> Indices:
+    """What `_look_up` gives for `_index(numbers)`."""
+    order, wanted_order = np.argsort(numbers), np.argsort(wanted)  # queries in order stay within the cache
+    first, end = (np.searchsorted(numbers[order], wanted[wanted_order], side) for side in ("left", "right"))
+    found = np.empty(len(wanted), np.int32)
+    found[wanted_order] = np.select([end == first, end > first + 1], [UNKNOWN, AMBIGUOUS], order[end - 1])
+    return found
 
 
 def _index(keys: Sequence[Hashable]) -> dict[Any, int]:

@@ -87,11 +87,11 @@ class Annotations:
         kept = self.where(new_index[self.label] >= 0) if new_index.min(initial=0) < 0 else self
         return replace(kept, classes=classes, label=_renumber(kept.label, new_index))
 
-    def select_images(self, indices: Sequence[int]) -> Self:
+    def select_images(self, indices: Sequence[int] | Indices) -> Self:
         """Only these images, in this order."""
         return self.with_images(self.images.take(indices), _new_index(indices, len(self.images)))
 
-    def select_classes(self, indices: Sequence[int]) -> Self:
+    def select_classes(self, indices: Sequence[int] | Indices) -> Self:
         """Only these classes, in this order."""
         return self.with_classes(self.classes.take(indices), _new_index(indices, len(self.classes)))
 
@@ -110,7 +110,7 @@ class GroundTruth(Annotations):
     shape_source: Callable[[str], Shapes | None] | None = None  # reads masks or poses late, by `source_row`
     default_protocol: str = "coco"
 
-    def select_images(self, indices: Sequence[int]) -> Self:
+    def select_images(self, indices: Sequence[int] | Indices) -> Self:
         sizes = None if self.image_sizes is None else self.image_sizes[np.asarray(indices, np.intp)]
         return replace(super().select_images(indices), image_sizes=sizes)
 
@@ -143,7 +143,7 @@ class Detections(Annotations):
 Rows = TypeVar("Rows", bound=Annotations)
 
 
-def _new_index(indices: Sequence[int], count: int) -> Indices:
+def _new_index(indices: Sequence[int] | Indices, count: int) -> Indices:
     new_index = np.full(count, -1, np.int32)
     new_index[np.asarray(indices, np.intp)] = np.arange(len(indices))
     return new_index

@@ -70,7 +70,7 @@ class Split:
 
     def _ids(self, images: Any) -> list[Any]:
         assert self.truth is not None
-        return list(self.truth.images.take(images.tolist()).ids)
+        return list(self.truth.images.take(images).ids)
 
 
 def split(

@@ -6,6 +6,8 @@ from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
+import numpy as np
+
 from detmap.catalog import Key
 from detmap.dataset import Detections, GroundTruth
 from detmap.detection.federated import require_image_labels
@@ -134,11 +136,21 @@ def checked_score(sides: Sides, protocol: Protocol) -> Result:
 def is_low(result: Result) -> bool:
     """Whether other readings are worth a try. A normal run must not pay for them, so this takes only a glance."""
     headline, truth, found = next(iter(result.metrics.values())), result.truth, result.detections
-    if headline is None or headline >= 1 / 2:  # which nothing can double
+    if headline is None or headline >= 1 / 2 or _is_held_down_by_cap(result):  # which nothing can double
         return False
     if headline < LOW or len(result.protocol.iou_thresholds) == 1 or truth is None or found is None:
         return True
     return share_outside(found, truth) >= MANY_OUTSIDE
+
+
+def _is_held_down_by_cap(result: Result) -> bool:
+    """Whether the cap dropped most detections, though those within it hit more often than not."""
+    matches = result.matches
+    is_judged = matches.rank < result.protocol.cap
+    if 2 * np.count_nonzero(is_judged) >= len(is_judged):
+        return False
+    thresholds = range(len(result.protocol.iou_thresholds))
+    return bool(np.mean([matches.is_hit(threshold)[is_judged].mean() for threshold in thresholds]) > 1 / 2)
 
 
 def score(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Result:

@@ -109,7 +109,7 @@ def coded_numbers(column: Any) -> Coded:
     wide = np.require(column, np.float64 if column.dtype.kind == "f" else np.int64, "A")
     vocabulary, codes = Vocabulary(), np.empty(len(column), np.int32)
     vocabulary.add_numbers(wide.view(np.int64), codes)
-    distinct = np.frombuffer(b"".join(vocabulary.words()), wide.dtype).astype(column.dtype)
+    distinct = np.frombuffer(vocabulary.joined(), wide.dtype).astype(column.dtype)
     # Doubtful values keep their NumPy type, by which `keys_of` judges them.
     exact = 2 ** (np.finfo(column.dtype).nmant + 1) if column.dtype.kind == "f" else np.inf
     is_plain = bool(((np.abs(distinct) < exact) & (np.rint(distinct) == distinct)).all())

@@ -111,7 +111,7 @@ class Scorer:
     def score_whole(self, batches: Sequence[Batch], seen: Collection[Key], notices: list[str]) -> Result:
         batch, names = Batch.join([*batches, self._unseen(seen)]), _names_by_arrival(seen)
         batch = replace(batch, ids=[names.get(key, key) for key in batch.ids])
-        truth, detections = self._aligned(batch.take(Catalog(batch.ids).order_by_id()))
+        truth, detections = self._aligned(batch.take(Catalog(batch.ids).order_by_id().tolist()))
         truth, detections = fit_shapes(truth, detections, self._protocol)
         notices = list(dict.fromkeys([*notices, *flag_notices(truth, self._protocol)]))
         return Result(match(truth, detections, self._protocol), truth, detections, notices)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import detmap
+from detmap.detection.evaluate import is_low
 from tests.scenes import ground_truth, write
 
 SIZE = np.array([800, 600])
@@ -260,3 +261,12 @@ def test_a_merely_bad_detector_is_always_scored(seed):
     results = [detmap.evaluate(*bad_detector(rng)) for _ in range(250)]
     assert sum(result.metrics["AP"] < 0.1 for result in results) > 150
     assert [notice for result in results for notice in result.notices if "Most likely" in notice] == []
+
+
+def test_a_score_that_only_the_cap_holds_down_is_not_suspect_but_a_misreading_under_the_cap_is():
+    run = Run(images=3, objects=90, class_ids=(0, 1, 2))
+    capped = detmap.evaluate(run.truth, run.results(), max_dets=5)
+    assert capped.metrics["AP"] < 0.2
+    assert not is_low(capped)
+    with pytest.raises(detmap.InputError, match="--box-format xyxy"):
+        detmap.evaluate(run.truth, run.results("xyxy"), max_dets=5)

@@ -138,7 +138,8 @@ def _listed(records: Records, origin: Origin, name_key: str) -> tuple[Catalog, l
         names = []
     elif set(map(type, names)) != {str}:
         names = [str(key if name is None else name) for key, name in zip(ids, names, strict=True)]
-    return Catalog(ids, names or None).take(kept), kept
+    catalog = Catalog(ids, names or None)
+    return catalog if len(kept) == len(ids) else catalog.take(kept), kept
 
 
 def _sizes(images: Records, key: str) -> Floats:

@@ -50,8 +50,8 @@ class GrowingColumns:
                 start, length = array[: self.rows].T
                 lists[field.key] = Ragged(self._heaps[field.key].values(), start.copy(), length.astype(np.int32))
             else:
-                words = self._vocabularies[field.key].words()
-                values = json.loads(b"[%b]" % b",".join(words)) if as_json else list(map(bytes.decode, words))
+                known = self._vocabularies[field.key]
+                values = json.loads(b"[%b]" % known.joined(b",")) if as_json else list(map(bytes.decode, known.words()))
                 coded[field.key] = Coded(array[: self.rows], values)
         return Records(self.rows, numbers, coded, lists)
 

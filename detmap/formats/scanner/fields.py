@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from detmap.arrays import Floats, Indices
+from detmap.arrays import Floats, Indices, pick
 from detmap.ragged import Ragged
 
 ABSENT = -1
@@ -41,7 +41,7 @@ class Coded(NamedTuple):
 
     def tolist(self) -> list[Any]:
         """Each row's value, with None for nothing."""
-        return list(map([*self.values, None].__getitem__, self.codes.tolist()))
+        return pick([*self.values, None], self.codes)
 
 
 @dataclass(frozen=True)

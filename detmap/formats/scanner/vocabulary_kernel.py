@@ -61,6 +61,12 @@ class Vocabulary:
             if row < numbers.shape[0]:
                 self._grow(8)
 
+    def joined(self, separator: bytes = b"") -> bytes:
+        """All words by code, with one byte between them or none."""
+        spelling = np.asarray(self.spelling)[: self.starts[self.size]]
+        gaps = np.asarray(self.starts)[1 : self.size]
+        return (np.insert(spelling, gaps, ord(separator)) if separator else spelling).tobytes()
+
     def words(self) -> list[bytes]:
         """The word of each code."""
         spelling: Text = cython.address(self.spelling[0])

@@ -75,7 +75,7 @@ def text_of(array: NDArray[Any]) -> Coded:
         codes, vocabulary = np.empty(len(array), np.int32), Vocabulary()
         wide = array.astype({"u": np.uint64, "f": np.float64}.get(array.dtype.kind, np.int64), copy=False)
         vocabulary.add_numbers(wide.view(np.int64), codes)
-        distinct = np.frombuffer(b"".join(vocabulary.words()), wide.dtype).astype(array.dtype)
+        distinct = np.frombuffer(vocabulary.joined(), wide.dtype).astype(array.dtype)
         return tidy(
             codes,
             (
