@@ -54,6 +54,15 @@ class Catalog:
         ids = self.ids if len(set(map(type, self.ids))) < 2 else [(isinstance(key, str), key) for key in self.ids]
         return np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int32)
 
+    def sorted_ids(self) -> list[Key]:
+        """Each id once, in the order of `order_by_id`."""
+        if self._numbers is None:
+            distinct = Catalog(list(dict.fromkeys(self.ids)))
+            return pick(distinct.ids, distinct.order_by_id())
+        rising = np.sort(self._numbers)
+        ids: list[Key] = rising[np.append(True, rising[1:] != rising[:-1])].tolist()
+        return ids
+
     def find_ids(self, ids: Sequence[Key]) -> Indices:
         """A number and the same number in quotes are one id, unless the catalog has both."""
         if self._numbers is not None and (numbers := _as_array(ids)) is not None:

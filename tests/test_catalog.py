@@ -16,3 +16,4 @@ def test_ids_are_found_and_ordered_whatever_their_size_and_spelling(seed, spell,
     catalog = Catalog(ids)
     assert catalog.find_ids(list(map(spell, wanted))).tolist() == expected
     assert catalog.take(catalog.order_by_id()).ids == sorted(ids)
+    assert catalog.sorted_ids() == sorted(set(ids))

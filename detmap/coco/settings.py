@@ -104,8 +104,7 @@ def plain_ids(ids: Any) -> list[Key]:
 
 def sorted_ids(ids: Any) -> list[Key]:
     """Each once, rising."""
-    distinct = Catalog(list(dict.fromkeys(plain_ids(ids))))
-    return [distinct.ids[index] for index in distinct.order_by_id()]
+    return Catalog(plain_ids(ids)).sorted_ids()
 
 
 def fractions(values: Sequence[float] | Floats) -> tuple[float, ...]:
