@@ -12,7 +12,7 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     """A list, an array, a pandas column or a tensor on any device, as a NumPy array. It may share memory."""
     if hasattr(values, "detach"):
         try:
-            return cast(NDArray[Any], values.numpy(force=True))
+            return cast("NDArray[Any]", values.numpy(force=True))  # in quotes, or the type is built at each call
         except TypeError:  # NumPy has no bfloat16
             values = values.detach().cpu().double()
     if type(values).__name__ == "MaskedArray" and values.mask.any():

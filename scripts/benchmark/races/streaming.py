@@ -116,9 +116,9 @@ RACES = [
     ),
     Race("tensors-coco", detection_scene("coco"), {"detmap": detmap_on("tensors"), "hotcoco": hotcoco_on("tensors")}),
     Race(
-        "torchmetrics-coco",  # it computes in float32
+        "torchmetrics-coco",  # its thresholds and recall points are float32
         detection_scene("coco"),
         {"detmap": detmap_on("tensors"), "torchmetrics": torchmetrics},
-        tolerance=1e-5,
+        tolerance=1e-3,
     ),
 ]
