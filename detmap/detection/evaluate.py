@@ -136,7 +136,9 @@ def checked_score(sides: Sides, protocol: Protocol) -> Result:
 def is_low(result: Result) -> bool:
     """Whether other readings are worth a try. A normal run must not pay for them, so this takes only a glance."""
     headline, truth, found = next(iter(result.metrics.values())), result.truth, result.detections
-    if headline is None or headline >= 1 / 2 or _is_held_down_by_cap(result):  # which nothing can double
+    if headline is None or headline >= 1 / 2:  # which nothing can double
+        return False
+    if _is_held_down_by_cap(result):
         return False
     if headline < LOW or len(result.protocol.iou_thresholds) == 1 or truth is None or found is None:
         return True
@@ -144,13 +146,15 @@ def is_low(result: Result) -> bool:
 
 
 def _is_held_down_by_cap(result: Result) -> bool:
-    """Whether the cap dropped most detections, though those within it hit more often than not."""
+    """Whether the cap dropped most detections, though in every class those within it hit more often than not."""
     matches = result.matches
     is_judged = matches.rank < result.protocol.cap
     if 2 * np.count_nonzero(is_judged) >= len(is_judged):
         return False
-    thresholds = range(len(result.protocol.iou_thresholds))
-    return bool(np.mean([matches.is_hit(threshold)[is_judged].mean() for threshold in thresholds]) > 1 / 2)
+    thresholds, label = range(len(result.protocol.iou_thresholds)), matches.label[is_judged]
+    share_hit = np.mean([matches.is_hit(threshold)[is_judged] for threshold in thresholds], axis=0)
+    lead = np.bincount(label, share_hit - 1 / 2, minlength=len(matches.classes))
+    return bool((lead[matches.objects_per_class() > 0] > 0).all())
 
 
 def score(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Result:

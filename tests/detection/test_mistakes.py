@@ -263,6 +263,17 @@ def test_a_merely_bad_detector_is_always_scored(seed):
     assert [notice for result in results for notice in result.notices if "Most likely" in notice] == []
 
 
+def test_a_crowded_class_that_is_read_right_hides_no_misreading_of_the_others():
+    run = Run(images=20, objects=3_000, class_ids=COCO_IDS, used=slice(0, 1))
+    run.label[:300] = np.resize([key for key in COCO_IDS[11:] if COCO_IDS.index(key) + 1 in COCO_IDS][:20], 300)
+    run.truth["annotations"] = [
+        {**each, "category_id": label} for each, label in zip(run.truth["annotations"], run.label.tolist(), strict=True)
+    ]
+    results = [{**each, "category_id": COCO_IDS.index(each["category_id"]) + 1} for each in run.results()]
+    with pytest.raises(detmap.InputError, match="80 classes"):
+        detmap.evaluate(run.truth, results, max_dets=50)
+
+
 def test_a_score_that_only_the_cap_holds_down_is_not_suspect_but_a_misreading_under_the_cap_is():
     run = Run(images=3, objects=90, class_ids=(0, 1, 2))
     capped = detmap.evaluate(run.truth, run.results(), max_dets=5)
