@@ -114,6 +114,10 @@ class GroundTruth(Annotations):
         sizes = None if self.image_sizes is None else self.image_sizes[np.asarray(indices, np.intp)]
         return replace(super().select_images(indices), image_sizes=sizes)
 
+    def in_order(self) -> Self:
+        """With images and classes by rising id."""
+        return self.select_images(self.images.order_by_id()).select_classes(self.classes.order_by_id())
+
     def areas(self) -> Floats:
         """The area by which each object falls into a size range."""
         if self.area is None:

@@ -104,12 +104,17 @@ def coded(values: Sequence[Any]) -> Coded:
     return Coded(np.fromiter(map(index.__getitem__, values), np.int32, len(values)), list(index))
 
 
-def coded_numbers(column: Any) -> Coded:
-    """A NumPy column of numbers as a coded column."""
+def distinct_numbers(column: Any) -> tuple[Indices, Any]:
+    """Each row's code, and the number of each code in the column's own type."""
     wide = np.require(column, np.float64 if column.dtype.kind == "f" else np.int64, "A")
     vocabulary, codes = Vocabulary(), np.empty(len(column), np.int32)
     vocabulary.add_numbers(wide.view(np.int64), codes)
-    distinct = np.frombuffer(vocabulary.joined(), wide.dtype).astype(column.dtype)
+    return codes, np.frombuffer(vocabulary.joined(), wide.dtype).astype(column.dtype)
+
+
+def coded_numbers(column: Any) -> Coded:
+    """A NumPy column of numbers as a coded column."""
+    codes, distinct = distinct_numbers(column)
     # Doubtful values keep their NumPy type, by which `keys_of` judges them.
     exact = 2 ** (np.finfo(column.dtype).nmant + 1) if column.dtype.kind == "f" else np.inf
     is_plain = bool(((np.abs(distinct) < exact) & (np.rint(distinct) == distinct)).all())

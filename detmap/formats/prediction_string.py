@@ -85,7 +85,7 @@ def read_ground_truth(table: Table, grouping: Grouping, normalized: bool, id_col
     columns, numbers = _read(table, grouping.without_score(), normalized, id_column)
     truth = GroundTruth(**columns, is_crowd=np.zeros(len(numbers), bool), is_difficult=np.zeros(len(numbers), bool))
     validate_ground_truth(truth)
-    return truth.select_images(truth.images.order_by_id()).select_classes(truth.classes.order_by_id())
+    return truth.in_order()
 
 
 def _read(table: Table, grouping: Grouping, normalized: bool, id_column: str | None) -> tuple[dict[str, Any], Floats]:

@@ -40,7 +40,7 @@ def load_ground_truth(source: GroundTruthLike, reading: Reading, results_split: 
     if isinstance(source, GroundTruth):
         truth = _completed(source, reading)
         is_in_order = (len(truth.images), len(truth.classes)) == (len(source.images), len(source.classes))
-        return truth if is_in_order else _in_order(truth)
+        return truth if is_in_order else truth.in_order()
     if isinstance(source, Mapping):
         truth = coco.read_ground_truth(source, reading)
     elif isinstance(source, str | os.PathLike | Source):
@@ -57,7 +57,7 @@ def load_ground_truth(source: GroundTruthLike, reading: Reading, results_split: 
     truth = _completed(_in_units(truth, reading.get("gt_normalized")), reading)
     if reading.get("gt_box_format") is None and truth.origin.unit != "line":
         refuse_corners_for_sizes(truth)
-    return _in_order(truth)
+    return truth.in_order()
 
 
 def _completed(truth: GroundTruth, reading: Reading) -> GroundTruth:
@@ -72,10 +72,6 @@ def _completed(truth: GroundTruth, reading: Reading) -> GroundTruth:
 
         truth = with_hierarchy(truth, reading)
     return _with_sizes(truth, reading)
-
-
-def _in_order(truth: GroundTruth) -> GroundTruth:
-    return truth.select_images(truth.images.order_by_id()).select_classes(truth.classes.order_by_id())
 
 
 def load_detections(source: DetectionsLike, reading: Reading) -> Detections:

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from detmap.arrays import Floats
 from detmap.dataset import Origin
 from detmap.errors import InputError, quote
-from detmap.formats.keys import coded
+from detmap.formats.keys import coded, distinct_numbers
 from detmap.formats.scanner.fields import Coded
-from detmap.formats.scanner.vocabulary_kernel import Vocabulary
 from detmap.formats.table.base import Cells, Table
 from detmap.formats.table.cells import as_numbers, tidy
 from detmap.tensors import as_array
@@ -72,17 +71,9 @@ def _numbers(array: NDArray[Any], origin: Origin, name: str) -> Floats:
 def text_of(array: NDArray[Any]) -> Coded:
     """Each value as a CSV file would spell it."""
     if array.dtype.kind in "biuf":
-        codes, vocabulary = np.empty(len(array), np.int32), Vocabulary()
-        wide = array.astype({"u": np.uint64, "f": np.float64}.get(array.dtype.kind, np.int64), copy=False)
-        vocabulary.add_numbers(wide.view(np.int64), codes)
-        distinct = np.frombuffer(vocabulary.joined(), wide.dtype).astype(array.dtype)
-        return tidy(
-            codes,
-            (
-                str(value) if value == value else ""
-                for value in (distinct if array.dtype.kind == "f" else distinct.tolist())
-            ),
-        )
+        codes, distinct = distinct_numbers(array)
+        values = distinct if array.dtype.kind == "f" else distinct.tolist()
+        return tidy(codes, (str(value) if value == value else "" for value in values))
     return tidy(*coded([value if type(value) is str else _spelling(value) for value in array.tolist()]))
 
 
