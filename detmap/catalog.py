@@ -50,7 +50,7 @@ class Catalog:
     def order_by_id(self) -> Indices:
         """Indices by rising id, numbers before text: the references' order."""
         if self._numbers is not None:
-            return np.argsort(self._numbers).astype(np.int32)
+            return np.argsort(self._numbers, kind="stable").astype(np.int32)
         ids = self.ids if len(set(map(type, self.ids))) < 2 else [(isinstance(key, str), key) for key in self.ids]
         return np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int32)
 
@@ -184,7 +184,8 @@ def _as_array(ids: Sequence[Key]) -> NDArray[np.int64] | None:
 def _search(numbers: NDArray[np.int64], wanted: NDArray[np.int64]) -> Indices:
     """What `_look_up` gives for `_index(numbers)`."""
     order, wanted_order = np.argsort(numbers), np.argsort(wanted)  # queries in order stay within the cache
-    first, end = (np.searchsorted(numbers[order], wanted[wanted_order], side) for side in ("left", "right"))
+    rising, queries = numbers[order], wanted[wanted_order]
+    first, end = rising.searchsorted(queries, "left"), rising.searchsorted(queries, "right")
     found = np.empty(len(wanted), np.int32)
     found[wanted_order] = np.select([end == first, end > first + 1], [UNKNOWN, AMBIGUOUS], order[end - 1])
     return found

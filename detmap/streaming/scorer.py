@@ -173,7 +173,7 @@ class Scorer:
 
 
 def _of_batch(truth: GroundTruth, batch: Batch) -> GroundTruth:
-    return truth.select_images(truth.images.find_ids(batch.ids).tolist())
+    return truth.select_images(truth.images.find_ids(batch.ids))
 
 
 def _fingerprint(truth: GroundTruth) -> list[int]:
