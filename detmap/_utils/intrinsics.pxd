@@ -1,6 +1,6 @@
-# Single machine instructions that C has no portable name for.
+# Machine instructions that C has no portable name for.
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint8_t, uint64_t
 
 cdef extern from *:
     """
@@ -25,3 +25,36 @@ cdef extern from *:
     int leading_zeros "dm_clz"(uint64_t word) noexcept nogil
     uint64_t high_product "dm_mulhi"(uint64_t a, uint64_t b) noexcept nogil
     uint64_t load_word "dm_load"(const void* at) noexcept nogil
+
+cdef extern from *:
+    """
+    #if defined(__x86_64__) || defined(_M_X64)
+    #include <emmintrin.h>
+    #define dm_load16(at) _mm_loadu_si128((const __m128i *)(at))
+    static inline uint64_t dm_equal(const void *at, uint8_t byte) {
+        return (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(dm_load16(at), _mm_set1_epi8(byte)));
+    }
+    static inline uint64_t dm_between(const void *at, uint8_t low, uint8_t high) {
+        __m128i moved = _mm_add_epi8(dm_load16(at), _mm_set1_epi8(127 - high));  /* SSE2 compares signed bytes */
+        return (unsigned)_mm_movemask_epi8(_mm_cmpgt_epi8(moved, _mm_set1_epi8(126 - (high - low))));
+    }
+    #elif defined(__aarch64__) || defined(_M_ARM64)
+    #include <arm_neon.h>
+    static inline uint64_t dm_between(const void *at, uint8_t low, uint8_t high) {
+        uint8x16_t inside = vcleq_u8(vsubq_u8(vld1q_u8(at), vdupq_n_u8(low)), vdupq_n_u8(high - low));
+        uint8x16_t bits = vandq_u8(inside, vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201)));
+        return vaddv_u8(vget_low_u8(bits)) | vaddv_u8(vget_high_u8(bits)) << 8;
+    }
+    #define dm_equal(at, byte) dm_between(at, byte, byte)
+    #else
+    static inline uint64_t dm_between(const void *at, uint8_t low, uint8_t high) {
+        uint64_t bits = 0;
+        for (int i = 0; i < 16; i++) bits |= (uint64_t)((uint8_t)(((const uint8_t *)at)[i] - low) <= high - low) << i;
+        return bits;
+    }
+    #define dm_equal(at, byte) dm_between(at, byte, byte)
+    #endif
+    """
+    # Each looks at 16 bytes, and sets bit i if byte i passes.
+    uint64_t equal_bytes "dm_equal"(const void* at, uint8_t byte) noexcept nogil
+    uint64_t bytes_between "dm_between"(const void* at, uint8_t low, uint8_t high) noexcept nogil
