@@ -1,7 +1,9 @@
 """Lay out text for a terminal or a notebook."""
 
+import os
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from itertools import zip_longest
 from typing import NamedTuple
@@ -67,11 +69,18 @@ def table(rows: Iterable[Sequence[object]], text_columns: Sequence[int] = (0,)) 
     return layout.get()(rows, text_columns) if rows else ""
 
 
+def screen_width() -> int:
+    """Return the width that `shutil.get_terminal_size` would. That module imports three compression libraries."""
+    if (stated := os.environ.get("COLUMNS", "")).isdecimal() and int(stated):
+        return int(stated)
+    with suppress(OSError):  # standard output is no terminal
+        return os.get_terminal_size().columns or WIDTH_WITHOUT_SCREEN
+    return WIDTH_WITHOUT_SCREEN
+
+
 def _fit_to_screen(rows: Rows, text_columns: Sequence[int]) -> str:
     """Lay out a table for the terminal. If it is too wide, wrap or cut the longest texts, then continue it below."""
-    from shutil import get_terminal_size
-
-    screen = get_terminal_size((WIDTH_WITHOUT_SCREEN, 0)).columns
+    screen = screen_width()
     columns = [[cell(value) for value in column] for column in zip(*rows, strict=True)]
     full = [max(map(_width, column)) for column in columns]
     # Of a column of numbers, only the heading may be cut.

@@ -17,7 +17,7 @@ USAGE = "GT"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ground_truth", metavar="GT", help="the ground truth: a file or a folder")
-    parser.add_argument("--examples", type=int, default=5, metavar="N", help="examples of each problem (default: 5)")
+    parser.add_argument("--examples", type=int, default=5, metavar="N", help="examples per problem (default: 5)")
     flags.add_json(parser)
     flags.add_options(parser, GroundTruthOptions)
 

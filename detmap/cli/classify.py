@@ -32,16 +32,16 @@ USAGE = "TABLE [SCORES]"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", metavar="TABLE", help="a CSV or Parquet file, with one row per sample")
     parser.add_argument("scores", metavar="SCORES", nargs="?", help="a second table with the scores, joined by --id")
-    output.add_format_flags(parser)
     measuring = declarations(ClassificationOptions)
     reading = [name for name in declarations(TableOptions) if name not in measuring]
-    flags.add_flags(parser.add_argument_group("how to read the tables"), reading, TableOptions)
+    flags.add_flags(parser.add_argument_group("reading the tables"), reading, TableOptions)
     flags.add_flags(parser.add_argument_group("what to measure"), measuring, TableOptions)
-    more = parser.add_argument_group("more output")
-    output.add_output_flags(more)
-    more.add_argument("--curves", metavar="FILE", help="also write every metric at every threshold, as CSV")
-    more.add_argument("--fold-curves", metavar="FILE", help="also write the ROC curve of each fold, as CSV")
-    more.add_argument("--calibration", action="store_true", help="the accuracy in each range of scores, and the ECE")
+    section = parser.add_argument_group("output")
+    output.add_output_flags(section)
+    add = section.add_argument
+    add("--curves", metavar="FILE", help="write every metric at every threshold as CSV")
+    add("--fold-curves", metavar="FILE", help="write the ROC curve of each fold as CSV")
+    add("--calibration", action="store_true", help="show the accuracy in each range of scores, and the ECE")
 
 
 def run(arguments: argparse.Namespace) -> int:

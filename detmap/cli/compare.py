@@ -1,4 +1,4 @@
-"""Say whether B, C and so on are really better than A: each difference, its 95% interval, and a verdict.
+"""Test whether models B, C and so on are really better than A. Each difference gets a 95% interval.
 
 examples:
   detmap compare instances_val.json old.json new.json
@@ -31,21 +31,21 @@ _WRONG_INPUTS = "give a ground truth and two or more sets of detections, or one 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ground_truth", metavar="GT", help="the ground truth, or a table of labels and scores")
     parser.add_argument("models", metavar="A B", nargs="*", help="the detections of the baseline, then of new models")
-    output.add_format_flags(parser)
-    gate = "exit with 1 if a model is worse than A by more than X: overall, or in a class whose interval leaves out 0"
-    parser.add_argument(
-        "--fail-on-drop", type=flags.number(float, 0, 1, "a fraction, such as 0.02"), metavar="X", help=gate
-    )
-    detectors = parser.add_argument_group("detectors: a paired bootstrap over the images")
-    add = detectors.add_argument
+    section = parser.add_argument_group("output")
+    output.add_format_flags(section)
+    add = section.add_argument
+    gate = "exit with 1 if a model is worse than A by more than X: overall, or significantly in one class"
+    add("--fail-on-drop", type=flags.number(float, 0, 1, "a fraction, such as 0.02"), metavar="X", help=gate)
+    add("--report", metavar="FILE.html", help="write an HTML report with the curves, and the objects fixed and broken")
+    output.add_link_images(section)
+    output.add_plot_flags(section)
+    add("--changes", metavar="FILE", help="write each object that a model fixed or broke as CSV")
+    section = parser.add_argument_group("detectors: a paired bootstrap over the images")
+    add = section.add_argument
     add("--metric", metavar="NAME", help="the metric to compare, such as mAP50 (default: the protocol's first)")
     add("--resamples", type=int, default=RESAMPLES, metavar="N", help="the number of resamples (default: %(default)s)")
-    flags.add_seed(detectors)
-    add_slice_flags(detectors)
-    add("--changes", metavar="FILE", help="also write a CSV row per object that a model fixed or broke")
-    output.add_plot_flags(detectors)
-    add("--report", metavar="FILE.html", help="also write a page with the curves, and the objects fixed and broken")
-    output.add_link_images(detectors)
+    flags.add_seed(section)
+    add_slice_flags(section)
     add = parser.add_argument_group("classifiers: DeLong's test of ROC AUC").add_argument
     add("--label", metavar="COL", help="the column of true classes")
     add("--score", metavar="COL", nargs="+", action="extend", help="the columns of scores, the baseline's first")

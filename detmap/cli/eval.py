@@ -1,13 +1,13 @@
-"""Score detections against a ground truth.
+"""Score detections against a ground truth. The formats and the protocol are recognized from the files.
 
 examples:
   detmap eval instances_val.json results.json
   detmap eval VOCdevkit/VOC2007 results/ --split test
   detmap eval labels/ detections/ --protocol voc12 --box-format xywh --json
-  detmap eval instances_val.json results.json --threshold 0.5 --analyze
-  detmap eval instances_val.json results.json --target-precision 0.9 --errors --save-thresholds thresholds.csv
-  detmap eval instances_val.json results.json --by weather --metadata images.csv
-  detmap eval instances_val.json results.json --plots plots/ --report report.html --images val2017/
+  detmap eval gt.json results.json --threshold 0.5 --analyze
+  detmap eval gt.json results.json --target-precision 0.9 --save-thresholds thresholds.csv
+  detmap eval gt.json results.json --by weather --metadata images.csv
+  detmap eval gt.json results.json --report report.html --images val2017/
 """
 
 import argparse
@@ -31,19 +31,18 @@ USAGE = "GT DETECTIONS"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_inputs(parser)
-    output.add_format_flags(parser)
-    flags.add_options(parser, Options)
-    no_scores = "the detections have no scores: give precision, recall, F1, mean IoU and the confusion matrix"
+    no_scores = "for detections without scores: give precision, recall, F1, mean IoU and the confusion matrix"
     parser.add_argument("--no-scores", action="store_true", help=no_scores)
+    parser.add_argument("--verify", action="store_true", help="run pycocotools too, and exit with 1 if it differs")
+    section = parser.add_argument_group("output")
+    output.add_output_flags(section)
+    add = section.add_argument
+    add("--per-image", metavar="FILE", help="write the counts and metrics of each image as CSV")
+    add("--outcomes", metavar="FILE", help="write each true positive, false positive and false negative as CSV")
+    add("--overlays", metavar="DIR", help="save the worst images in this folder, with their errors drawn")
+    output.add_link_images(section)
+    flags.add_options(parser, Options)
     sections.add_analysis_flags(parser)
-    more = parser.add_argument_group("more output")
-    output.add_output_flags(more)
-    more.add_argument("--folds", metavar="FILE", help="score each fold of a table that `detmap split` wrote")
-    more.add_argument("--outcomes", metavar="FILE", help="also write a CSV row per detection and per false negative")
-    more.add_argument("--per-image", metavar="FILE", help="also write a CSV row per image, with its counts and metrics")
-    output.add_link_images(more)
-    more.add_argument("--overlays", metavar="DIR", help="also save the worst of --images, with their errors drawn")
-    more.add_argument("--verify", action="store_true", help="run pycocotools too, and exit with 1 if it differs")
 
 
 def run(arguments: argparse.Namespace) -> int:

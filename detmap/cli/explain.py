@@ -1,4 +1,4 @@
-"""Why is my number different? Score under every protocol that applies, and trace the differences to their rules.
+"""Score under every protocol that applies, and show which rules cause the differences.
 
 examples:
   detmap explain instances_val.json results.json

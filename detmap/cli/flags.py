@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Literal, get_args, get_origin
 
-from detmap.data.options import Options, ReadOptions, declarations
+from detmap.data.options import Options, declarations
 from detmap.data.presets import preset_names
 from detmap.errors import Audience, quote
 from detmap.formats.registry import DETECTION_FORMATS, GROUND_TRUTH_FORMATS
@@ -14,9 +14,13 @@ from detmap.formats.registry import DETECTION_FORMATS, GROUND_TRUTH_FORMATS
 Section = argparse._ActionsContainer  # a parser, or a group of its flags
 
 _CHOICES: dict[str, Collection[str]] = {"gt_format": GROUND_TRUTH_FORMATS, "dt_format": DETECTION_FORMATS}
-# The help lists these options first, and then the others in the order of their declarations.
-_MOST_USED = ("protocol", "iou_type", "iou", "max_dets", "classes", "threshold", "split", "images", "image_sizes")
-_MOST_USED_NEXT = ("names", "box_format", "normalized", "class_map", "class_offset", "ignore_unknown", "image_list")
+# The headings of the help, each with its options in the order in which they are listed. Any other comes last.
+_SECTIONS = {
+    "what to measure": "protocol iou_type iou max_dets classes class_agnostic threshold sigmas",
+    "images and classes": "split image_list images image_sizes names class_map class_offset ignore_unknown",
+    "reading the ground truth": "gt_format gt_box_format gt_normalized image_labels hierarchy",
+    "reading the detections": "dt_format box_format normalized score_column",
+}
 
 
 class CommandLine(Audience):
@@ -36,13 +40,10 @@ def _flag(option: str) -> str:
 
 def add_options(parser: argparse.ArgumentParser, group: type) -> None:
     """Add a flag for each option of `group`, which is one of the classes in `detmap.data.options`."""
-    declared = declarations(group)
-    names = [name for name in dict.fromkeys([*_MOST_USED, *_MOST_USED_NEXT, *declared]) if name in declared]
-    reading = [name for name in names if name in declarations(ReadOptions)]
-    if len(reading) < len(names):
-        reading.remove("iou_type")
-    add_flags(parser.add_argument_group("what to measure"), [name for name in names if name not in reading], group)
-    add_flags(parser.add_argument_group("how to read the files"), reading, group)
+    unlisted = dict(declarations(group))
+    for title, names in _SECTIONS.items():
+        add_flags(parser.add_argument_group(title), [name for name in names.split() if unlisted.pop(name, None)], group)
+    add_flags(parser, unlisted, group)
 
 
 def add_flags(section: Section, names: Iterable[str], group: type = Options) -> None:
@@ -55,7 +56,7 @@ def add_flags(section: Section, names: Iterable[str], group: type = Options) -> 
         if kind is bool:  # the default None tells "not given" from "no"
             parsing = {"action": argparse.BooleanOptionalAction if declared.help.is_negatable else "store_true"}
         elif kind is Literal or name in _CHOICES:
-            parsing = {"choices": _CHOICES.get(name) or get_args(hint), "metavar": metavar or "NAME"}
+            parsing = {"choices": _CHOICES.get(name) or get_args(hint), "metavar": "NAME"}
             text += ". One of: %(choices)s"
         elif kind in (Sequence, Iterable):
             entry = get_args(hint)[0] if get_args(hint)[0] in (int, float) else str
@@ -80,12 +81,12 @@ def given_options(arguments: argparse.Namespace, group: type = Options) -> Any:
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("ground_truth", metavar="GT", help="the ground truth: a file or a folder")
-    parser.add_argument("detections", metavar="DETECTIONS", help="the detections: a file or a folder")
+    parser.add_argument("ground_truth", metavar="GT", help="the ground truth: a file or a folder, in any format")
+    parser.add_argument("detections", metavar="DETECTIONS", help="the model's detections: a file or a folder")
 
 
 def add_json(section: Section) -> None:
-    section.add_argument("--json", action="store_true", help="print one JSON object in place of the text")
+    section.add_argument("--json", action="store_true", help="print the result as one JSON object")
 
 
 def add_seed(section: Section) -> None:

@@ -5,12 +5,13 @@ import importlib
 import io
 import os
 import sys
+import textwrap
 from collections.abc import Sequence
 from typing import NoReturn
 
 import detmap
 from detmap._utils import progress
-from detmap._utils.display import printable, shortened
+from detmap._utils.display import printable, screen_width, shortened
 from detmap._utils.files_read import recording
 from detmap.cli.flags import CommandLine
 from detmap.errors import InputError, addressing
@@ -18,18 +19,26 @@ from detmap.errors import InputError, addressing
 REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 _LONGEST_USAGE_ERROR = 500
 
+_OVERVIEW = """Score object detectors and classifiers.
+
+example:
+  detmap eval instances_val.json results.json
+
+Run `detmap COMMAND --help` for the options and examples of a command.
+"""
+
 # Each has a module of its name here, with `USAGE`, `add_arguments(parser)` and `run(arguments) -> exit status`.
 COMMANDS = {
     "eval": "score detections against a ground truth",
+    "compare": "test whether one model is really better than another",
+    "explain": "show why two protocols or tools give different results",
     "check": "find problems in the labels of a ground truth",
-    "classify": "score a classifier from a table of labels and scores",
-    "split": "split a table or a ground truth into stratified folds",
-    "explain": "show the score under each protocol, and why they differ",
-    "compare": "say whether B is really better than A",
     "convert": "write a ground truth or detections as COCO, VOC or YOLO",
-    "score": "score one untrusted submission to a competition",
+    "split": "split a table or a ground truth into stratified folds",
+    "classify": "score a classifier from a table of labels and scores",
+    "score": "score one submission to a competition",
     "rank": "rank the submissions to a competition",
-    "bundle": "write what the host of a competition uploads to a platform",
+    "bundle": "write the zip that launches a competition on a platform",
 }
 
 
@@ -61,24 +70,52 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, max_help_position=28, width=min(screen_width(), 120) - 2)
+
+    def _split_lines(self, text: str, width: int) -> list[str]:
+        """Wrap only at spaces, so that flags and names such as `wider-face` stay whole."""
+        return textwrap.wrap(text, width, break_on_hyphens=False)
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """Shorten and escape the message, since the words of a command line may be untrusted file names."""
-        super().error(shortened(message, _LONGEST_USAGE_ERROR))
+        problem = shortened(message, _LONGEST_USAGE_ERROR)
+        self.exit(REFUSED, f"error: {problem}\nRun `{self.prog} --help` to see the usage.\n")
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(prog="detmap", description=detmap.__doc__)
+    """Parse a command line. Only the command that it names is imported."""
+    if not words or words[0] not in COMMANDS:
+        _answer_without_command(words)
+    module = importlib.import_module(f"detmap.cli.{words[0]}")
+    parser = _Parser(
+        f"detmap {words[0]}", f"%(prog)s {module.USAGE} [options]", module.__doc__, formatter_class=_Formatter
+    )
+    module.add_arguments(parser)
+    parser.set_defaults(run=module.run)
+    arguments, unknown = parser.parse_known_args(words[1:])
+    if unknown:
+        from difflib import get_close_matches
+
+        similar = get_close_matches(unknown[0].partition("=")[0], parser._option_string_actions, 1, cutoff=0.75)
+        parser.error(
+            f"unrecognized arguments: {' '.join(unknown)}" + (f". Did you mean {similar[0]}?" if similar else "")
+        )
+    return arguments
+
+
+def _answer_without_command(words: Sequence[str]) -> NoReturn:
+    """Print the overview or the version if that is asked for, or else refuse the command line."""
+    parser = _Parser("detmap", "%(prog)s COMMAND ...", _OVERVIEW, formatter_class=_Formatter)
     parser.add_argument("--version", action="version", version=f"detmap {detmap.__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True, prog="detmap")
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter)
-        if words and words[0] == name:  # import only what this command needs
-            module = importlib.import_module(f"detmap.cli.{name}")
-            command.description, command.usage = module.__doc__, f"%(prog)s {module.USAGE} [options]"
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
-    return parser.parse_args(words)
+        commands.add_parser(name, help=summary)
+    parser.parse_args(words)
+    parser.error("the command must come first")
 
 
 def _refuse(message: str) -> int:

@@ -25,12 +25,12 @@ class Printable(Protocol):
     def to_dict(self) -> Any: ...
 
 
-def add_format_flags(parser: argparse.ArgumentParser) -> None:
+def add_format_flags(section: Section) -> None:
     """Add `--json`, `--markdown` and `--latex`."""
-    group = parser.add_mutually_exclusive_group()
+    group = section.add_mutually_exclusive_group()
     add_json(group)
     group.add_argument("--markdown", action="store_true", help="print the tables in Markdown")
-    group.add_argument("--latex", action="store_true", help="print the tables in LaTeX, for the package booktabs")
+    group.add_argument("--latex", action="store_true", help="print the tables in LaTeX, with booktabs")
 
 
 def show(
@@ -60,23 +60,24 @@ def show_notices(notices: Sequence[str]) -> None:
 
 def add_output_flags(section: Section) -> None:
     """Add the flags that `eval` and `classify` share."""
+    add_format_flags(section)
     add = section.add_argument
-    add("--csv", metavar="FILE", help="also write the metrics of each class")
-    add("--report", metavar="FILE.html", help="also write a report: one page that works offline")
-    add_plot_flags(section)
-    gate = "exit with 1 if a metric is worse than this value or undefined, as in mAP=0.5; may be repeated"
+    gate = "exit with 1 if a metric is undefined or worse than this, as in mAP=0.5; may be repeated"
     add("--fail-under", type=_parse_minimum, action="append", default=[], metavar="METRIC=VALUE", help=gate)
+    add("--report", metavar="FILE.html", help="write an HTML report: one page that works offline")
+    add_plot_flags(section)
+    add("--csv", metavar="FILE", help="write the metrics of each class as CSV")
 
 
 def add_link_images(section: Section) -> None:
-    text = "make the report refer to all the files of --images, instead of embedding 10 MB of them"
+    text = "link the report to all the image files, instead of embedding up to 10 MB of them"
     section.add_argument("--link-images", action="store_true", help=text)
 
 
 def add_plot_flags(section: Section) -> None:
     """Add `--plots` and `--plot-format`."""
     add = section.add_argument
-    add("--plots", metavar="DIR", help="also save curves and charts in this folder")
+    add("--plots", metavar="DIR", help="save curves and charts in this folder")
     add("--plot-format", choices=("png", "pdf", "svg"), help="the file format of the plots (default: png)")
 
 

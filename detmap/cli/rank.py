@@ -30,8 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("submissions", metavar="SUBMISSION", nargs="*", help="files, zips or folders, each named after its team")
     add("--split", metavar="NAME", help="the split to rank on, published or not (default: the first that is published)")
     output.add_format_flags(parser)
-    add("--csv", nargs="?", const=_STANDARD_OUTPUT, metavar="FILE", help="print CSV, or also write it to FILE")
-    add("--report", metavar="FILE.html", help="also write a page that can be published: this split, and no paths")
+    add(
+        "--csv", nargs="?", const=_STANDARD_OUTPUT, metavar="FILE", help="print the ranking as CSV, or write it to FILE"
+    )
+    add("--report", metavar="FILE.html", help="write an HTML page to publish, which shows only this split and no paths")
     resamples = "the number of bootstrap resamples, or 0 for no intervals (default: %(default)s)"
     add("--resamples", type=int, default=DEFAULT_RESAMPLES, metavar="N", help=resamples)
     flags.add_seed(parser)

@@ -18,27 +18,33 @@ _WORST_IN_ANALYZE = 10
 def add_analysis_flags(parser: argparse.ArgumentParser) -> None:
     fraction = flags.number(float, 0, 1, "a fraction, such as 0.9")
     count = flags.number(int, 1, 1 << 31, "a whole number from 1 up")
-    section = parser.add_argument_group("analysis")
-    add = section.add_argument
+    add = parser.add_argument_group("analysis").add_argument
     same = "the same as --best-f1 --confusion --errors --calibration --mean-iou --weak-slices --worst 10"
     add("--analyze", action="store_true", help=same)
-    add("--best-f1", action="store_true", help="the score thresholds with the best F1")
-    add("--confusion", action="store_true", help="the confusion matrix, at --threshold, a target or else the best F1")
-    add("--errors", action="store_true", help="six types of error: how many there are, and the AP that each costs")
-    add("--calibration", action="store_true", help="the precision in each range of scores, and the ECE")
-    add("--mean-iou", action="store_true", help="the mean IoU of the true positives")
-    add("--weak-slices", action="store_true", help="search all fields for slices that are clearly worse than the whole")
-    add_slice_flags(section)
-    add("--resamples", type=int, metavar="N", help="resamples for the intervals of slices; 0 for none (default: 200)")
-    add("--worst", type=count, metavar="N", help="list the N worst images and suspect labels; draw N images")
-    add("--target-precision", type=fraction, metavar="P", help="find and use the threshold with this precision")
-    add("--target-recall", type=fraction, metavar="R", help="find and use the threshold with this recall")
-    save = "write each class's threshold for the target, or else for the best F1, as a table that --threshold takes"
-    add("--save-thresholds", metavar="FILE.csv", help=save)
-    add("--by-size", action="store_true", help="each class's AP for small, medium and large objects")
-    add("--miss-rate", action="store_true", help="the log-average miss rate of pedestrian benchmarks")
-    add("--froc", action="store_true", help="the FROC score: recall at 1/8 to 8 false positives per image")
+    add("--errors", action="store_true", help="count six types of error, and show how much AP each costs")
+    add("--confusion", action="store_true", help="show the confusion matrix")
+    add("--worst", type=count, metavar="N", help="list or draw the N worst images, and list the N most suspect labels")
+    add("--calibration", action="store_true", help="show the precision in each range of scores, and the ECE")
+    add("--mean-iou", action="store_true", help="show the mean IoU of the true positives")
+    add("--by-size", action="store_true", help="show each class's AP for small, medium and large objects")
+    add("--miss-rate", action="store_true", help="show the log-average miss rate, as pedestrian benchmarks do")
+    add("--froc", action="store_true", help="show the FROC score: recall at 1/8 to 8 false positives per image")
     add("--analysis-iou", type=fraction, metavar="T", help="the IoU threshold to analyze (default: the first)")
+
+    rule = "The analysis counts at --threshold, or else at a target's threshold, or else at that of the best F1."
+    add = parser.add_argument_group("score thresholds", rule).add_argument
+    add("--best-f1", action="store_true", help="find the score thresholds with the best F1")
+    add("--target-precision", type=fraction, metavar="P", help="find the score threshold that gives this precision")
+    add("--target-recall", type=fraction, metavar="R", help="find the score threshold that gives this recall")
+    save = "write each class's threshold for the target or the best F1, as a table for --threshold"
+    add("--save-thresholds", metavar="FILE.csv", help=save)
+
+    section = parser.add_argument_group("slices and folds")
+    add_slice_flags(section)
+    add = section.add_argument
+    add("--weak-slices", action="store_true", help="search all fields for slices that are clearly worse than the whole")
+    add("--resamples", type=int, metavar="N", help="bootstrap resamples per slice; 0 for no intervals (default: 200)")
+    add("--folds", metavar="FILE", help="score each fold of a table that `detmap split` wrote")
 
 
 def add_slice_flags(section: flags.Section) -> None:

@@ -32,29 +32,30 @@ class Help(NamedTuple):
 
 class _InputOptions(TypedDict, total=False):
     iou_type: Annotated[
-        IouType | None, Help("the shape to compare (default: bbox, or the detections' shape if they have no boxes)")
+        IouType | None,
+        Help("the shape to compare (default: bbox, unless the detections have only another shape)"),
     ]
-    split: Annotated[str | None, Help("an image set of a VOC tree, or a split of a YOLO data set", "NAME")]
+    split: Annotated[str | None, Help("the split of a YOLO data set, or the image set of a VOC folder", "NAME")]
     names: Annotated[
         PathLike | Sequence[str] | Mapping[int, str] | None,
-        Help("class names by number, from 0: a file with one per line, or a data.yaml", "FILE"),
+        Help("the names of the class numbers from 0: a file with one per line, or a data.yaml", "FILE"),
     ]
     encoding: Annotated[str | None, Help("the encoding of text files that are not UTF-8, such as gbk", "NAME")]
-    threads: Annotated[int | None, Help("the number of threads (default: one per core); no metric depends on it", "N")]
+    threads: Annotated[int | None, Help("the number of threads, which changes no metric (default: one per core)", "N")]
 
 
 class GroundTruthOptions(_InputOptions, total=False):
     """The options of reading a ground truth."""
 
-    gt_format: Annotated[str | None, Help("the ground truth's format (default: recognized from the path and content)")]
-    gt_box_format: Annotated[BoxFormat | None, Help("what the four numbers of a ground-truth box are")]
+    gt_format: Annotated[str | None, Help("the ground truth's format (default: recognized from the files)")]
+    gt_box_format: Annotated[BoxFormat | None, Help("the box format of the ground truth")]
     gt_normalized: Annotated[
-        bool | None, Help("whether the ground truth's boxes are normalized to 0 to 1", is_negatable=True)
+        bool | None, Help("whether the ground truth's boxes are normalized, or in pixels", is_negatable=True)
     ]
     image_list: Annotated[
         PathLike | Iterable[Key] | None, Help("use only these images: a file with one id or name per line", "FILE")
     ]
-    images: Annotated[PathLike | None, Help("the folder of image files, which gives the image sizes", "DIR")]
+    images: Annotated[PathLike | None, Help("the folder of image files, to read their sizes or to draw on them", "DIR")]
     image_sizes: Annotated[
         PathLike | Iterable[object] | None,
         Help("a table of image names, widths and heights, or one width and height for all images", "FILE|WxH"),
@@ -70,31 +71,29 @@ class GroundTruthOptions(_InputOptions, total=False):
 class DetectionOptions(_InputOptions, total=False):
     """The options of reading detections."""
 
-    dt_format: Annotated[str | None, Help("the detections' format (default: recognized from the path and content)")]
-    box_format: Annotated[
-        BoxFormat | None, Help("what the four numbers of a box are, in the detections and in a plain-text ground truth")
-    ]
-    normalized: Annotated[bool | None, Help("whether the detections are normalized to 0 to 1", is_negatable=True)]
+    dt_format: Annotated[str | None, Help("the detections' format (default: recognized from the files)")]
+    box_format: Annotated[BoxFormat | None, Help("the box format of the detections, and of a plain-text ground truth")]
+    normalized: Annotated[bool | None, Help("whether the detections are normalized, or in pixels", is_negatable=True)]
     score_column: Annotated[
-        Literal["first", "last"] | None, Help("whether the score in a line of text stands before the box or after it")
+        Literal["first", "last"] | None, Help("whether the score in a text file comes before the box or after it")
     ]
 
 
 class ReadOptions(GroundTruthOptions, DetectionOptions, total=False):
     """The options of reading both inputs, and of joining them."""
 
-    class_offset: Annotated[int | None, Help("add this to the detections' class numbers", "N")]
+    class_offset: Annotated[int | None, Help("add this number to the detections' class ids", "N")]
     class_map: Annotated[
         PathLike | Mapping[Any, Key] | None,
-        Help("translate the detections' classes: a file of pairs, or coco80 for COCO's 80 numbers", "FILE|coco80"),
+        Help("map the detections' classes: a file of pairs, or coco80 for COCO's 80 to its 91 ids", "FILE|coco80"),
     ]
 
 
 class MetricOptions(ReadOptions, total=False):
     """The options that change a protocol's settings, or narrow what it scores."""
 
-    iou: Annotated[Sequence[float] | float | None, Help("IoU thresholds, in place of the protocol's", "T")]
-    max_dets: Annotated[int | None, Help("keep the N best detections per image and class (under lvis, per image)", "N")]
+    iou: Annotated[Sequence[float] | float | None, Help("the IoU thresholds (default: the protocol's)", "T")]
+    max_dets: Annotated[int | None, Help("the max detections per image and class; under lvis, per image", "N")]
     classes: Annotated[Iterable[Key] | str | None, Help("score only these classes, given by name or id", "NAME")]
     class_agnostic: Annotated[bool | None, Help("treat all classes as one")]
     sigmas: Annotated[Sequence[float] | None, Help("the OKS sigma of each keypoint (default: COCO's 17)", "S")]
@@ -105,7 +104,9 @@ class EvaluatorOptions(MetricOptions, total=False):
 
     threshold: Annotated[
         float | PathLike | Mapping[Any, float | None] | None,
-        Help("the lowest score to count, or a table with one per class; it changes no AP", "SCORE|FILE"),
+        Help(
+            "the score threshold for precision and recall, or a table with one per class; AP ignores it", "SCORE|FILE"
+        ),
     ]
 
 
@@ -114,7 +115,7 @@ class ScoringOptions(MetricOptions, total=False):
 
     protocol: Annotated[
         PathLike | Protocol | None,
-        Help("a preset such as coco or voc12, or a TOML file (default: the ground truth's own)", "NAME|FILE"),
+        Help("the rules of scoring: a preset or a TOML file (default: the ground truth's benchmark)", "NAME|FILE"),
     ]
 
 
