@@ -131,7 +131,7 @@ class Competition:
             raise HostError(faults[0][1])
         return [str(notice) for notice, _ in faults]
 
-    def write_kit(self, folder: PathLike, comment: str) -> list[Path]:
+    def write_kit(self, folder: PathLike, comment: str = KIT_COMMENT) -> list[Path]:
         """Write what a participant needs for `check` into a new or empty `folder`, and return the files.
 
         A kit is the competition file and the ground truth, without the answers and the splits, and a sample
