@@ -16,9 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detmap import analysis
-from detmap.classification.by_fold import ClassificationFoldResult
-from detmap.classification.evaluation import ClassificationOptions, TableOptions, evaluate_table
-from detmap.classification.result import LOWER_IS_BETTER, ClassificationResult
+from detmap.classification import (
+    ClassificationFoldResult,
+    ClassificationOptions,
+    ClassificationResult,
+    TableOptions,
+    evaluate_table,
+)
+from detmap.classification.result import LOWER_IS_BETTER
 from detmap.cli import flags, output
 from detmap.data.options import declarations
 from detmap.data.protocol import find_metric

@@ -14,7 +14,6 @@ from detmap._utils.parallel import thread_limit
 from detmap.cli import flags, output
 from detmap.errors import InputError
 from detmap.leaderboard import Competition, HostError
-from detmap.leaderboard.competition import KIT_COMMENT
 from detmap.leaderboard.platforms import as_lines, clear_scores, write_scores
 
 USAGE = "COMPETITION.toml [SUBMISSION] (--out DIR | --check | --kit DIR)"
@@ -61,6 +60,6 @@ def _write_kit(path: str, folder: str) -> None:
         competition = Competition(path)
     except HostError as error:
         raise error.in_full() from None
-    for file in competition.write_kit(folder, KIT_COMMENT):
+    for file in competition.write_kit(folder):
         print(printable(str(file)))
     output.show_notices(competition.host_notices())
