@@ -1,5 +1,8 @@
 # mypy: allow-untyped-decorators, no-warn-return-any
-"""Turn a list of Python dicts into the columns that the same records give as JSON."""
+"""Turn a list of Python dicts into the columns that the same records give as JSON.
+
+`cython.cast(object, pointer)` borrows a value. Counting the references to every number would double the time.
+"""
 
 from collections.abc import Mapping, Sequence
 from operator import length_hint
@@ -7,8 +10,11 @@ from typing import Any
 
 import cython
 import numpy as np
+from cython.cimports.cpython.dict import PyDict_GetItem, PyDict_Next
 from cython.cimports.cpython.exc import PyErr_CheckSignals
+from cython.cimports.cpython.list import PyList_GetItem
 from cython.cimports.cpython.long import PyLong_AsLongLongAndOverflow
+from cython.cimports.cpython.ref import PyObject
 from cython.cimports.detmap._utils.views import CountsOut, FloatsOut, FloatTableOut, IndicesOut
 from cython.cimports.detmap.data.shapes.packing import BODY, COUNTS, FORM, HEIGHT, LENGTH, POLYGONS, STRING, WIDTH
 from cython.cimports.libc.math import NAN, isnan
@@ -19,25 +25,28 @@ from detmap._utils.tensors import as_array
 from detmap.errors import InputError, Location, quote
 from detmap.io.scanner.fields import ABSENT, MASK, Coded, Field, Records
 
-BATCH = cython.declare(cython.const[cython.Py_ssize_t], 256)  # records that stay in the cache from field to field
-_BAD_VALUE_ERRORS = (TypeError, ValueError, OverflowError, AttributeError, RuntimeError, KeyError)
+_BAD_VALUE_ERRORS = (TypeError, ValueError, OverflowError, AttributeError, RuntimeError, LookupError)
 
 
 def read_dicts(records: Sequence[Any], fields: Sequence[Field], where: str) -> Records:
     """Read `fields`, whose keys differ, from each record. Numbers may be NumPy's or a tensor library's, or quoted."""
+    count: cython.Py_ssize_t = len(records)
     fields = [field for field in fields if not field.unless or _first_lacks(records, field.unless, where)]
-    readers = [_reader_of(field)(field, len(records)) for field in fields]
-    reader: _FieldReader
-    for start in range(0, len(records), BATCH):
-        PyErr_CheckSignals()
-        batch = _as_dicts(records[start : start + BATCH], start, where)
-        unread = _count_keys(batch)
-        for reader in readers:
-            unread -= reader.read(batch, start, where) if unread else reader.skip(start, start + len(batch))
+    readers = {field.key: _reader_of(field)(field, count) for field in fields}
+    record_reader: _RecordReader = _RecordReader(readers)
+    row: cython.Py_ssize_t = 0
+    try:
+        for row in range(count):
+            if row % 1024 == 0:
+                PyErr_CheckSignals()
+            record_reader.read(records[row], row)
+    except _BAD_VALUE_ERRORS:
+        raise record_reader.refusal(records[row], Location(where, "record", row + 1)) from None
     columns: dict[type, Any] = {np.ndarray: {}, Coded: {}, Ragged: {}}
-    for field, column in zip(fields, [each.column() for each in readers], strict=True):
-        columns[type(column)][field.key] = column
-    return Records(len(records), numbers=columns[np.ndarray], coded=columns[Coded], lists=columns[Ragged])
+    for key, reader in readers.items():
+        column = reader.column()
+        columns[type(column)][key] = column
+    return Records(count, numbers=columns[np.ndarray], coded=columns[Coded], lists=columns[Ragged])
 
 
 def _first_lacks(records: Sequence[Any], field: Field, where: str) -> bool:
@@ -50,60 +59,57 @@ def _reader_of(field: Field) -> Any:
     return _NumberReader if field.width else _CodeReader
 
 
-def _as_dicts(records: Any, start: int, where: str) -> list[Any]:
-    """Convert a slice of the records to a list of plain dicts. The slice is a copy, so it may be changed."""
-    batch: list[Any] = records if type(records) is list else list(records)
-    index: cython.Py_ssize_t
-    for index in range(len(batch)):
-        if type(record := batch[index]) is not dict:
-            if not isinstance(record, Mapping):
-                location = Location(where, "record", start + index + 1)
-                raise InputError(f"expected a dict, but found {quote(record)}.", location=location)
-            batch[index] = dict(record)
-    return batch
-
-
-def _count_keys(batch: list[Any]) -> int:
-    count: cython.Py_ssize_t = 0
-    for record in batch:
-        count += len(record)
-    return count
-
-
 @cython.cclass
 class _FieldReader:
-    """Reads one field. `store` raises one of `_BAD_VALUE_ERRORS` for a value that does not fit."""
+    """Fills the column of one field, in which every row starts as absent."""
 
     field: Any
 
-    def read(self, batch: list[Any], row: cython.Py_ssize_t, where: str) -> int:
-        """Store the field of each record from `row` on, and return how many records had it."""
-        filled: cython.Py_ssize_t = 0
-        key = self.field.key
-        for own in batch[0]:
-            if type(own) is str and own == key:
-                key = own  # records mostly share their keys, and the very same object is found faster
-        record: dict[Any, Any]
-        try:
-            for record in batch:
-                value = record.get(key)
-                self.store(value, row)
-                filled += value is not None
-                row += 1
-        except _BAD_VALUE_ERRORS:
-            raise self.field.refusal(quote(value), length_hint(value), Location(where, "record", row + 1)) from None
-        return filled
-
-    def skip(self, start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> int:
-        """Mark the field as absent in records whose keys have all been read already."""
-        row: cython.Py_ssize_t
-        for row in range(start, stop):
-            self.store(None, row)
-        return 0
-
     @cython.cfunc
     def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:
+        """Store a value other than None. Raise one of `_BAD_VALUE_ERRORS` if it does not fit."""
         raise NotImplementedError
+
+
+@cython.final
+@cython.cclass
+class _RecordReader:
+    """Hands each value of a record to the reader of its key.
+
+    Records mostly have the very same key objects in the same order, so the reader at each position is remembered.
+    """
+
+    readers: dict[Any, Any]
+    keys: list[Any]  # keeps the objects of `key_at` alive
+    key_at: cython.pointer[PyObject][16]
+    reader_at: cython.pointer[PyObject][16]
+    slot: cython.int  # of the value that is being stored
+
+    def __init__(self, readers: dict[Any, Any]) -> None:
+        self.readers, self.keys = readers, [None] * 16
+
+    @cython.cfunc
+    def read(self, record: Any, row: cython.Py_ssize_t) -> cython.int:
+        if type(record) is not dict:
+            return self.read({**record}, row)
+        position: cython.Py_ssize_t = 0
+        key = cython.declare(cython.pointer[PyObject])
+        value = cython.declare(cython.pointer[PyObject])
+        while PyDict_Next(record, cython.address(position), cython.address(key), cython.address(value)):
+            self.slot = position & 15
+            if self.key_at[self.slot] != key:
+                self.keys[self.slot], self.key_at[self.slot] = cython.cast(object, key), key
+                self.reader_at[self.slot] = PyDict_GetItem(self.readers, cython.cast(object, key))
+            if self.reader_at[self.slot] != cython.NULL and cython.cast(object, value) is not None:
+                cython.cast(_FieldReader, self.reader_at[self.slot]).store(cython.cast(object, value), row)
+        return 0
+
+    def refusal(self, record: Any, where: Location) -> Exception:
+        """Return the error for the record at which `read` failed."""
+        if not isinstance(record, Mapping) or self.reader_at[self.slot] == cython.NULL:
+            return InputError(f"expected a dict, but found {quote(record)}.", location=where)
+        field = cython.cast(_FieldReader, self.reader_at[self.slot]).field
+        return field.refusal(quote(record[field.key]), length_hint(record[field.key]), where)
 
 
 @cython.final
@@ -116,9 +122,8 @@ class _CodeReader(_FieldReader):
     recent_code: cython.int[256]
 
     def __init__(self, field: Field, rows: int) -> None:
-        self.field = field
-        self.codes = np.empty(rows, np.int32)
-        self.values, self.known = [], {None: ABSENT}
+        self.field, self.codes = field, np.full(rows, ABSENT, np.int32)
+        self.values, self.known = [], {}
         for slot in range(256):
             self.recent[slot] = slot + 1  # marks the slot as empty: no number that belongs in it has this value
 
@@ -141,9 +146,7 @@ class _CodeReader(_FieldReader):
     @cython.cfunc
     def _code(self, value: Any) -> cython.int:
         # Other values each get a new code: True and a rounded float32 equal an integer, and a list has no hash.
-        is_plain: cython.bint = (
-            type(value) is int or type(value) is str or value is None or isinstance(value, np.integer)
-        )
+        is_plain: cython.bint = type(value) is int or type(value) is str or isinstance(value, np.integer)
         code = self.known.get(value) if is_plain else None
         if code is None:
             code = len(self.values)
@@ -159,25 +162,21 @@ class _NumberReader(_FieldReader):
     numbers: FloatTableOut
 
     def __init__(self, field: Field, rows: int) -> None:
-        self.field, self.numbers = field, np.empty((rows, field.width))
+        self.field, self.numbers = field, np.full((rows, field.width), np.nan)
 
     def column(self) -> Any:
         return np.asarray(self.numbers)
 
     @cython.cfunc
     def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:
-        self.numbers[row, 0] = NAN
-        if value is None:
-            return 0
         if self.numbers.shape[1] == 1:
             self.numbers[row, 0] = _number(value)
-            return 0
-        items: list[Any] = _as_list(value)
-        if items and len(items) != self.numbers.shape[1]:
+        elif type(value) is not list:
+            self.store(_as_list(value), row)
+        elif len(value) == self.numbers.shape[1]:
+            _copy_numbers(value, self.numbers.shape[1], cython.address(self.numbers[row, 0]))
+        elif value:
             raise ValueError
-        index: cython.Py_ssize_t
-        for index in range(len(items)):
-            self.numbers[row, index] = _number(items[index])
         return 0
 
 
@@ -190,7 +189,7 @@ class _ListReader(_FieldReader):
     row: cython.Py_ssize_t
 
     def __init__(self, field: Field, rows: int) -> None:
-        self.field, self.start, self.length = field, np.empty(rows, np.int64), np.empty(rows, np.int32)
+        self.field, self.start, self.length = field, np.zeros(rows, np.int64), np.full(rows, -1, np.int32)
         self.heap = np.empty(1 << 10)
 
     def column(self) -> Ragged:
@@ -199,8 +198,8 @@ class _ListReader(_FieldReader):
     @cython.cfunc
     def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:
         self.row, self.start[row] = row, self.used
-        is_present: cython.bint = value is not None and self.append(value)
-        self.length[row] = self.used - self.start[row] if is_present else -1
+        if self.append(value):
+            self.length[row] = self.used - self.start[row]
         return 0
 
     @cython.cfunc
@@ -213,12 +212,9 @@ class _ListReader(_FieldReader):
     def append_numbers(self, value: Any, may_be_points: cython.bint) -> cython.Py_ssize_t:
         """Append a flat list or array, and return its length. With `may_be_points`, (..., 2) arrays pass too."""
         at: cython.Py_ssize_t
-        if isinstance(value, list | tuple):
-            items: list[Any] = _as_list(value)
-            at = self.reserve(len(items))
-            index: cython.Py_ssize_t
-            for index in range(self.used - at):
-                self.heap[at + index] = _number(items[index])
+        if type(value) is list or isinstance(value, list | tuple):
+            at = self.reserve(len(value))
+            _copy_numbers(_as_list(value), self.used - at, cython.address(self.heap[at]))
             return self.used - at
         array = as_array(value, self.field.key)
         fits = array.ndim == 1 or (may_be_points and array.ndim > 1 and array.shape[array.ndim - 1] == 2)
@@ -299,8 +295,19 @@ def _as_list(value: Any) -> list[Any]:
 
 @cython.cfunc
 @cython.inline
+def _copy_numbers(items: Any, count: cython.Py_ssize_t, out: cython.p_double) -> cython.int:
+    index: cython.Py_ssize_t
+    for index in range(count):
+        out[index] = _number(cython.cast(object, PyList_GetItem(items, index)))
+    return 0
+
+
+@cython.cfunc
+@cython.inline
 def _number(value: Any) -> cython.double:
+    if type(value) is bool:
+        raise ValueError
     number: cython.double = float(value)
-    if isnan(number) or type(value) is bool:
+    if isnan(number):
         raise ValueError
     return number
