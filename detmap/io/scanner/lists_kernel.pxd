@@ -1,4 +1,3 @@
 from detmap._utils.views cimport Text
 
-cdef Text read_list(Text at, double* out, Py_ssize_t* length) noexcept nogil
 cdef Text read_mask(Text at, double* out, Py_ssize_t* length) noexcept nogil

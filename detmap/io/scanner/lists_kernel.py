@@ -1,56 +1,24 @@
 # mypy: allow-untyped-decorators, no-warn-return-any
-"""Read JSON values of any length: a list of numbers, or a mask, packed as `shapes/packing.pxd` says.
+"""Read a JSON mask, and pack it as `shapes/packing.pxd` says.
 
-A `read_` function returns the end of the value, or NULL if it is anything else, and sets `length` to the count of
-numbers that it wrote. `out` has room for one number per byte of the record's text.
+A `read_` function returns the end of the value, or NULL if it is anything else. The mask's memory has room for one
+number per byte of the record's text.
 """
 
 import json
 
 import cython
+from cython.cimports.detmap._utils.intrinsics import bytes_between, equal_bytes, trailing_zeros
 from cython.cimports.detmap._utils.views import Text
 from cython.cimports.detmap.data.shapes.packing import BODY, COUNTS, FORM, HEIGHT, LENGTH, POLYGONS, STRING, WIDTH
-from cython.cimports.detmap.io.scanner.number_kernel import read_coordinate, read_number_or_quoted
+from cython.cimports.detmap.io.scanner.number_kernel import read_list
 from cython.cimports.detmap.io.scanner.syntax_kernel import Failure, skip_colon, skip_space, skip_string, skip_value
 from cython.cimports.libc.math import NAN, isnan
 from cython.cimports.libc.stdlib import strtol
 from cython.cimports.libc.string import memchr, memcmp, memcpy, strlen
 
 MASK_DEPTH = cython.declare(cython.const[cython.int], 4)
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def read_list(at: Text, out: cython.p_double, length: cython.p_Py_ssize_t) -> Text:
-    length[0] = 0
-    if at[0] != ord("["):
-        return cython.NULL
-    at = skip_space(at + 1)
-    if at[0] == ord("]"):
-        return at + 1
-    count: cython.Py_ssize_t = 0
-    while True:
-        at = _read_digit(at, out + count) or read_coordinate(at, out + count) or read_number_or_quoted(at, out + count)
-        if not at:
-            return at
-        count += 1
-        at = skip_space(at)
-        if at[0] != ord(","):
-            length[0] = count
-            return at + 1 if at[0] == ord("]") else cython.NULL
-        at = skip_space(at + 1)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _read_digit(at: Text, value: cython.p_double) -> Text:
-    """Read `2,` or `1.0,` quickly, since every third number of a pose is such a visibility flag."""
-    end: Text = at + (3 if at[1] == ord(".") and at[2] == ord("0") else 1)
-    value[0] = at[0] - ord("0")
-    return end if end[0] == ord(",") and ord("0") <= at[0] <= ord("9") else cython.NULL
+ANY_LENGTH = cython.declare(cython.const[cython.Py_ssize_t], 0x7FFFFFFF)
 
 
 @cython.cfunc
@@ -88,7 +56,7 @@ def _read_polygons(at: Text, mask: cython.p_double) -> Text:
 def _append_polygon(at: Text, mask: cython.p_double) -> Text:
     polygon: cython.p_double = mask + BODY + cython.cast(cython.Py_ssize_t, mask[LENGTH])
     count: cython.Py_ssize_t = 0
-    at = read_list(at, polygon + 1, cython.address(count))
+    at = read_list(at, polygon + 1, ANY_LENGTH, cython.address(count))
     polygon[0] = count
     mask[LENGTH] += count + 1
     return at
@@ -136,13 +104,9 @@ def _is_key(key: Text, length: cython.size_t, quoted: cython.p_const_char) -> cy
 @cython.nogil
 @cython.exceptval(check=False)
 def _read_size(at: Text, mask: cython.p_double) -> Text:
-    beyond_body: cython.p_double = mask + BODY + _body_numbers(mask)
     count: cython.Py_ssize_t = 0
-    at = read_list(at, beyond_body, cython.address(count))
-    if count != 2:
-        return cython.NULL
-    mask[HEIGHT], mask[WIDTH] = beyond_body[0], beyond_body[1]
-    return at
+    at = read_list(at, mask + HEIGHT, 2, cython.address(count))
+    return at if count == 2 else cython.NULL
 
 
 @cython.cfunc
@@ -160,19 +124,43 @@ def _body_numbers(mask: cython.p_double) -> cython.Py_ssize_t:
 @cython.exceptval(check=False)
 def _read_counts(at: Text, mask: cython.p_double) -> Text:
     length: cython.Py_ssize_t = 0
-    failure = cython.declare(Failure)
     end: Text
     if at[0] == ord('"'):
-        end = skip_string(at, cython.address(failure))
-        length = _unescape(at + 1, end - 1, cython.cast(cython.p_uchar, mask + BODY)) if end else 0
+        end = _read_string(at, cython.cast(cython.p_uchar, mask + BODY), cython.address(length))
     else:
-        end = read_list(at, mask + BODY, cython.address(length))
+        end = read_list(at, mask + BODY, ANY_LENGTH, cython.address(length))
     mask[FORM], mask[LENGTH] = STRING if at[0] == ord('"') else COUNTS, length
     return end
 
 
 @cython.cfunc
 @cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _read_string(start: Text, out: cython.p_uchar, length: cython.p_Py_ssize_t) -> Text:
+    """Copy the characters of an RLE string, 16 at a time. Of these, JSON must escape only the backslash."""
+    at: Text = start + 1
+    copied: cython.Py_ssize_t = 0
+    while True:
+        memcpy(out + copied, at, 16)
+        plain: cython.int = trailing_zeros(~bytes_between(at, ord("0"), ord("o")) | equal_bytes(at, ord("\\")))
+        if plain == 16:
+            at, copied = at + 16, copied + 16
+            continue
+        at, copied = at + plain, copied + plain
+        if at[0] == ord('"'):
+            length[0] = copied
+            return at + 1
+        if at[0] == ord("\\") and at[1] == ord("\\"):
+            at, copied = at + 2, copied + 1
+            continue
+        failure = cython.declare(Failure)
+        end: Text = skip_string(start, cython.address(failure))
+        length[0] = copied + _unescape(at, end - 1, out + copied) if end else 0
+        return end
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def _unescape(at: Text, end: Text, out: cython.p_uchar) -> cython.Py_ssize_t:

@@ -2,14 +2,24 @@
 """Convert decimal text to the nearest double, exactly as `float()` does.
 
 The digits, as a whole number, are multiplied by a 128-bit power of ten (the method of Eisel and Lemire).
-The rare number that this cannot round goes to `float()` itself. Text must be followed by eight readable bytes.
+The rare number that this cannot round goes to `float()` itself. Text must be followed by eight readable bytes, and
+JSON by `syntax_kernel.PADDING`.
 """
 
 import cython
-from cython.cimports.detmap._utils.intrinsics import high_product, leading_zeros, load_word, trailing_zeros
+from cython.cimports.detmap._utils.intrinsics import (
+    bytes_between,
+    high_product,
+    leading_zeros,
+    load_word,
+    sixteen_digits,
+    trailing_zeros,
+)
 from cython.cimports.detmap._utils.views import Text
+from cython.cimports.detmap.io.scanner.syntax_kernel import skip_space
+from cython.cimports.libc.math import ldexp
 from cython.cimports.libc.stdint import uint64_t
-from cython.cimports.libc.string import memcpy
+from cython.cimports.libc.string import memcpy, memset
 
 EXACT_DIGITS = cython.declare(cython.const[cython.int], 19)  # as many as always fit in 64 bits
 MOST_EXPONENT = cython.declare(cython.const[cython.int], 80)
@@ -23,9 +33,16 @@ EVERY_OTHER_PAIR = cython.declare(cython.const[uint64_t], 0x0000FFFF0000FFFF)
 Power = cython.struct(high=uint64_t, low=uint64_t, exponent=cython.int)
 POWERS = cython.declare(Power[161])
 SMALL_POWERS = cython.declare(uint64_t[9], [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000])
+FLOAT_POWERS = cython.declare(cython.double[9], [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8])
+POWERS_OF_TWO = cython.declare(cython.double[128])  # from 2**-126 up
+# From index `24 - n` on, this mask turns n characters into their digits and all later ones into zeros.
+DIGIT_MASK = cython.declare(cython.uchar[48])
 
 
-def _fill_powers() -> None:
+def _fill_tables() -> None:
+    memset(DIGIT_MASK, 0x0F, 24)
+    for index in range(128):
+        POWERS_OF_TWO[index] = ldexp(1, index - 126)
     for decimal in range(-MOST_EXPONENT, MOST_EXPONENT + 1):
         magnitude = int(f"1{'0' * abs(decimal)}")
         exponent = magnitude.bit_length() - 1 if decimal >= 0 else -magnitude.bit_length()
@@ -33,7 +50,7 @@ def _fill_powers() -> None:
         POWERS[decimal + MOST_EXPONENT] = Power(scaled >> 64, scaled & 0xFFFFFFFFFFFFFFFF, exponent)
 
 
-_fill_powers()
+_fill_tables()
 
 
 @cython.cfunc
@@ -78,30 +95,114 @@ def read_number(at: Text, as_json: cython.bint, value: cython.p_double) -> Text:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def read_coordinate(at: Text, value: cython.p_double) -> Text:
-    """Quickly read a float as Python prints it: 8 to 17 digits, with a point among the first 8. Else return NULL.
+def read_json_number(at: Text, value: cython.p_double) -> Text:
+    """Read a JSON number, which may stand in quotes, and return its end, or NULL."""
+    return _read_plain(at, value) or _read_unusual(at, value)
 
-    The digits are loaded from fixed offsets and padded with zeros, so no step has to wait for their count.
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def read_list(at: Text, out: cython.p_double, room: cython.Py_ssize_t, length: cython.p_Py_ssize_t) -> Text:
+    """Read a JSON list of up to `room` numbers and set their `length`. Return its end, or NULL if it is no such list."""
+    length[0] = 0
+    if at[0] != ord("["):
+        return cython.NULL
+    at = skip_space(at + 1)
+    if at[0] == ord("]"):
+        return at + 1
+    index: cython.Py_ssize_t
+    for index in range(room):
+        at = _read_digit(at, out + index) or _read_plain(at, out + index) or _read_unusual(at, out + index)
+        if not at:
+            break
+        if at[0] != ord(","):
+            at = skip_space(at)
+            if at[0] != ord(","):
+                length[0] = index + 1
+                return at + 1 if at[0] == ord("]") else cython.NULL
+        at = at + 2 if at[1] == ord(" ") and at[2] > ord(" ") else skip_space(at + 1)
+    return cython.NULL
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _read_digit(at: Text, value: cython.p_double) -> Text:
+    """Read `1.0,` quickly, since every third number of a pose is such a visibility flag."""
+    if cython.cast(cython.uint, load_word(at)) | 3 != 0x2C302E33:  # the bytes of "0.0," to "3.0,"
+        return cython.NULL
+    value[0] = at[0] - ord("0")
+    return at + 3
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _read_plain(start: Text, value: cython.p_double) -> Text:
+    """Read a number without a sign or an exponent, of up to 8 digits before the point and 19 in all. Else return NULL.
+
+    The end of the number is found first, so the processor can begin with the next one while it converts this one.
     """
-    head: uint64_t = load_word(at) ^ ZEROS
-    whole_digits: cython.int = trailing_zeros(_non_digits(head) | (LOW_BITS << 63)) >> 3
-    if at[whole_digits] != ord(".") or whole_digits == 0 or (at[0] == ord("0") and whole_digits > 1):
+    if start[0] <= ord("0"):
+        if start[0] != ord("0") or ord("0") <= start[1] <= ord("9"):
+            return cython.NULL
+        start += 1
+    elif start[0] > ord("9"):
         return cython.NULL
-    before_point: uint64_t = (cython.cast(uint64_t, 1) << 8 * whole_digits) - 1
-    head = (head & before_point) | ((load_word(at + 1) ^ ZEROS) & ~before_point)
-    if _non_digits(head):
+    others: uint64_t = ~(bytes_between(start, ord("0"), ord("9")) | bytes_between(start + 16, ord("0"), ord("9")) << 16)
+    whole: cython.size_t = cython.cast(cython.uint, trailing_zeros(others))
+    end: Text = start + whole
+    count: cython.size_t = whole
+    if end[0] == ord("."):
+        count = cython.cast(cython.uint, trailing_zeros(others & (others - 1)) - 1)
+        end = start + count + 1
+        if count == whole:
+            return cython.NULL
+    if whole > 8 or count > EXACT_DIGITS or end[0] | 32 == ord("e"):
         return cython.NULL
-    tail: uint64_t = load_word(at + 9) ^ ZEROS
-    others: uint64_t = _non_digits(tail)
-    tail &= ((others & -others) >> 7) - 1
-    end: Text = at + 9 + (trailing_zeros(others | (LOW_BITS << 63)) >> 3) + (others == 0)
-    last: uint64_t = end[0] ^ ord("0")
-    has_last: cython.bint = last <= 9
-    end += has_last
-    if cython.cast(cython.uint, end[0] ^ ord("0")) <= 9 or end[0] | 32 == ord("e"):
-        return cython.NULL
-    mantissa: uint64_t = _eight_digits(head) * 1_000_000_000 + _eight_digits(tail) * 10 + last * has_last
-    return end if _round(mantissa, whole_digits - 17, value) else cython.NULL
+    return end if _convert(start, whole, count, value) else cython.NULL
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _convert(start: Text, whole: cython.size_t, count: cython.size_t, value: cython.p_double) -> cython.bint:
+    """Convert `count` digits that have a point after the first `whole`. They are padded with zeros to 8 or to 19."""
+    before_point: uint64_t = load_word(DIGIT_MASK + 24 - whole)
+    mask: Text = DIGIT_MASK + 24 - count
+    head: uint64_t = (load_word(start) & before_point) | (load_word(start + 1) & (load_word(mask) ^ before_point))
+    if count <= 8:  # both numbers are exact, so their quotient is the nearest double
+        value[0] = cython.cast(cython.int, _eight_digits(head)) / FLOAT_POWERS[8 - whole]
+        return True
+    mantissa: uint64_t = sixteen_digits(head, load_word(start + 9) & load_word(mask + 8)) * 1000
+    mantissa += _three_digits(load_word(start + 17) & load_word(mask + 16))
+    if not mantissa:
+        return False
+    power: cython.pointer[Power] = POWERS + (MOST_EXPONENT - EXACT_DIGITS + whole)
+    lift: cython.int = leading_zeros(mantissa)
+    # The exact product is less than two units above this one. If both ends round alike, so does all between them.
+    product: cython.longlong = high_product(mantissa << lift, power.high) >> 1
+    nearest: cython.double = product
+    value[0] = nearest * POWERS_OF_TWO[power.exponent - lift + 128]
+    return nearest == cython.cast(cython.double, product + 2)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _read_unusual(at: Text, value: cython.p_double) -> Text:
+    end: Text = _read_plain(at + 1, value) if at[0] == ord("-") else cython.NULL
+    if end:
+        value[0] = -value[0]
+        return end
+    if at[0] != ord('"'):
+        return read_number(at, True, value)
+    at = read_number(at + 1, False, value)
+    return at + 1 if at and at[0] == ord('"') else cython.NULL
 
 
 @cython.cfunc
@@ -135,9 +236,18 @@ def _append_digits(at: Text, mantissa: cython.pointer[uint64_t]) -> Text:
 @cython.exceptval(check=False)
 def _eight_digits(digits: uint64_t) -> uint64_t:
     """Join eight one-digit bytes, the lowest byte first, into pairs, then fours, then one number."""
-    pairs: uint64_t = (digits * 10 + (digits >> 8)) & EVERY_OTHER_BYTE
-    fours: uint64_t = (pairs * 100 + (pairs >> 16)) & EVERY_OTHER_PAIR
-    return cython.cast(cython.uint, fours * 10_000 + (fours >> 32))
+    pairs: uint64_t = (digits * (10 * 0x100 + 1) >> 8) & EVERY_OTHER_BYTE
+    fours: uint64_t = (pairs * (100 * 0x10000 + 1) >> 16) & EVERY_OTHER_PAIR
+    return fours * ((cython.cast(uint64_t, 10_000) << 32) + 1) >> 32
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _three_digits(digits: uint64_t) -> uint64_t:
+    pairs: cython.uint = (cython.cast(cython.uint, digits) * (10 * 0x100 + 1)) & 0x00FF00FF
+    return pairs * (100 * 0x10000 + 1) >> 16
 
 
 @cython.cfunc

@@ -1,9 +1,12 @@
+from libc.stdint cimport uint64_t
+
 from detmap._utils.views cimport Text
 
 cdef struct KeyPrefix:
     # The text before the n-th value of the previous record, such as `, "score": `, and the field that it names.
     # Records usually repeat it exactly, so one comparison replaces parsing the key.
-    Text text
+    uint64_t words[4]
+    uint64_t masks[4]  # of the bytes of `words` that belong to the text
     Py_ssize_t length
     int field
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.detmap._utils.intrinsics import load_word
+from cython.cimports.detmap._utils.intrinsics import bytes_between, load_word, trailing_zeros
 from cython.cimports.detmap._utils.views import Bytes, FloatsOut, FloatTableOut, IndexTableOut, Text
-from cython.cimports.detmap.io.scanner.lists_kernel import read_list, read_mask
-from cython.cimports.detmap.io.scanner.number_kernel import read_number_or_quoted
+from cython.cimports.detmap.io.scanner.lists_kernel import read_mask
+from cython.cimports.detmap.io.scanner.number_kernel import read_json_number, read_list
 from cython.cimports.detmap.io.scanner.records_kernel import Column, KeyPrefix
 from cython.cimports.detmap.io.scanner.syntax_kernel import (
     Failure,
@@ -22,13 +22,15 @@ from cython.cimports.detmap.io.scanner.syntax_kernel import (
     skip_value,
 )
 from cython.cimports.libc.math import NAN
-from cython.cimports.libc.string import memchr, memcmp
+from cython.cimports.libc.stdint import uint64_t
+from cython.cimports.libc.string import memchr, memcmp, memset
 
 from detmap.io.scanner.fields import MASK, Field, Scan
 
 MOST_FIELDS = cython.declare(cython.const[cython.int], 32)
 UNWANTED = cython.declare(cython.const[cython.int], -1)
 RECORD_DEPTH = cython.declare(cython.const[cython.int], 3)
+ROWS_CLEARED = cython.declare(cython.const[cython.int], 64)  # at a time
 MASK_WIDTH = cython.declare(cython.int, MASK)
 
 
@@ -115,12 +117,14 @@ class RecordScanner:
         """Return the end of the last whole record, with its comma or the array's bracket."""
         index: cython.int
         for index in range(MOST_FIELDS):
-            self.prefixes[index].length = 0
+            _remember(self.prefixes + index, self.start, 0)
         self.row = 0
         self.failure = Failure(Fault.NO_FAULT, self.start)
         is_closed[0] = False
         done: Text = skip_space(self.start)
         while done < end and self.row < self.capacity:
+            if self.row % ROWS_CLEARED == 0:
+                self._clear_rows()
             at: Text = self._scan_record(done)
             if not at:
                 break
@@ -142,7 +146,6 @@ class RecordScanner:
     def _scan_record(self, at: Text) -> Text:
         if at[0] != ord("{"):
             return fail(cython.address(self.failure), Fault.NOT_A_RECORD, at)
-        self._clear_row()
         index: cython.int = 0
         while at:
             prefix: cython.pointer[KeyPrefix] = cython.address(self.prefixes[index])
@@ -160,14 +163,18 @@ class RecordScanner:
     @cython.inline
     @cython.nogil
     @cython.exceptval(check=False)
-    def _clear_row(self) -> cython.void:
+    def _clear_rows(self) -> cython.void:
+        """Mark every field of the next rows as absent."""
         field: cython.int
+        row: cython.Py_ssize_t
         for field in range(self.column_count):
-            column: cython.pointer[Column] = cython.address(self.columns[field])
+            column: Column = self.columns[field]
             if column.width > 0:
-                column.numbers[self.row * column.width] = NAN
+                for row in range(self.row, self.row + ROWS_CLEARED):
+                    column.numbers[row * column.width] = NAN
             else:
-                column.spans[2 * self.row + 1] = -1 if column.width else 0
+                for row in range(self.row, self.row + ROWS_CLEARED):
+                    column.spans[2 * row], column.spans[2 * row + 1] = 0, -1 if column.width else 0
 
     @cython.cfunc
     @cython.nogil
@@ -181,7 +188,8 @@ class RecordScanner:
         key_end: Text = skip_string(key, cython.address(self.failure))
         value: Text = skip_colon(key_end, cython.address(self.failure)) if key_end else key_end
         if value:
-            prefix[0] = KeyPrefix(start, value - start, self._field_named(key + 1, key_end - key - 2))
+            _remember(prefix, start, value - start)
+            prefix.field = self._field_named(key + 1, key_end - key - 2)
         return value
 
     @cython.cfunc
@@ -208,21 +216,36 @@ class RecordScanner:
     @cython.exceptval(check=False)
     def _scan_value(self, at: Text, field: cython.int) -> Text:
         if field == UNWANTED:
-            return skip_value(at, RECORD_DEPTH, cython.address(self.failure))
+            return self._skip_value(at)
         column: cython.pointer[Column] = cython.address(self.columns[field])
         end: Text
         if column.width == 0:
-            end = skip_value(at, RECORD_DEPTH, cython.address(self.failure))
+            end = self._skip_value(at)
             column.spans[2 * self.row], column.spans[2 * self.row + 1] = at - self.start, end - at if end else 0
             return end
         if column.width < 0:
             return self._scan_ragged_value(at, field)
         numbers: cython.p_double = column.numbers + self.row * column.width
-        end = read_number_or_quoted(at, numbers) if column.width == 1 else _number_list(at, column.width, numbers)
-        if end:
+        length: cython.Py_ssize_t = 1
+        if column.width == 1:
+            end = read_json_number(at, numbers)
+        else:
+            end = read_list(at, numbers, column.width, cython.address(length))
+        if end and length == column.width:
             return end
         numbers[0] = NAN
         return self._scan_absent_value(at, field)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _skip_value(self, at: Text) -> Text:
+        """Skip any value, and a whole number such as an id without a loop over its digits."""
+        end: Text = at + trailing_zeros(~bytes_between(at, ord("0"), ord("9")))
+        if (end > at) & ((at[0] != ord("0")) | (end == at + 1)) and (end[0] == ord(",") or end[0] == ord("}")):
+            return end
+        return skip_value(at, RECORD_DEPTH, cython.address(self.failure))
 
     @cython.cfunc
     @cython.nogil
@@ -231,7 +254,11 @@ class RecordScanner:
         column: cython.pointer[Column] = cython.address(self.columns[field])
         out: cython.p_double = column.numbers + column.used
         length: cython.Py_ssize_t = 0
-        end: Text = (read_mask if column.width == MASK_WIDTH else read_list)(at, out, cython.address(length))
+        end: Text
+        if column.width == MASK_WIDTH:
+            end = read_mask(at, out, cython.address(length))
+        else:
+            end = read_list(at, out, 0x7FFFFFFF, cython.address(length))
         column.spans[2 * self.row], column.spans[2 * self.row + 1] = column.used, length if end else -1
         if not end:
             return self._scan_absent_value(at, field)
@@ -242,7 +269,7 @@ class RecordScanner:
     @cython.nogil
     @cython.exceptval(check=False)
     def _scan_absent_value(self, at: Text, field: cython.int) -> Text:
-        """Accept null or an empty list in index of numbers, and refuse anything else."""
+        """Accept null or an empty list in place of numbers, and refuse anything else."""
         end: Text = skip_value(at, RECORD_DEPTH, cython.address(self.failure))
         if not end or at[0] == ord("n") or (at[0] == ord("[") and skip_space(at + 1)[0] == ord("]")):
             return end
@@ -256,26 +283,23 @@ class RecordScanner:
 @cython.exceptval(check=False)
 def _starts_with_prefix(at: Text, prefix: cython.pointer[KeyPrefix]) -> cython.bint:
     """Tell whether the text at `at` repeats the prefix, and so needs no parsing."""
-    offset: cython.Py_ssize_t = 0
-    while offset + 8 < prefix.length:
-        if load_word(at + offset) != load_word(prefix.text + offset):
-            return False
-        offset += 8
-    beyond: cython.Py_ssize_t = offset + 8 - prefix.length
-    return prefix.length and (load_word(at + offset) ^ load_word(prefix.text + offset)) << (8 * beyond) == 0
+    word: cython.int
+    differences: uint64_t = 0
+    for word in range(4):
+        differences |= (load_word(at + 8 * word) & prefix.masks[word]) ^ prefix.words[word]
+    return not differences
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _number_list(at: Text, width: cython.int, values: cython.p_double) -> Text:
-    index: cython.int
-    for index in range(width):
-        if at[0] != (ord(",") if index else ord("[")):
-            return cython.NULL
-        at = read_number_or_quoted(skip_space(at + 1), values + index)
-        if not at:
-            return at
-        at = skip_space(at)
-    return at + 1 if at[0] == ord("]") else cython.NULL
+def _remember(prefix: cython.pointer[KeyPrefix], text: Text, length: cython.Py_ssize_t) -> cython.void:
+    """Store the text of a prefix. One that is empty or too long to store matches no text."""
+    prefix.length = length
+    is_stored: cython.bint = 0 < length <= 32
+    memset(prefix.masks, 0, 32)
+    memset(prefix.masks, 0xFF, length if is_stored else 0)
+    word: cython.int
+    for word in range(4):
+        prefix.words[word] = load_word(text + 8 * word) & prefix.masks[word] if is_stored else 1

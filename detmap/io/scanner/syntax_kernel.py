@@ -6,43 +6,17 @@ A `skip_` function returns the end of what it skipped, or NULL after filling in 
 """
 
 import cython
-from cython.cimports.detmap._utils.intrinsics import load_word, trailing_zeros
+from cython.cimports.detmap._utils.intrinsics import bytes_between, equal_bytes, leading_zeros, trailing_zeros
 from cython.cimports.detmap._utils.views import Bytes, Text
 from cython.cimports.detmap.io.scanner.syntax_kernel import Failure, FailureOut, Fault, skip_space
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.string import memchr, memcmp, strlen
 
-PADDING = 16
+PADDING = 64
 MOST_DEPTH = 200
 _MOST_DEPTH = cython.declare(cython.int, MOST_DEPTH)
-EACH_BYTE = cython.declare(cython.const[uint64_t], 0x0101010101010101)
 # Python's `json` writes and reads the last three, so they are allowed in fields that are skipped.
 CONSTANTS = cython.declare(cython.p_const_char[6], [b"null", b"true", b"false", b"NaN", b"Infinity", b"-Infinity"])
-
-# Polygons are most of a ground truth's bytes, so a state machine without branches skips lists of numbers.
-# A state is a bit position: the six bits there in `NEXT_STATE[byte]` are the state after that byte.
-_DIGITS, _SPACE = b"0123456789", b" \t\r\n"
-_NUMBER_STATES = {
-    "stopped": {},
-    "before": {_SPACE: "before", b"-": "sign", _DIGITS: "whole", b"0": "zero"},
-    "sign": {_DIGITS: "whole", b"0": "zero"},
-    "zero": {b".": "point", b",": "before"},
-    "whole": {_DIGITS: "whole", b".": "point", b",": "before"},
-    "point": {_DIGITS: "fraction"},
-    "fraction": {_DIGITS: "fraction", b",": "before"},
-}
-BEFORE_NUMBER = cython.declare(cython.const[uint64_t], 6)
-NEXT_STATE = cython.declare(uint64_t[256])
-
-
-def _fill_next_state() -> None:
-    position = {state: 6 * number for number, state in enumerate(_NUMBER_STATES)}
-    for state, moves in _NUMBER_STATES.items():
-        for byte, following in {byte: to for symbols, to in moves.items() for byte in symbols}.items():
-            NEXT_STATE[byte] |= position[following] << position[state]
-
-
-_fill_next_state()
 
 
 def measure_value(text: Bytes) -> tuple[int, int]:
@@ -90,7 +64,10 @@ def _skip_container(at: Text, depth: cython.int, failure: FailureOut) -> Text:
             at = skip_string(at, failure)
             at = skip_colon(at, failure) if at else at
         elif at[0] <= ord("9") and at[0] != ord('"'):
-            at = skip_space(_skip_number_list(at))
+            at = _skip_numbers(at)
+            if (at - 1)[0] == ord("]"):
+                return at
+            at = skip_space(at)
         at = skip_value(at, depth, failure) if at else at
         if not at:
             return at
@@ -112,20 +89,50 @@ def skip_colon(at: Text, failure: FailureOut) -> Text:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _skip_number_list(start: Text) -> Text:
-    """Skip most of a list of numbers without exponents, up to just after a comma. It may skip nothing."""
-    at: Text = start
-    state: uint64_t = BEFORE_NUMBER
-    offset: cython.int
+def _skip_numbers(at: Text) -> Text:
+    """Skip numbers without exponents in a list, up to just after a comma or its bracket. It may skip nothing.
+
+    Polygons are most of a ground truth's bytes, so all numbers within 64 bytes are checked at once. Each has a cursor,
+    which is one bit of a word. Adding the cursors to a run of set bits carries each to the end of its run.
+    """
     while True:
-        for offset in range(8):
-            state = NEXT_STATE[at[offset]] >> (state & 63)
-        if state & 63 == 0:
+        digits: uint64_t = _between(at, ord("0"), ord("9"))
+        commas: uint64_t = _equal(at, ord(","))
+        spaces: uint64_t = _equal(at, ord(" ")) | _between(at, ord("\t"), ord("\n"))
+        cursors: uint64_t = ((commas << 1 | 1) + spaces) & ~spaces
+        cursors += cursors & _equal(at, ord("-"))
+        faults: uint64_t = cursors & (~digits | (_equal(at, ord("0")) & digits >> 1))
+        cursors = (cursors + digits) & ~digits
+        points: uint64_t = cursors & _equal(at, ord("."))
+        faults |= points << 1 & ~digits
+        cursors = (cursors ^ points) | (((points << 1) + digits) & ~digits)
+        stops: uint64_t = faults | (cursors & ~commas)
+        if stops or not commas:
             break
-        at += 8
-    while at > start and (at - 1)[0] != ord(","):
-        at -= 1
-    return at
+        at += 64 - leading_zeros(commas)
+    first_stop: uint64_t = stops & -stops
+    if first_stop & ~faults and at[trailing_zeros(stops)] == ord("]"):
+        return at + trailing_zeros(stops) + 1
+    commas &= first_stop - 1
+    return at + (64 - leading_zeros(commas) if commas else 0)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _equal(at: Text, byte: cython.uchar) -> uint64_t:
+    first: uint64_t = equal_bytes(at, byte) | equal_bytes(at + 16, byte) << 16
+    return first | equal_bytes(at + 32, byte) << 32 | equal_bytes(at + 48, byte) << 48
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _between(at: Text, low: cython.uchar, high: cython.uchar) -> uint64_t:
+    first: uint64_t = bytes_between(at, low, high) | bytes_between(at + 16, low, high) << 16
+    return first | bytes_between(at + 32, low, high) << 32 | bytes_between(at + 48, low, high) << 48
 
 
 @cython.cfunc
@@ -189,13 +196,10 @@ def skip_string(at: Text, failure: FailureOut) -> Text:
 def _skip_plain_characters(at: Text) -> Text:
     """Skip to the first quote, backslash, control character or byte beyond ASCII."""
     while True:
-        word: uint64_t = load_word(at)
-        quotes: uint64_t = (word ^ (EACH_BYTE * ord('"'))) - EACH_BYTE
-        backslashes: uint64_t = (word ^ (EACH_BYTE * ord("\\"))) - EACH_BYTE
-        special: uint64_t = (quotes | backslashes | (word - EACH_BYTE * ord(" ")) | word) & (EACH_BYTE << 7)
-        if special:
-            return at + (trailing_zeros(special) >> 3)
-        at += 8
+        plain: uint64_t = bytes_between(at, ord(" "), 127) & ~(equal_bytes(at, ord('"')) | equal_bytes(at, ord("\\")))
+        if plain != 0xFFFF:
+            return at + trailing_zeros(~plain)
+        at += 16
 
 
 @cython.cfunc
