@@ -4,7 +4,6 @@
 """
 
 import re
-from functools import partial
 
 import numpy as np
 
@@ -12,12 +11,11 @@ from detmap.data.boxes import Boxes
 from detmap.data.dataset import Detections, GroundTruth
 from detmap.data.options import ReadOptions
 from detmap.data.shapes.rotated import RotatedBoxes
-from detmap.data.validation import naming_no_scores
 from detmap.errors import InputError, Option, Phrase, some
-from detmap.formats.folders import images_named_by, sample_rows, text_files
+from detmap.formats import text
+from detmap.formats.folders import sample_rows, text_files
 from detmap.formats.rotated import with_rotated_boxes
-from detmap.formats.text import ScoredRows, files_by_class, read_rows, read_scored_rows
-from detmap.io.keys import classes_of, is_number, refuse_value
+from detmap.io.keys import is_number, refuse_value
 from detmap.io.scanner.lines import read_lines
 from detmap.io.source import Source
 
@@ -57,17 +55,12 @@ def read_ground_truth(source: Source, options: ReadOptions) -> GroundTruth:
             refuse_value(lines.name, code, lines.origin, "what follows the corners", advice)
         names.append(parts[1] or parts[2])
         is_difficult.append(parts[3] not in (None, "0"))
-    classes, label = classes_of(lines.name._replace(values=names), lines.origin)
+    lines = lines._replace(name=lines.name._replace(values=names))
     # This class came with version 1.5, whose script counts difficult objects. Many people score it with that of 1.0.
     is_ambiguous = any(is_difficult) and any(re.fullmatch("container.crane", name, re.IGNORECASE) for name in names)
     ground_truth = GroundTruth(
-        origin=lines.origin,
-        images=images_named_by(files),
-        classes=classes,
-        image=lines.file,
-        label=label,
-        boxes=Boxes(lines.numbers, "xyxy"),
-        is_crowd=np.zeros(len(label), bool),
+        **text.columns_by_image(lines, files, Boxes(lines.numbers, "xyxy")),
+        is_crowd=np.zeros(len(lines.file), bool),
         is_difficult=np.array(is_difficult, bool)[lines.name.codes],
         default_protocol="dota",
         possible_protocols=("dota", "dota-1.5") if is_ambiguous else (),
@@ -83,7 +76,7 @@ def read_detections(source: Source, options: ReadOptions) -> Detections:
     named = named or [("1", file.stem, file) for file in files]  # then each is named after its class
     tasks = {task for task, _, _ in named}
     chosen = "2" if "2" in tasks and ("1" not in tasks or options.get("iou_type") == "bbox") else "1"
-    by_class = files_by_class((name, file) for task, name, file in named if task == chosen)
+    by_class = text.files_by_class((name, file) for task, name, file in named if task == chosen)
     detections = (_read_task_1 if chosen == "1" else _read_task_2)(source, by_class, options)
     if not unread:
         return detections
@@ -91,23 +84,16 @@ def read_detections(source: Source, options: ReadOptions) -> Detections:
 
 
 def _read_task_1(source: Source, by_class: dict[str, Source], options: ReadOptions) -> Detections:
-    without_scores = partial(read_rows, source, list(by_class.values()), 8, f"image {_CORNERS}", options)
-    if options.get("no_scores"):
-        lines = without_scores()
-        score = np.ones(len(lines.file))
-    else:
-        with naming_no_scores(without_scores):
-            lines = read_rows(source, list(by_class.values()), 9, f"image score {_CORNERS}", options)
-        score = lines.numbers[:, 0].copy()
-    corners = np.ascontiguousarray(lines.numbers[:, -8:])
-    rows = ScoredRows(lines, Boxes(corners, "xyxy"), score)
-    return with_rotated_boxes(rows.from_class_files(list(by_class)), RotatedBoxes(corners))
+    score_column = None if options.get("no_scores") else "first"
+    lines, score = text.read_scored_rows(source, list(by_class.values()), f"image {_CORNERS}", score_column, options)
+    columns = text.columns_by_class(lines, list(by_class), Boxes(lines.numbers, "xyxy"))
+    return with_rotated_boxes(Detections(**columns, score=score), RotatedBoxes(lines.numbers))
 
 
 def _read_task_2(source: Source, by_class: dict[str, Source], options: ReadOptions) -> Detections:
-    if options.get("iou_type") == "obb":
+    if options.get("iou_type") == RotatedBoxes.IOU_TYPE:
         raise InputError(f"{source} holds task 2's upright boxes.", Phrase("Pass ", Option(iou_type="bbox"), "."))
-    return read_scored_rows(source, list(by_class.values()), options).from_class_files(list(by_class))
+    return text.read_detections(source, options, by_class)
 
 
 def _label_folder(source: Source) -> Source:

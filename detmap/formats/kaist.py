@@ -6,11 +6,13 @@ from detmap.data.boxes import Boxes
 from detmap.data.catalog import Catalog
 from detmap.data.dataset import Detections
 from detmap.data.options import ReadOptions
-from detmap.formats.number_tables import read_number_table, sample_numbers
+from detmap.formats.text import sample_numbers
 from detmap.io.keys import coded_numbers, keys_of
+from detmap.io.scanner.lines import read_number_rows
 from detmap.io.source import Source
 
 PERSON = 1
+_ROW = "image,left,top,width,height,score"
 
 
 def fits(source: Source, options: ReadOptions) -> bool:
@@ -25,7 +27,8 @@ def fits(source: Source, options: ReadOptions) -> bool:
 
 def read_detections(file: Source, options: ReadOptions) -> Detections:
     """Read the detections, which are all of the category with id 1."""
-    rows, table = read_number_table(file, [file], 6, "image,left,top,width,height,score", options.get("encoding"))
+    rows = read_number_rows(file, [file], _ROW, options.get("encoding"))
+    table = rows.as_table(6, _ROW)
     image = coded_numbers(table[:, 0] - 1)
     return Detections(
         origin=rows.origin,

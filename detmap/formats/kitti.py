@@ -1,7 +1,6 @@
 """KITTI: one text file per image, of rows `type truncated occluded alpha x1 y1 x2 y2 h w l x y z ry [score]`."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,14 +10,12 @@ from detmap.data.dataset import Detections, GroundTruth, Rows
 from detmap.data.options import ReadOptions
 from detmap.data.validation import LARGEST_COORDINATE, WITHOUT_SCORES, are_tame, refuse_rows
 from detmap.errors import INPUTS_IN_ORDER, InputError
-from detmap.formats.folders import images_named_by, sample_rows, text_files
-from detmap.formats.text import read_rows
-from detmap.io.keys import classes_of, is_number
+from detmap.formats.folders import sample_rows, text_files
+from detmap.formats.registry import RowColumns
+from detmap.formats.text import columns_by_image, read_rows
+from detmap.io.keys import is_number
 from detmap.io.scanner.lines import Lines
 from detmap.io.source import Source
-
-if TYPE_CHECKING:
-    from detmap.formats.registry import RowColumns
 
 _LABEL = "type truncated occluded alpha left top right bottom height width length x y z rotation_y"
 _NUMBERS = 14  # in a label
@@ -72,7 +69,7 @@ def _folder(source: Source) -> Source:
     return source.folder("label_2") or source.folder("data") or source
 
 
-def _read(source: Source, options: ReadOptions, has_scores: bool) -> tuple[Lines, "RowColumns"]:
+def _read(source: Source, options: ReadOptions, has_scores: bool) -> tuple[Lines, RowColumns]:
     folder, width = _folder(source), _NUMBERS + has_scores
     expected = f"{_LABEL} score" if has_scores else _LABEL
     sample = sample_rows(folder, options)
@@ -80,17 +77,10 @@ def _read(source: Source, options: ReadOptions, has_scores: bool) -> tuple[Lines
         remedies = [INPUTS_IN_ORDER, WITHOUT_SCORES] if has_scores else [INPUTS_IN_ORDER]
         raise InputError(f"the rows of {folder} end in {'no' if has_scores else 'a'} score.", *remedies)
     files = text_files(folder, options)
-    lines = read_rows(folder, [file for _, file in files], width, expected, options, are_classes=True)
+    lines = read_rows(folder, [file for _, file in files], expected, options)
     names = [_SPELLINGS.get(name.lower(), name) for name in lines.name.values]
-    classes, label = classes_of(lines.name._replace(values=names), lines.origin)
-    return lines, {
-        "origin": lines.origin,
-        "images": images_named_by(files),
-        "classes": classes,
-        "image": lines.file,
-        "label": label,
-        "boxes": Boxes(np.ascontiguousarray(lines.numbers[:, _BOX]), "xyxy"),
-    }
+    lines = lines._replace(name=lines.name._replace(values=names))
+    return lines, columns_by_image(lines, files, Boxes(lines.numbers[:, _BOX].copy(), "xyxy"))
 
 
 def _with_cuboids(rows: Rows, lines: Lines, may_lack_boxes: bool) -> Rows:
@@ -103,11 +93,7 @@ def _with_cuboids(rows: Rows, lines: Lines, may_lack_boxes: bool) -> Rows:
         refuse_rows(rows, is_wild, "the row", numbers, f"No number may be beyond {LARGEST_COORDINATE:g}.")
     sizes, position, alpha = numbers[:, _SIZES], numbers[:, _POSITION], numbers[:, _ALPHA]
     has_box = (sizes > 0).all(axis=1) & (position != _NO_POSITION).all(axis=1)
-    if (
-        isinstance(rows, Detections) and (alpha == _NO_ALPHA).any()
-    ):  # the devkit then gives no orientation metric at all
-        alpha = np.full(len(alpha), np.nan)
-    shapes = Cuboids(
-        sizes * has_box[:, None], position, numbers[:, _ROTATION], alpha, may_lack_boxes or bool(has_box.any())
-    )
-    return replace(rows, shapes=shapes)
+    if isinstance(rows, Detections) and (alpha == _NO_ALPHA).any():
+        alpha = np.full(len(alpha), np.nan)  # the devkit then gives no orientation metric at all
+    is_3d = may_lack_boxes or bool(has_box.any())
+    return replace(rows, shapes=Cuboids(sizes * has_box[:, None], position, numbers[:, _ROTATION], alpha, is_3d))

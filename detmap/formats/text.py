@@ -1,24 +1,26 @@
-"""One text file per image, named after it. Objects are `class box [difficult]`, and detections `class score box`."""
+"""One text file per image, named after it. Objects are `class box [difficult]`, and detections `class score box`.
 
-from collections.abc import Iterable, Iterator, Sequence
+The other formats of text files build on this one.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import takewhile
-from typing import Literal, NamedTuple
 
 import numpy as np
 
-from detmap._utils.arrays import Floats, Indices
+from detmap._utils.arrays import Floats
 from detmap.data.boxes import Boxes
 from detmap.data.catalog import Catalog
 from detmap.data.dataset import Detections, GroundTruth
 from detmap.data.options import ReadOptions
 from detmap.data.validation import naming_no_scores
 from detmap.errors import INPUTS_IN_ORDER, InputError, Location, Option, Phrase, quote
-from detmap.formats.folders import images_named_by, sample_rows, text_files
-from detmap.formats.registry import UnknownFormatError
+from detmap.formats.folders import NestedFiles, images_named_by, sample_rows, text_files
+from detmap.formats.registry import RowColumns, UnknownFormatError
 from detmap.io.keys import classes_of, coded, is_number, refuse_value
-from detmap.io.scanner.fields import ABSENT
+from detmap.io.scanner.fields import ABSENT, Coded
 from detmap.io.scanner.lines import Lines, read_lines
 from detmap.io.source import Source
 
@@ -30,34 +32,6 @@ _BOX_WORDS = {
 }
 
 
-class ScoredRows(NamedTuple):
-    """Lines of a name, a score and a box. The name is the class in a file per image, and the image in one per class."""
-
-    lines: Lines
-    boxes: Boxes
-    score: Floats
-    score_column: Literal["first", "last"] | None = None
-
-    def from_class_files(self, class_names: Sequence[str]) -> Detections:
-        """Return the detections of files that each hold one class. `class_names` has an entry per file."""
-        lines, by_file = self.lines, coded(class_names)
-        classes, label = classes_of(by_file._replace(codes=by_file.codes[lines.file]), lines.origin, by_position=False)
-        return self.detections(Catalog(lines.name.values, lines.name.values), lines.name.codes, classes, label)
-
-    def detections(self, images: Catalog, image: Indices, classes: Catalog, label: Indices) -> Detections:
-        """Return the detections, given the image and class of each row."""
-        return Detections(
-            origin=self.lines.origin,
-            images=images,
-            classes=classes,
-            image=image,
-            label=label,
-            boxes=self.boxes,
-            score=self.score,
-            score_column=self.score_column,
-        )
-
-
 def fits(source: Source, options: ReadOptions) -> bool:
     """Tell whether any text file begins with lines that have enough numbers for a box."""
     return bool(sample_rows(source, options))
@@ -67,30 +41,51 @@ def read_ground_truth(folder: Source, options: ReadOptions) -> GroundTruth:
     """Read the objects. They count as normalized if their numbers are too small to be pixels."""
     box_format = options.get("gt_box_format") or options.get("box_format") or "xyxy"
     files, expected = text_files(folder, options), f"class {_BOX_WORDS[box_format]}"
-    with _telling_other_layouts(folder, options):
-        lines = read_rows(folder, [file for _, file in files], 4, expected, options, "difficult", are_classes=True)
-    classes, label = classes_of(lines.name, lines.origin)
-    boxes = Boxes(lines.numbers, box_format)
-    _refuse_trailing_flags(lines, expected)
-    return GroundTruth(
-        origin=replace(lines.origin, lacks_box_format=True),
-        images=images_named_by(files),
-        classes=classes,
-        image=lines.file,
-        label=label,
-        boxes=replace(boxes, is_normalized=boxes.look_normalized()),
-        is_crowd=np.zeros(len(label), bool),
+    with _telling_other_layouts(files, options):
+        lines = read_rows(folder, [file for _, file in files], expected, options, marker="difficult")
+    lines = lines._replace(origin=replace(lines.origin, lacks_box_format=True))
+    ground_truth = GroundTruth(
+        **columns_by_image(lines, files, Boxes(lines.numbers, box_format)),
+        is_crowd=np.zeros(len(lines.file), bool),
         is_difficult=lines.marker.codes != ABSENT,
     )
+    _refuse_trailing_flags(lines, expected)
+    return ground_truth.as_normalized(ground_truth.boxes.look_normalized())
 
 
-def read_detections(folder: Source, options: ReadOptions) -> Detections:
-    """Read the detections, whose layout `box_format` and `score_column` give."""
-    files = text_files(folder, options)
-    with _telling_other_layouts(folder, options):
-        rows = read_scored_rows(folder, [file for _, file in files], options, are_classes=True)
-    classes, label = classes_of(rows.lines.name, rows.lines.origin)
-    return rows.detections(images_named_by(files), rows.lines.file, classes, label)
+def read_detections(source: Source, options: ReadOptions, by_class: Mapping[str, Source] | None = None) -> Detections:
+    """Read the detections, whose layout `box_format` and `score_column` give.
+
+    With `by_class`, each of those files holds one class, and a line begins with its image instead.
+    """
+    box_format = options.get("box_format") or "xyxy"
+    score_column = None if options.get("no_scores") else options.get("score_column") or "first"
+    if by_class is None:
+        files = text_files(source, options)
+        with _telling_other_layouts(files, options):
+            fields = f"class {_BOX_WORDS[box_format]}"
+            lines, score = read_scored_rows(source, [file for _, file in files], fields, score_column, options)
+        columns = columns_by_image(lines, files, Boxes(lines.numbers, box_format))
+    else:
+        fields = f"image {_BOX_WORDS[box_format]}"
+        lines, score = read_scored_rows(source, list(by_class.values()), fields, score_column, options)
+        columns = columns_by_class(lines, list(by_class), Boxes(lines.numbers, box_format))
+    return Detections(**columns, score=score, score_column=score_column)
+
+
+def columns_by_image(lines: Lines, files: NestedFiles, boxes: Boxes) -> RowColumns:
+    """Return the columns of files that each hold one image, and whose lines name the class."""
+    classes, label = classes_of(lines.name, lines.origin)
+    images = images_named_by(files)
+    return RowColumns(origin=lines.origin, images=images, classes=classes, image=lines.file, label=label, boxes=boxes)
+
+
+def columns_by_class(lines: Lines, class_names: Sequence[str], boxes: Boxes) -> RowColumns:
+    """Return the columns of files that each hold one class, and whose lines name the image."""
+    codes, names = coded(class_names)
+    classes, label = classes_of(Coded(codes[lines.file], names), lines.origin, by_position=False)
+    image, images = lines.name.codes, Catalog(lines.name.values, lines.name.values)
+    return RowColumns(origin=lines.origin, images=images, classes=classes, image=image, label=label, boxes=boxes)
 
 
 def files_by_class(files: Iterable[tuple[str, Source]]) -> dict[str, Source]:
@@ -102,45 +97,47 @@ def files_by_class(files: Iterable[tuple[str, Source]]) -> dict[str, Source]:
     return by_class
 
 
+def sample_numbers(source: Source, options: ReadOptions, width: int) -> Floats:
+    """Return the first few rows as a (rows, width) array. It has no rows unless each is `width` numbers."""
+    rows = sample_rows(source, options)
+    try:
+        return np.array(rows, np.float64).reshape(len(rows), width)
+    except ValueError:
+        return np.empty((0, width))
+
+
 def read_scored_rows(
-    folder: Source, files: Sequence[Source], options: ReadOptions, are_classes: bool = False
-) -> ScoredRows:
-    """Read lines of a name, a score and a box. The names are those of images, unless they `are_classes`."""
-    box_format, score_column = options.get("box_format") or "xyxy", options.get("score_column") or "first"
-    name = "class" if are_classes else "image"
-    if options.get("no_scores"):
-        lines = read_rows(folder, files, 4, f"{name} {_BOX_WORDS[box_format]}", options, are_classes=are_classes)
-        return ScoredRows(lines, Boxes(lines.numbers, box_format), np.ones(len(lines.file)))
-    if score_column == "first":
-        expected, box, score = f"{name} score {_BOX_WORDS[box_format]}", slice(1, 5), 0
-    else:
-        expected, box, score = f"{name} {_BOX_WORDS[box_format]} score", slice(0, 4), 4
-    with naming_no_scores(lambda: read_rows(folder, files, 4, expected, options, "difficult", are_classes)):
-        lines = read_rows(folder, files, 5, expected, options, are_classes=are_classes)
-    boxes = Boxes(np.ascontiguousarray(lines.numbers[:, box]), box_format)
-    return ScoredRows(lines, boxes, lines.numbers[:, score].copy(), score_column)
+    folder: Source, files: Sequence[Source], fields: str, score_column: str | None, options: ReadOptions
+) -> tuple[Lines, Floats]:
+    """Read lines as `read_rows` does, with a score first or last among the numbers, or none. Return the scores apart."""
+    if score_column is None:
+        lines = read_rows(folder, files, fields, options)
+        return lines, np.ones(len(lines.file))
+    is_first = score_column == "first"
+    with naming_no_scores(lambda: read_rows(folder, files, fields, options, marker="difficult")):
+        lines = read_rows(folder, files, fields.replace(" ", " score ", 1) if is_first else f"{fields} score", options)
+    score, others = (0, slice(1, None)) if is_first else (-1, slice(-1))
+    return lines._replace(numbers=lines.numbers[:, others].copy()), lines.numbers[:, score].copy()
 
 
 def read_rows(
-    folder: Source,
-    files: Sequence[Source],
-    width: int,
-    expected: str,
-    options: ReadOptions,
-    marker: str | None = None,
-    are_classes: bool = False,
+    folder: Source, files: Sequence[Source], fields: str, options: ReadOptions, marker: str | None = None
 ) -> Lines:
-    """Read lines of a name and `width` numbers, which may end in the word `marker`. Messages show `expected`."""
-    lines = read_lines(folder, files, width, expected, options.get("encoding"))
-    advice = f"Expected `{expected}`."
+    """Read lines of a name and numbers, which may end in the word `marker`.
+
+    `fields` has a word for each, as in `class left top right bottom`. The name is a class unless its word is `image`.
+    """
+    name_field, *number_fields = fields.split()
+    lines = read_lines(folder, files, len(number_fields), fields, options.get("encoding"))
+    advice = f"Expected `{fields}`."
     for code, word in enumerate(lines.marker.values):
         if word.lower() != marker:
             refuse_value(lines.marker, code, lines.origin, "the last word", advice)
-    classes = set(lines.name.values) if are_classes and options.get("names") is None else set()
+    classes = set(lines.name.values) if name_field != "image" and options.get("names") is None else set()
     for code, name in enumerate(lines.name.values):
         if name.startswith("#") and not name[1:2].isdigit():
             refuse_value(lines.name, code, lines.origin, "the name", "This format has no comments. Remove the line.")
-        if _ends_in_extra_number(name, classes):
+        if not name.isalnum() and _ends_in_extra_number(name, classes):
             remedies: list[str | Phrase] = [f"The line has too many numbers. {advice}"]
             remedies += ["Is one a score?", INPUTS_IN_ORDER] if marker else []
             if not _ends_in_extra_number(name, set()):
@@ -150,13 +147,13 @@ def read_rows(
 
 
 @contextmanager
-def _telling_other_layouts(folder: Source, options: ReadOptions) -> Iterator[None]:
+def _telling_other_layouts(files: NestedFiles, options: ReadOptions) -> Iterator[None]:
     """Call the format unknown if a line is refused and none of the first ones is near to a class and a box."""
     try:
         yield
     except InputError as error:
-        files = text_files(folder, options)[:20] if isinstance(error.location, Location) else []
-        heads = {file: file.head(options.get("encoding")) for _, file in files if file.size()}
+        sample = files[:20] if isinstance(error.location, Location) else []
+        heads = {file: file.head(options.get("encoding")) for _, file in sample if file.size()}
         lines = [(file, line.strip()) for file, head in heads.items() for line in head.splitlines() if line.strip()]
         if not lines or any(_is_near_a_row(line) for _, line in lines):
             raise

@@ -12,8 +12,9 @@ from detmap.data.dataset import Detections, GroundTruth
 from detmap.data.options import ReadOptions
 from detmap.errors import INPUTS_IN_ORDER, InputError
 from detmap.formats.folders import images_named_by, text_files
-from detmap.formats.number_tables import read_number_table, sample_numbers
 from detmap.formats.registry import RowColumns
+from detmap.formats.text import sample_numbers
+from detmap.io.scanner.lines import read_number_rows
 from detmap.io.source import Source
 
 _EXPECTED = "left,top,width,height,score,class,truncation,occlusion"
@@ -24,7 +25,7 @@ CLASSES = Catalog(list(range(12)), [*_NAMES, "bus", "motor", "others"])
 def fits(source: Source, options: ReadOptions) -> bool:
     """Tell whether the first rows have eight numbers: a box in pixels, a score, a class, and two small flags."""
     rows = sample_numbers(source, options, 8)
-    has_flags = np.isin(rows[:, 5], CLASSES.ids).all() and np.isin(rows[:, 6:], (-1, 0, 1, 2)).all()
+    has_flags = set(rows[:, 5]) <= set(CLASSES.ids) and set(rows[:, 6:].flat) <= {-1, 0, 1, 2}
     return bool(has_flags and (rows[:, 2:4] > 1).any())
 
 
@@ -37,9 +38,8 @@ def read_ground_truth(folder: Source, options: ReadOptions) -> GroundTruth:
     flags = [Attribute.of(name, "object", table[:, at]) for at, name in enumerate(("truncation", "occlusion"), 6)]
     images = columns["images"]
     if image_folder := folder.parent().folder("images"):
-        columns["images"] = replace(
-            images, image_files=[image_folder.joined(f"{name}.jpg").path for name in images.ids]
-        )
+        image_files = [image_folder.joined(f"{name}.jpg").path for name in images.ids]
+        columns["images"] = replace(images, image_files=image_files)
     return GroundTruth(
         **columns,
         is_crowd=np.zeros(len(table), bool),
@@ -57,7 +57,8 @@ def read_detections(folder: Source, options: ReadOptions) -> Detections:
 
 def _read(folder: Source, options: ReadOptions) -> tuple[RowColumns, Floats]:
     files = text_files(folder, options)
-    rows, table = read_number_table(folder, [file for _, file in files], 8, _EXPECTED, options.get("encoding"))
+    rows = read_number_rows(folder, [file for _, file in files], _EXPECTED, options.get("encoding"))
+    table = rows.as_table(8, _EXPECTED)
     if len(unknown := np.flatnonzero(~np.isin(table[:, 5], CLASSES.ids))):
         problem = f"the class is {table[unknown[0], 5]:g}, but VisDrone's are 0 to 11."
         raise InputError(problem, f"Expected `{_EXPECTED}`.", location=rows.origin.location(int(unknown[0])))

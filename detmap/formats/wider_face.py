@@ -15,15 +15,15 @@ from detmap.data.dataset import Detections, GroundTruth, Origin
 from detmap.data.options import ReadOptions
 from detmap.errors import Count, InputError, Location, Phrase, quote
 from detmap.formats.folders import images_named_by, text_files
-from detmap.formats.number_tables import read_number_table
 from detmap.formats.registry import UnknownFormatError
+from detmap.io.scanner.lines import read_number_rows
 from detmap.io.source import Source
 
 LEVELS = ("easy", "medium", "hard")
 FACE = Catalog([1], ["face"])
-_HEADER = re.compile(
-    r"\s*+[^\n]++\n\s*+(\d{1,9})(?:\.0*)?[ \t\r]*(?=\n|\Z)"
-)  # the image's name, and the number of faces
+# A file of results begins with a line for the image's name, and one for the number of faces.
+_HEADER = re.compile(rb"\s*+[^\n]++\n\s*+(\d{1,9})(?:\.0*)?[ \t\r]*(?=\n|\Z)")
+_ROW = "left top width height score"
 _KIT = "Give the folder ground_truth of WIDER FACE's evaluation kit."
 
 
@@ -35,27 +35,6 @@ class _Level(NamedTuple):
     faces: Counts  # per image
     boxes: Floats
     counted: Counts
-
-
-class _Body(Source):
-    """A file of results whose two header lines read as empty. Reading it sets `count`, which the header states."""
-
-    def __init__(self, file: Source, encoding: str | None) -> None:
-        super().__init__(file.path, file.name)
-        self._file, self._encoding, self.count = file, encoding, 0
-
-    def read_bytes(self) -> bytes:
-        text = self._file.read_text(self._encoding)
-        if header := _HEADER.match(text):
-            self.count = int(header[1])
-            return ("\n" * header[0].count("\n") + text[header.end() :]).encode()
-        if text.strip():
-            problem = "expected a line with the image's name, and then one with the number of faces."
-            raise InputError(problem, location=Location(str(self._file), "line", 1))
-        return b""
-
-    def size(self) -> int | None:
-        return self._file.size()
 
 
 def fits_ground_truth(source: Source, _options: ReadOptions) -> bool:
@@ -121,24 +100,33 @@ def _read_level(file: Source) -> _Level:
         )
     except Exception as error:  # SciPy raises many kinds for a damaged file
         raise InputError(f"{file} is not a level of WIDER FACE ({quote(str(error))}).", _KIT) from None
-    if (
-        not len(set(level.names)) == len(names) == len(faces) == len(lists)
-        or ((number < 1) | (number > faces[image])).any()
-    ):
+    are_aligned = len(set(level.names)) == len(names) == len(faces) == len(lists)
+    if not are_aligned or ((number < 1) | (number > faces[image])).any():
         raise InputError(f"the lists of images and faces in {file} do not agree.", _KIT)
     return level
 
 
 def fits_detections(source: Source, options: ReadOptions) -> bool:
     """Tell whether the first text file begins with a name and a count."""
-    return any(_HEADER.match(file.head(options.get("encoding"))) for _, file in text_files(source, options)[:1])
+    heads = (file.head(options.get("encoding")) for _, file in text_files(source, options)[:1])
+    return any(_HEADER.match(head.encode(errors="replace")) for head in heads)
 
 
 def read_detections(folder: Source, options: ReadOptions) -> Detections:
     """Read the detections. A file is for the image that it is named after, and all its rows count."""
-    files = text_files(folder, options)
-    bodies = [_Body(file, options.get("encoding")) for _, file in files]
-    rows, table = read_number_table(folder, bodies, 5, "left top width height score", None)
+    files, stated_counts = text_files(folder, options), dict[Source, int]()
+
+    def without_header(file: Source, text: bytes) -> bytes:
+        if header := _HEADER.match(text):
+            stated_counts[file] = int(header[1])
+            return b"\n" * header[0].count(b"\n") + text[header.end() :]
+        if text.strip():
+            problem = "expected a line with the image's name, and then one with the number of faces."
+            raise InputError(problem, location=Location(str(file), "line", 1))
+        return b""
+
+    rows = read_number_rows(folder, [file for _, file in files], _ROW, options.get("encoding"), without_header)
+    table = rows.as_table(5, _ROW)
     detections = Detections(
         origin=rows.origin,
         images=images_named_by(files),
@@ -148,9 +136,9 @@ def read_detections(folder: Source, options: ReadOptions) -> Detections:
         boxes=Boxes(table[:, :4].copy(), options.get("box_format") or "xywh"),
         score=table[:, 4].copy(),
     )
-    if len(wrong := np.flatnonzero(np.bincount(rows.file, minlength=len(files)) != [body.count for body in bodies])):
-        problem = Phrase(
-            "In ", Count(len(wrong), "file"), ", the stated count is not the number of rows. All rows count."
-        )
-        return detections.with_notice(problem, location=str(files[wrong[0]][1]))
-    return detections
+    counts = np.bincount(rows.file, minlength=len(files)).tolist()
+    wrong = [file for (_, file), count in zip(files, counts, strict=True) if count != stated_counts.get(file, 0)]
+    if not wrong:
+        return detections
+    problem = Phrase("In ", Count(len(wrong), "file"), ", the stated count is not the number of rows. All rows count.")
+    return detections.with_notice(problem, location=str(wrong[0]))

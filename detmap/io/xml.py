@@ -1,73 +1,28 @@
-"""Parse XML safely: entities stay unexpanded, and nothing is fetched."""
+"""Parse XML safely: entities are refused, and nothing is fetched."""
 
 import io
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
 from lxml import etree
 
-from detmap.errors import InputError
+from detmap._utils.arrays import Indices
+from detmap.errors import InputError, quote
+from detmap.io.batches import Batch
 from detmap.io.source import Source
 
 Element = etree._Element
 
-_SAFELY: dict[str, Any] = {"resolve_entities": False, "no_network": True, "load_dtd": False}
+_SAFELY: dict[str, Any] = {"resolve_entities": False, "no_network": True, "load_dtd": False, "encoding": "utf-8"}
 _SAFELY |= {"remove_blank_text": True, "remove_comments": True, "remove_pis": True, "collect_ids": False}
-_DECLARES_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding")
+_DECLARED_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"']([\w.:-]+)")
+_BEFORE_ROOT = re.compile(rb"(?:\s++|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>[]*+(?:\[.*?\]\s*+)?+>)*+", re.DOTALL)
 _CAPITAL_IN_TAG = re.compile(rb"</[a-z]*+[A-Z]")
 _ROOT_TAG = re.compile(r"<([A-Za-z][\w.-]*)")
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
-
-
-class XmlReader:
-    """Reads one file after another. A reader belongs to one thread."""
-
-    def __init__(self, encoding: str | None) -> None:
-        self._encoding = encoding
-        self._parsers = {encoding: etree.XMLParser(encoding=encoding, **_SAFELY) for encoding in (None, "utf-8")}
-
-    def read(self, file: Source) -> Element:
-        """Parse a file and return its root element, with all tags in lower case."""
-        data, encoding = _content(file, self._encoding)
-        try:
-            root = etree.fromstring(data, self._parsers[encoding])
-        except etree.XMLSyntaxError as error:
-            raise _invalid(file, error) from None
-        if _CAPITAL_IN_TAG.search(data):
-            for element in root.iter("*"):
-                if element.tag.isascii() and element.tag.isalpha():
-                    element.tag = element.tag.lower()
-        if b"<!DOCTYPE" in data:  # the text before an entity must not be taken for the element's whole text
-            for holder in [entity.getparent() for entity in root.iter(etree.Entity)]:
-                holder.clear()  # type: ignore[union-attr]
-        return root
-
-
-def stream_children(file: Source, tags: tuple[str, ...], encoding: str | None) -> Iterator[Element]:
-    """Yield the root's children with these tags, and free each afterward: a whole tree is ten times the file's size."""
-    data, encoding = _content(file, encoding)
-    if b"<!ENTITY" in data:  # libxml2 expands them in attributes, whatever it is told
-        raise InputError(f"{file} defines XML entities, which detmap does not expand.", "Export it again.")
-    try:
-        for _, element in etree.iterparse(io.BytesIO(data), tag=tags, encoding=encoding, **_SAFELY):
-            if (parent := element.getparent()) is not None and parent.getparent() is None:
-                yield element
-                element.clear()
-    except etree.XMLSyntaxError as error:
-        raise _invalid(file, error) from None
-
-
-def _content(file: Source, encoding: str | None) -> tuple[bytes, str | None]:
-    """Return the bytes to parse, and their encoding or None if they declare one. A declaration overrides `encoding`."""
-    data = file.read_bytes()
-    if _DECLARES_ENCODING.match(data):
-        return data.lstrip(), None
-    return file.decode(data, encoding).encode().lstrip(), "utf-8"
-
-
-def _invalid(file: Source, error: etree.XMLSyntaxError) -> InputError:
-    return InputError(f"{file} is not valid XML: {error.msg}.", "Repair the file or export it again.")
 
 
 def root_tag(file: Source, encoding: str | None) -> str:
@@ -76,20 +31,80 @@ def root_tag(file: Source, encoding: str | None) -> str:
     return match[1].lower() if match else ""
 
 
+def parse_together(batch: Batch, encoding: str | None) -> Element:
+    """Parse files into one tree, so that one XPath query reads a whole column. All tags are in lower case.
+
+    The tree has a child `file` for each file, which holds that file's root.
+    """
+    texts = [_root_element(*pair, encoding) for pair in zip(batch.files, batch.contents, strict=True)]
+    joined, parser = b"<all><file>%b</file></all>" % b"</file><file>".join(texts), etree.XMLParser(**_SAFELY)
+    with suppress(etree.XMLSyntaxError):
+        tree = etree.fromstring(joined, parser)
+        if len(tree) == len(texts) and not tree.xpath("file[count(*) != 1 or text()[normalize-space()]]"):
+            for element in tree.iter() if _CAPITAL_IN_TAG.search(joined) else ():
+                if element.tag.isascii() and element.tag.isalpha():
+                    element.tag = element.tag.lower()
+            return tree
+    for file, text in zip(batch.files, texts, strict=True):  # to find the one at fault
+        with _refusing(file):
+            etree.fromstring(text, parser)
+    raise InputError(f"{batch.files[0]}, or a file after it, is nested too deeply.")
+
+
+def stream_children(file: Source, tags: tuple[str, ...], encoding: str | None) -> Iterator[Element]:
+    """Yield the root's children with these tags, and free each afterward: a whole tree is ten times the file's size."""
+    with _refusing(file):
+        text = io.BytesIO(_root_element(file, file.read_bytes(), encoding))
+        for _, element in etree.iterparse(text, tag=tags, **_SAFELY):
+            if (parent := element.getparent()) is not None and parent.getparent() is None:
+                yield element
+                element.clear()
+
+
+def _root_element(file: Source, content: bytes, encoding: str | None) -> bytes:
+    """Return the root element as UTF-8, on its own lines. A declared encoding overrides `encoding`."""
+    if encoding or not content.isascii() or 0 in content:
+        if declared := _DECLARED_ENCODING.match(content):
+            try:
+                content = content.decode(declared[1].decode()).encode()
+            except (LookupError, UnicodeError):
+                problem = f"{file} declares the encoding {quote(declared[1].decode())}, but cannot be read with it."
+                raise InputError(problem, "Correct its first line, or export it again.") from None
+        else:
+            content = file.decode(content, encoding).encode()
+    start = match.end() if (match := _BEFORE_ROOT.match(content)) else 0
+    if b"!" in content and b"<!ENTITY" in content:  # libxml2 expands them in attributes, whatever it is told
+        raise InputError(f"{file} defines XML entities, which detmap does not expand.", "Export it again.")
+    return b"\n" * content.count(b"\n", 0, start) + content[start:] if start else content
+
+
+@contextmanager
+def _refusing(file: Source) -> Iterator[None]:
+    try:
+        yield
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"{file} is not valid XML: {error.msg}.", "Repair the file or export it again.") from None
+
+
 class Elements:
     """The elements at a path below a root. Reading them as whole columns is much faster than visiting each."""
 
     def __init__(self, root: Element, path: str) -> None:
         self._root, self._path = root, path
-        self.count = int(self._find(f"count({path})"))
+        self.all: list[Element] = self._find(path)
+
+    def parents_among(self, parents: "Elements") -> Indices:
+        """Return the index of each element's parent."""
+        index = {element: number for number, element in enumerate(parents.all)}
+        return np.array([index[element.getparent()] for element in self.all], np.int32)  # type: ignore[index]
 
     def texts(self, child: str) -> list[str | None]:
         """Return each element's text at the path `child`, or None where it has none."""
         first = "".join(f"/{step}[1]" for step in child.split("/"))
         texts: list[str | None] = self._find(f"{self._path}{first}/text()[1]")
-        if len(texts) == self.count:
+        if len(texts) == len(self.all):
             return texts
-        return [element.findtext(child) for element in self._find(self._path)] if texts else [None] * self.count
+        return [element.findtext(child) for element in self.all] if texts else [None] * len(self.all)
 
     def _find(self, expression: str) -> Any:
         return self._root.xpath(expression, smart_strings=False)

@@ -58,16 +58,35 @@ def test_the_parts_of_an_object_are_no_objects(tmp_path):
         (voc_xml(("dog", [1, 1, "nan", 5])), "object 1: bndbox is"),
         (voc_xml(("", A)), "object 1: class is ''"),
         ("<html/>", "not a VOC annotation"),
-        ('<!DOCTYPE a [<!ENTITY e "g">]>' + voc_xml(("do&e;", A)), "class is ''"),
+        ('<!DOCTYPE a [<!ENTITY e "g">]>' + voc_xml(("do&e;", A)), "entities"),
+        ('<!DOCTYPE a SYSTEM "a.dtd">' + voc_xml(("do&e;", A)), "not valid XML"),
+        (voc_xml(("dog", A)) * 2, "not valid XML"),
+        (voc_xml(("dog", A)) + "more", "not valid XML"),
+        (voc_xml(("dog", A)) + "</file><file>" + voc_xml(("dog", A)), "not valid XML"),
+        (voc_xml(("dog", A)).replace("<object>", "<outputs/><object>"), "under <outputs>"),
+        ('<?xml version="1.0" encoding="ascii"?>' + voc_xml(("狗", A)), "declares the encoding 'ascii'"),
         ("<annotation>" + "<a>" * 100_000, "not valid XML"),
         (voc_xml(("狗", A)).encode("gbk"), "`encoding`"),
     ],
-    ids=range(8),
+    ids=range(14),
 )
 def test_a_bad_file_is_refused_by_name(tmp_path, text, message):
+    good = voc_xml(("dog", A))
     with pytest.raises(detmap.InputError, match=message) as refusal:
-        detmap.read_ground_truth(write(tmp_path, {"a.xml": text}))
+        detmap.read_ground_truth(write(tmp_path, {"0.xml": good, "a.xml": text, "b.xml": good}))
     assert "a.xml" in str(refusal.value)
+
+
+def test_the_files_of_one_folder_may_differ_in_encoding_and_in_what_precedes_the_root(tmp_path):
+    text = voc_xml(("狗", A))
+    files = {
+        "a.xml": f'\n<?xml version="1.0" encoding="GBK"?>\n{text}'.encode("gbk"),
+        "b.xml": f'<?xml version="1.0" encoding="UTF-16"?>{text}'.encode("utf-16"),
+        "c.xml": f"<!-- <b> -->\n<?style x?><!DOCTYPE annotation [<!ELEMENT name ANY>]>{text}\n<!-- end -->",
+        "d.xml": text.replace("object>", "Object>").encode("utf-8-sig"),
+    }
+    truth = detmap.read_ground_truth(write(tmp_path, files))
+    assert (truth.classes.names, truth.image.tolist()) == (["狗"], [0, 1, 2, 3])
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
-from lxml import etree
-from numpy.typing import NDArray
 
-from detmap._utils import parallel, progress
-from detmap._utils.arrays import Flags, Floats, Indices
+from detmap._utils.arrays import Floats, Indices
 from detmap.data.attributes import Attribute, AttributeSource, changed_since_read
 from detmap.data.attributes import fits as fits_name
 from detmap.data.boxes import Boxes
@@ -24,9 +20,10 @@ from detmap.data.options import ReadOptions
 from detmap.errors import InputError, Option, Phrase, more_like_it, quote, some
 from detmap.formats.folders import image_file_beside, images_named_by
 from detmap.formats.registry import ReaderOptions, UnknownFormatError
+from detmap.io.batches import Batch, run_batches
 from detmap.io.keys import classes_of, coded, flags_of, is_number, refuse_value, sizes_of
 from detmap.io.source import Source
-from detmap.io.xml import Element, Elements, XmlReader, root_tag
+from detmap.io.xml import Elements, parse_together, root_tag
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FAULTS = {
@@ -37,20 +34,8 @@ _FAULTS = {
 _CLASS_FLAG = re.compile(r"\s+(-1|0|1)\Z")  # ends each line of a per-class list such as `dog_val.txt`
 _YEAR = re.compile(r"voc[ _-]?20(\d\d)", re.IGNORECASE)
 _USUAL_ATTRIBUTES = ("truncated", "occluded", "pose", "difficult")
-_FILES_AT_ONCE = 256
-_MOST_THREADS = 2  # half the work needs the GIL
 
-
-class _Batch(NamedTuple):
-    """Four columns with a row per file, and three with a row per object."""
-
-    counts: Indices
-    image_files: NDArray[np.object_]
-    folders: NDArray[np.object_]
-    sizes: Floats
-    names: NDArray[np.object_]
-    is_difficult: Flags
-    corners: Floats
+_Texts = dict[str, list[str | None]]  # columns by their tags
 
 
 def fits(source: Source, options: ReadOptions) -> bool:
@@ -62,12 +47,22 @@ def fits(source: Source, options: ReadOptions) -> bool:
 def read_ground_truth(source: Source, options: ReaderOptions) -> GroundTruth:
     """Read a folder of XML files, or one image set of a tree."""
     files, split, tree_name = _choose_files(source, options)
-    batches = _read_batches(source, files, options.get("encoding"))
-    counts, image_files, folders, sizes, names, is_difficult, corners = map(np.concatenate, zip(*batches, strict=True))
-    image, origin = _locate_objects(source, files, counts)
-    classes, label = classes_of(coded(names.tolist()), origin, by_position=False)
-    images = replace(images_named_by([("", file) for file in files]), image_files=image_files.tolist())
-    read_attributes = partial(_read_attributes, source, files, counts, folders, options.get("encoding"))
+    encoding, columns = options.get("encoding"), defaultdict[str, list[str | None]](list)
+    file_indices, corners = [np.empty(0, np.int32)], [np.empty((0, 4))]
+
+    def keep(part: tuple[Indices, Floats, _Texts]) -> None:
+        file_indices.append(part[0])
+        corners.append(part[1])
+        for path, texts in part[2].items():
+            columns[path] += texts
+
+    run_batches(source, files, partial(_read_batch, source, encoding), keep)
+    image = np.concatenate(file_indices)
+    origin = _origin(source, files, image)
+    classes, label = classes_of(coded([name or "" for name in columns["name"]]), origin, by_position=False)
+    image_files = list(map(image_file_beside, files, columns["filename"]))
+    images = replace(images_named_by([("", file) for file in files]), image_files=image_files)
+    read_attributes = partial(_read_attributes, source, files, image, columns["folder"], encoding)
     return GroundTruth(
         origin=origin,
         images=images,
@@ -75,12 +70,12 @@ def read_ground_truth(source: Source, options: ReaderOptions) -> GroundTruth:
         classes=classes,
         image=image,
         label=label,
-        boxes=Boxes(corners, options.get("gt_box_format") or "xyxy"),
+        boxes=Boxes(np.concatenate(corners), options.get("gt_box_format") or "xyxy"),
         is_crowd=np.zeros(len(image), bool),
-        is_difficult=is_difficult,
-        image_sizes=sizes,
+        is_difficult=flags_of(coded(columns["difficult"]), origin, "difficult"),
+        image_sizes=np.column_stack([sizes_of(columns["size/width"]), sizes_of(columns["size/height"])]),
         split=split,
-        default_protocol=_default_protocol(tree_name, folders),
+        default_protocol=_default_protocol(tree_name, columns["folder"]),
     )
 
 
@@ -143,43 +138,20 @@ def _default_protocol(tree_name: str, folders: Iterable[str | None]) -> str:
     return "voc07" if years and all(year and year[1] in ("07", "08", "09") for year in years) else "voc12"
 
 
-def _read_batches(source: Source, files: Sequence[Source], encoding: str | None) -> list[_Batch]:
-    batches: list[_Batch] = []
-
-    def keep(batch: _Batch) -> None:
-        batches.append(batch)
-        advance(len(batch.counts))
-
-    parts = [files[start : start + _FILES_AT_ONCE] for start in range(0, len(files) or 1, _FILES_AT_ONCE)]
-    with progress.task(f"reading {source.name}", len(files), " files") as advance:
-        parallel.run_in_order(
-            lambda part: _read_batch(source, part, encoding), parts, keep, min(len(parts), _MOST_THREADS)
-        )
-    return batches
-
-
-def _read_batch(source: Source, files: Sequence[Source], encoding: str | None) -> _Batch:
-    """Read only the direct children of each object, since its parts have names and boxes too."""
-    tree = _one_tree(source, files, encoding)
-    roots, objects = Elements(tree, "annotation"), Elements(tree, "annotation/object")
-    counts = np.array([len(list(root.iterchildren("object"))) for root in tree], np.int32)
-    _, origin = _locate_objects(source, files, counts)
-    codes, names = coded(objects.texts("name"))
-    return _Batch(
-        counts=counts,
-        image_files=np.array(list(map(image_file_beside, files, roots.texts("filename"))), object),
-        folders=np.array(roots.texts("folder"), object),
-        sizes=np.column_stack([sizes_of(roots.texts(f"size/{tag}")) for tag in ("width", "height")]),
-        names=np.array([name or "" for name in names], object)[codes],
-        is_difficult=flags_of(coded(objects.texts("difficult")), origin, "difficult"),
-        corners=np.column_stack([_numbers(objects.texts(f"bndbox/{tag}"), tag, origin) for tag in _CORNERS]),
-    )
+def _read_batch(source: Source, encoding: str | None, batch: Batch) -> tuple[Indices, Floats, _Texts]:
+    """Return each object's file and corners, and the texts of the files and of the objects."""
+    roots, objects = _parse(source, batch, encoding)
+    file = objects.parents_among(roots)
+    origin = _origin(source, batch.files, file)
+    corners = np.column_stack([_numbers(objects.texts(f"bndbox/{tag}"), tag, origin) for tag in _CORNERS])
+    texts = {path: roots.texts(path) for path in ("filename", "folder", "size/width", "size/height")}
+    return file + batch.first, corners, texts | {tag: objects.texts(tag) for tag in ("name", "difficult")}
 
 
 def _read_attributes(
     source: Source,
     files: Sequence[Source],
-    counts: Indices,
+    image: Indices,
     folders: Iterable[str | None],
     encoding: str | None,
     name: str | None,
@@ -188,43 +160,43 @@ def _read_attributes(
     yield Attribute.of("folder", "image", folders)
     if name is not None and not any(fits_name(f"object.{tag}", name) for tag in _USUAL_ATTRIBUTES):
         return  # the full list has the others
-    columns: dict[str, list[str | None]] = defaultdict(lambda: [None] * int(counts.sum()))
-    for start in range(0, len(files), _FILES_AT_ONCE):
-        tree = _one_tree(source, files[start : start + _FILES_AT_ONCE], encoding)
-        objects, first = tree.findall("annotation/object"), int(counts[:start].sum())
-        if len(objects) != counts[start : start + _FILES_AT_ONCE].sum():
+    columns: _Texts = defaultdict(lambda: [None] * len(image))
+
+    def add_objects(batch: Batch) -> None:
+        first, end = np.searchsorted(image, [batch.first, batch.first + len(batch.files)]).tolist()
+        if len(objects := _parse(source, batch, encoding)[1].all) != end - first:
             raise changed_since_read(str(source))
         for row, element in enumerate(objects, first):
             for child in element:
                 if child.tag == "attributes":
                     for each in child:
                         columns[f"attributes.{each.findtext('name')}"][row] = each.findtext("value")
-                elif child.tag not in ("name", "bndbox") and isinstance(child.tag, str) and not len(child):
+                elif child.tag not in ("name", "bndbox") and not len(child):
                     columns[child.tag][row] = child.text
+
+    run_batches(source, files, lambda batch: batch, add_objects)
     yield from (Attribute.of(tag, "object", texts) for tag, texts in columns.items())
 
 
-def _one_tree(source: Source, files: Sequence[Source], encoding: str | None) -> Element:
-    """Put the files under one root, so that one XPath query reads a whole column."""
-    reader, tree = XmlReader(encoding), etree.Element("batch")
-    for file in files:
-        root = reader.read(file)
+def _parse(source: Source, batch: Batch, encoding: str | None) -> tuple[Elements, Elements]:
+    """Return the roots of the files, and their objects. An object's parts are not among those."""
+    tree = parse_together(batch, encoding)
+    roots = Elements(tree, "file/*")
+    for file, root in zip(batch.files, roots.all, strict=True):
         if root.tag != "annotation":
             error = UnknownFormatError if file is source else InputError
             raise error(f"{file} is not a VOC annotation: its root is {quote(root.tag)}, not 'annotation'.")
-        tree.append(root)
     for path, fault in _FAULTS.items():
-        if Elements(tree, f"annotation/{path}").count:
-            file = next(file for file, root in zip(files, tree, strict=True) if root.xpath(path))
+        if faulty := Elements(tree, f"file[*/{path}]").all:
+            file = batch.files[tree.index(faulty[0])]
             raise InputError(f"{file} {fault}, which is not VOC.", "Export it as Pascal VOC.")
-    return tree
+    return roots, Elements(tree, "file/*/object")
 
 
-def _locate_objects(source: Source, files: Sequence[Source], counts: Indices) -> tuple[Indices, Origin]:
-    """Return the index of each object's file, and an origin that numbers the objects within each file."""
-    file = np.repeat(np.arange(len(files), dtype=np.int32), counts)
+def _origin(source: Source, files: Sequence[Source], file: Indices) -> Origin:
+    """Return an origin that numbers the objects within each file, given the index of each object's file."""
     number = (np.arange(len(file)) - np.searchsorted(file, file) + 1).astype(np.int32)
-    return file, Origin(str(source), "object", list(map(str, files)), file, number, box_word="bndbox")
+    return Origin(str(source), "object", list(map(str, files)), file, number, box_word="bndbox")
 
 
 def _numbers(texts: list[str | None], word: str, origin: Origin) -> Floats:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from detmap.data.dataset import Detections
 from detmap.data.options import ReadOptions
 from detmap.errors import InputError, Option, Phrase, some
-from detmap.formats.text import files_by_class, read_scored_rows
+from detmap.formats import text
 from detmap.io.source import Source
 
 _FILE_NAME = re.compile(r"(?:.*?_)??det_(?P<rest>[^_]+_.+)", re.IGNORECASE)
@@ -29,9 +29,8 @@ def read_detections(source: Source, options: ReadOptions) -> Detections:
     """Read the result files of one image set."""
     folder = _result_folder(source)
     files = _files_of_one_set(folder, options.get("split"))
-    by_class = files_by_class((file.class_name, file.source) for file in files)
-    detections = read_scored_rows(folder, list(by_class.values()), options).from_class_files(list(by_class))
-    return replace(detections, split=files[0].split if files else None)
+    by_class = text.files_by_class((file.class_name, file.source) for file in files)
+    return replace(text.read_detections(folder, options, by_class), split=files[0].split if files else None)
 
 
 def _result_folder(source: Source) -> Source:

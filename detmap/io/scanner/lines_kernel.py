@@ -1,43 +1,43 @@
 # mypy: allow-untyped-decorators, no-warn-return-any
 """Scan lines of the form `name number number ... [marker]`, where the name may hold spaces, or of numbers alone.
 
-Words are separated by spaces, tabs, commas or semicolons. The text ends in a line break and eight more bytes.
+Words are separated by spaces, tabs, commas or semicolons. The text holds any number of files, each followed by a line
+break and a zero byte, and then PADDING more bytes.
+
+Both scanners fill one row for each line that is not empty. `locations` gets the index of its file and its line from 1.
+They return the number of rows, and whether all lines fit. If not, the next location is that of the first that does not.
 """
 
 import cython
 from cython.cimports.detmap._utils.views import Bytes, FloatsOut, FloatTableOut, IndexTableOut, IndicesOut, Text
 from cython.cimports.detmap.io.scanner.number_kernel import read_number
 
+PADDING = 32  # numbers are read several bytes at a time
 MOST_WORDS = cython.declare(cython.const[cython.int], 64)
 
 Word = cython.struct(start=Text, end=Text, value=cython.double, is_number=cython.bint, follows_comma=cython.bint)
+Position = cython.struct(at=Text, end=Text, file=cython.int, line=cython.int)
 
 
 def scan_lines(
     text: Bytes,
-    length: cython.Py_ssize_t,
     names: IndexTableOut,
     numbers: FloatTableOut,
     markers: IndexTableOut,
-    lines: IndicesOut,
-    name_is_last: cython.bint = False,
-) -> tuple[int, int | None]:
-    """Fill one row for each line that is not empty.
-
-    `names` and `markers` get a (start, length) in `text`, `numbers` is (rows, width), and `lines` gets the line index.
-    Return the number of rows, and the index of the first line that does not fit, or None.
-    """
+    locations: IndexTableOut,
+    name_is_last: cython.bint,
+) -> tuple[int, bool]:
+    """Fill `names` and `markers` with a (start, length) in `text`, and `numbers` with (rows, width) numbers."""
     start: Text = cython.address(text[0])
-    line: Text = start
+    position: Position = Position(start, start + cython.cast(cython.Py_ssize_t, len(text) - PADDING), 0, 0)
     words = cython.declare(Word[64])
     width: cython.int = numbers.shape[1]
     row: cython.Py_ssize_t = 0
-    index: cython.int = 0
     count: cython.int = 0
     offset: cython.int
     with cython.nogil:
-        while line < start + length:
-            following: Text = _split(line, words, cython.address(count))
+        while _start_line(cython.address(position), cython.address(locations[row, 0])):
+            following: Text = _split(position.at, words, cython.address(count))
             if count and not (name_is_last and count <= width and not words[0].is_number):
                 last: cython.pointer[Word] = cython.address(words[count - 1])
                 name_words: cython.int = count - width - (not name_is_last and not last.is_number)
@@ -49,35 +49,38 @@ def scan_lines(
                 markers[row, 0], markers[row, 1] = last.start - start, 0 if last.is_number else last.end - last.start
                 for offset in range(width):
                     numbers[row, offset] = words[first_number + offset].value
-                lines[row] = index
                 row += 1
-            line, index = following, index + 1
-    return row, index if line < start + length else None
+            position.at = following
+    return row, position.at == position.end
 
 
-def scan_numbers(
-    text: Bytes, length: cython.Py_ssize_t, values: FloatsOut, counts: IndicesOut, lines: IndicesOut
-) -> tuple[int, int | None]:
-    """Fill `values` with all numbers, and `counts` and `lines` with the length and the line index of each row.
-
-    Return the number of rows, and the index of the first line that does not fit, or None.
-    """
+def scan_numbers(text: Bytes, values: FloatsOut, counts: IndicesOut, locations: IndexTableOut) -> tuple[int, bool]:
+    """Fill `values` with all numbers, and `counts` with the length of each row."""
     start: Text = cython.address(text[0])
-    at: Text = start
+    position: Position = Position(start, start + cython.cast(cython.Py_ssize_t, len(text) - PADDING), 0, 0)
     value: cython.Py_ssize_t = 0
     row: cython.Py_ssize_t = 0
-    index: cython.int = 0
-    count: cython.int = 0
     with cython.nogil:
-        while at < start + length:
-            at = _read_numbers(at, cython.address(values[value]), cython.address(count))
-            if not at:
+        while _start_line(cython.address(position), cython.address(locations[row, 0])):
+            position.at = _read_numbers(position.at, cython.address(values[value]), cython.address(counts[row]))
+            if not position.at:
                 break
-            if count:
-                counts[row], lines[row] = count, index
-                row, value = row + 1, value + count
-            index += 1
-    return row, None if at else index
+            value += counts[row]
+            row += counts[row] > 0
+    return row, position.at == position.end
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _start_line(position: cython.pointer[Position], location: cython.p_int) -> cython.bint:
+    """Step past the end of a file, and write down the file and the line that follow. Tell whether there is one."""
+    if position.at[0] == 0:
+        position.at, position.file, position.line = position.at + 1, position.file + 1, 0
+    position.line += 1
+    location[0], location[1] = position.file, position.line
+    return position.at < position.end
 
 
 @cython.cfunc
