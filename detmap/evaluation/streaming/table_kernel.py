@@ -48,7 +48,8 @@ def _copy(
     except (TypeError, ValueError):
         return False
     kind: cython.char = view.format[0] if view.format[1] == 0 else 0  # a prefix tells of another order or alignment
-    is_plain: cython.bint = kind == ord("f") or kind == ord("d") or (kind == ord("l") and view.itemsize == 8)
+    is_int64: cython.bint = kind == ord("q") or (kind == ord("l") and view.itemsize == 8)  # "q" on Windows
+    is_plain: cython.bint = kind == ord("f") or kind == ord("d") or is_int64
     is_plain &= view.ndim == 1 + (width > 1) and view.shape[0] == count and (width == 1 or view.shape[1] == width)
     row: cython.Py_ssize_t
     column: cython.int
