@@ -29,7 +29,10 @@ def main() -> int:
     parser = argparse.ArgumentParser("python -m scripts.platforms", None, __doc__, epilog, allow_abbrev=False)
     parser.add_argument("platform", choices=TARGETS)
     parser.add_argument("--only", choices=["results", "tests"], help="only compare the results, or only run the tests")
+    parser.add_argument("--one-case", action="store_true", help="run only one case of each parametrized test")
     arguments, for_pytest = parser.parse_known_args()
+    if arguments.one_case:
+        for_pytest += ["-p", "scripts.platforms.one_case"]
 
     target = TARGETS[arguments.platform]()
     programs = [target.compiler, target.emulator, "ccache", "micromamba", "pip"]

@@ -62,7 +62,9 @@ class Target(ABC):
 
     def copy_checkout(self) -> None:
         """Replace the tree by the checkout as it is now, with the public data beside it if the checkout has that."""
-        shutil.rmtree(self.tree, ignore_errors=True)
+        for path in list(self.tree.rglob("*")):
+            if path.is_file() and path.suffix != ".pyc":  # bytecode takes long to make under emulation
+                path.unlink()
         listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
         for name in subprocess.check_output(listing, cwd=ROOT, text=True).split("\0"):
             if (ROOT / name).is_file():
