@@ -17,6 +17,7 @@ HIGHEST_APART = 0.28
 _EPSILON = 1e-7  # as in Ultralytics
 _TYPICAL_SIDE = 1024  # scales normalized boxes, beside which epsilon would not be small
 _SKEW = 1e-4  # of a rectangle whose corners were rounded, as a fraction of its diagonal
+_SAME_AREA = 1e-9  # relative; without it, rounding would choose between two smallest rectangles, and so by platform
 
 
 def as_rectangles(boxes: RotatedBoxes, is_normalized: bool) -> RotatedBoxes:
@@ -48,7 +49,8 @@ def _smallest_rectangles(points: NDArray[np.complex128]) -> NDArray[np.complex12
         (left, right), (top, bottom) = ((axis.min(axis=1), axis.max(axis=1)) for axis in (turned.real, turned.imag))
         area = (right - left) * (bottom - top)
         corners = np.column_stack([left + 1j * top, right + 1j * top, right + 1j * bottom, left + 1j * bottom])
-        best, smallest = np.where((area < smallest)[:, None], corners * direction, best), np.minimum(area, smallest)
+        is_smaller = area < smallest * (1 - _SAME_AREA)
+        best[is_smaller], smallest[is_smaller] = (corners * direction)[is_smaller], area[is_smaller]
     return best
 
 

@@ -5,6 +5,7 @@ import pytest
 import shapely
 
 from detmap.data.shapes.rotated import RotatedBoxes
+from detmap.geometry.probiou import as_rectangles
 from detmap.geometry.rotated_kernel import rotated_ious
 
 pytestmark = pytest.mark.fuzz
@@ -81,3 +82,10 @@ def test_crossed_sides_and_extents():
     assert np.array_equal(is_crossed, ~shapely.is_valid(polygons(corners)))
     assert np.array_equal(boxes.values, shapely.bounds(polygons(corners)))
     assert RotatedBoxes(corners).areas() == pytest.approx(shapely.area(polygons(corners)))
+
+
+def test_rounding_does_not_choose_between_two_smallest_rectangles():
+    boxes = np.random.default_rng(0).uniform([100, 100, 10, 10, -3], [500, 500, 90, 60, 3], (COUNT, 5))
+    corners = RotatedBoxes.from_centers(boxes).corners.round()
+    here, moved = (as_rectangles(RotatedBoxes(corners + shift), False).corners - shift for shift in (0, 1000))
+    assert np.abs(here - moved).max() < 1e-9
