@@ -95,7 +95,6 @@ def run(*words, **options):
     return subprocess.run(command, cwd=ROOT, stderr=subprocess.PIPE, text=True, check=False, **options)
 
 
-@pytest.mark.skipif(os.name == "nt", reason="pipes close otherwise on Windows")
 def test_a_closed_pipe_ends_the_command_quietly(files):
     reading, writing = os.pipe()
     os.close(reading)

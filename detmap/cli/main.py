@@ -1,6 +1,7 @@
 """Pick the command, run it, and turn what goes wrong into a message and an exit status."""
 
 import argparse
+import errno
 import importlib
 import io
 import os
@@ -18,6 +19,7 @@ from detmap.errors import InputError, addressing
 
 REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 _LONGEST_USAGE_ERROR = 500
+_PIPE_ERRORS = (errno.EPIPE, errno.EINVAL) if os.name == "nt" else (errno.EPIPE,)
 
 _OVERVIEW = """Score object detectors and classifiers.
 
@@ -44,8 +46,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command line and return its exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a class name must not crash a narrow terminal
+    _prepare_output()
     before = progress.shown.set(sys.stderr.isatty())
     try:
         arguments = _parse(sys.argv[1:] if argv is None else argv)
@@ -55,15 +56,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED
-    except BrokenPipeError:
-        _abandon_output()
-        return PIPE_CLOSED
     except InputError as error:
         return _refuse(str(error))
     except MemoryError:
         return _refuse("the input does not fit in this machine's memory.")
     except OSError as error:
         _abandon_output()
+        if error.errno in _PIPE_ERRORS and not error.filename:
+            return PIPE_CLOSED
         return _refuse(f"{error.filename or 'standard output'}: {error.strerror}.")
     finally:
         progress.shown.reset(before)
@@ -121,6 +121,13 @@ def _answer_without_command(words: Sequence[str]) -> NoReturn:
 def _refuse(message: str) -> int:
     print("error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     return REFUSED
+
+
+def _prepare_output() -> None:
+    """Write the same bytes to a file or a pipe on every platform, and escape what a terminal's encoding lacks."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", newline="")
 
 
 def _abandon_output() -> None:

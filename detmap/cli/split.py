@@ -10,7 +10,6 @@ examples:
 """
 
 import argparse
-import io
 import sys
 
 from detmap._utils.files_read import record
@@ -46,8 +45,6 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.out:
         write_csv(arguments.out, header, rows, separator)
     else:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
         print_csv(sys.stdout, header, rows, separator)
     if any(is_formula(cell) for column in (header, *columns) for cell in set(column)):
         folds.notices.append("Cells that a spreadsheet would run as formulas now start with an apostrophe.")

@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import os
 import signal
@@ -10,6 +11,7 @@ from wcwidth import wcswidth
 
 import detmap
 from detmap._utils import progress
+from detmap.cli.main import main
 from tests.scenes import A, B, X, box, ground_truth, random_scene, write
 
 
@@ -91,6 +93,14 @@ def test_verify_refuses_rules_that_pycocotools_lacks(command, files):
     status, _, err = command("eval", *files, "--verify", "--protocol", "voc07")
     assert status == 2
     assert "--protocol coco" in err
+
+
+@pytest.mark.parametrize("code_page", ["cp1252", "cp437"])
+def test_redirected_output_is_utf8_whatever_the_code_page(files, monkeypatch, code_page):
+    as_on_windows = io.TextIOWrapper(io.BytesIO(), code_page, newline="\r\n")
+    monkeypatch.setattr(sys, "stdout", as_on_windows)
+    assert main(["eval", *map(str, files)]) == 0
+    assert as_on_windows.buffer.getvalue() == f"{detmap.evaluate(*files)}\n".encode()
 
 
 def test_a_refusal_goes_to_standard_error_alone(command, files):
