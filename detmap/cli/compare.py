@@ -23,6 +23,7 @@ from detmap.data.options import Options
 from detmap.errors import InputError
 from detmap.evaluation import pipeline
 from detmap.evaluation.evaluate import evaluate
+from detmap.io.source import common_folder
 
 USAGE = "GT A B [C ...]"
 _WRONG_INPUTS = "give a ground truth and two or more sets of detections, or one table with --label COL --score A B."
@@ -86,7 +87,7 @@ def _model_names(paths: list[str]) -> list[str]:
     names = list(map(os.path.basename, whole))
     if len(set(names)) == len(set(whole)):
         return names
-    shared = os.path.commonpath(list(map(os.path.dirname, whole)))
+    shared = common_folder(whole)
     return [path.removeprefix(shared).lstrip(os.sep) for path in whole]
 
 

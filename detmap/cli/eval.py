@@ -22,6 +22,7 @@ from detmap.data.options import Options
 from detmap.errors import InputError
 from detmap.evaluation.evaluate import evaluate
 from detmap.evaluation.result import Result
+from detmap.io.source import common_folder
 
 if TYPE_CHECKING:
     from detmap.folds.slices import Slices
@@ -94,9 +95,9 @@ def _check_outputs(arguments: argparse.Namespace, inputs: list[str]) -> Abstract
 def _image_folder(result: Result, flag: str) -> str:
     """Return the folder of the image files that the ground truth leads to, as a data.yaml does."""
     files = filter(os.path.isfile, result.matches.images.image_files or ())
-    if not (folders := {os.path.dirname(os.path.abspath(file)) for file in files}):
+    if not (folder := common_folder(files)):
         raise InputError(f"{flag} needs the image files.", "Give their folder with --images.")
-    return os.path.commonpath(list(folders))
+    return folder
 
 
 def _metrics_at_threshold(result: Result, arguments: argparse.Namespace) -> dict[str, float | None]:

@@ -5,7 +5,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from stat import S_ISREG
@@ -218,7 +218,7 @@ class Source:
             is_standard = self.path == STANDARD_INPUT
             record(["/dev/stdin" if is_standard else self.path], self._role or "file")
             file = open(sys.stdin.fileno() if is_standard else self.path, "rb", closefd=not is_standard)  # noqa: SIM115
-            if not file.seekable():
+            if not S_ISREG(os.fstat(file.fileno()).st_mode):  # on Windows, a pipe claims to be seekable
                 file = io.BufferedReader(PipeReader(file))
             return self._unpacked(file) if file.peek(2).startswith(GZIP_SIGNATURE) else file
         except OSError as error:
@@ -337,6 +337,14 @@ def as_source(path: PathLike | Source) -> Source:
 
             return source_in_zip(Source(text[: match.end()]), text[match.end() + 1 :])
     return Source(text)
+
+
+def common_folder(paths: Iterable[str]) -> str:
+    """Return the deepest folder above all the paths, or "" if there is no path, or if they lie on several drives."""
+    try:
+        return os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
+    except ValueError:
+        return ""
 
 
 def with_line_feeds(text: str) -> str:

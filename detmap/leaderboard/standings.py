@@ -19,7 +19,7 @@ from detmap.analysis.bootstrap import CONFIDENCE, Bootstrap, interval
 from detmap.data.options import PathLike
 from detmap.errors import InputError, Option, Phrase, counted, quote
 from detmap.io.output import replacing
-from detmap.io.source import Source
+from detmap.io.source import Source, common_folder
 from detmap.leaderboard.competition import Competition
 from detmap.leaderboard.overview import Overview, check_competition
 from detmap.leaderboard.settings import Limits
@@ -124,8 +124,8 @@ class Standings:
 def _without_common_folder(entry: Standing, entries: list[Standing]) -> str:
     if entry.name != entry.file:
         return entry.name
-    folders = [os.path.dirname(os.path.abspath(each.file)) for each in entries if each.name == each.file]
-    return os.path.relpath(entry.file, os.path.commonpath(folders))
+    shared = common_folder(each.file for each in entries if each.name == each.file)
+    return os.path.abspath(entry.file).removeprefix(shared).lstrip(os.sep)
 
 
 def table_row(entry: Standing) -> list[object]:
