@@ -8,6 +8,8 @@ examples:
 """
 
 import argparse
+import glob
+import os
 import sys
 
 from detmap._utils.files_read import record
@@ -41,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    arguments.submissions = [path for word in arguments.submissions for path in _expanded(word)]
     prints_csv = arguments.csv == _STANDARD_OUTPUT
     if prints_csv and (chosen := [name for name in ("json", "markdown", "latex") if getattr(arguments, name)]):
         raise InputError(f"--{chosen[0]} and --csv cannot both be printed.", "Give --csv a file.")
@@ -66,6 +69,13 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         output.show(standings, arguments, [arguments.competition, *arguments.submissions])
     return 0
+
+
+def _expanded(word: str) -> list[str]:
+    """List the paths that match a pattern such as `submissions/*`, which Windows' shells pass on as it is."""
+    is_pattern = "*" in word and not os.path.lexists(word)
+    matches = glob.glob("*".join(map(glob.escape, word.split("*")))) if is_pattern else []
+    return sorted(matches) or [word]
 
 
 def _check_report(arguments: argparse.Namespace) -> None:

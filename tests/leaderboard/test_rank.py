@@ -115,3 +115,9 @@ def test_csv_replaces_an_earlier_ranking_but_no_submission(command, field, tmp_p
     assert (tmp_path / "standings.csv").read_text("utf-8-sig").splitlines()[1].startswith("1,ace,1.0,")
     assert command("rank", field[0], "--csv", field[2])[0] == 2
     assert len(json.loads(field[2].read_text())) == 60
+
+
+def test_a_pattern_that_the_shell_did_not_expand(command, field, tmp_path):
+    write(tmp_path, {"round [1]/b.json": [], "round [1]/a.json": []})
+    entries = ranked(command, field[0], tmp_path / "round [1]" / "*", "--resamples=0")["entries"]
+    assert [(each["name"], each["rank"]) for each in entries] == [("a", 1), ("b", 1)]
