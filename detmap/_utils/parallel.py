@@ -17,6 +17,7 @@ Item = TypeVar("Item")
 Done = TypeVar("Done")
 
 ROWS_PER_TASK = 1 << 15
+CHEAP = 1 / 4  # the cost of a loop that only copies or compares
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
@@ -38,16 +39,24 @@ def thread_count() -> int:
     return _limit.get() or cores or 1
 
 
-def row_ranges(rows: int) -> list[slice]:
-    """Cut `rows` rows into ranges that are each worth one task."""
-    return [slice(start, min(start + ROWS_PER_TASK, rows)) for start in range(0, rows, ROWS_PER_TASK)]
+def row_ranges(rows: int, cost: float = 1) -> list[slice]:
+    """Cut `rows` rows into ranges that are each worth one task. `cost` compares the work on a row to matching a box."""
+    size = _task_size(rows, cost)
+    return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
-def group_ranges(starts: Indices | Counts) -> list[slice]:
+def group_ranges(starts: Indices | Counts, cost: float = 1) -> list[slice]:
     """Cut groups of rows, the i-th starting at row `starts[i]`, into ranges of whole groups."""
-    cuts = np.searchsorted(starts, np.arange(ROWS_PER_TASK, starts[-1], ROWS_PER_TASK))
+    size = _task_size(int(starts[-1]), cost)
+    cuts = np.searchsorted(starts, np.arange(size, starts[-1], size))
     bounds = sorted({0, *cuts.tolist(), len(starts) - 1})
     return list(map(slice, bounds, bounds[1:]))
+
+
+def _task_size(rows: int, cost: float) -> int:
+    """Give each thread several tasks, so that all finish together, unless the tasks would be too short to pay."""
+    fewest = max(int(ROWS_PER_TASK / cost), 1)
+    return min(max(rows // (8 * thread_count()), fewest), max(ROWS_PER_TASK, fewest))
 
 
 def map_parallel(work: Callable[[Item], Done], items: Sequence[Item], rows: int | None = None) -> list[Done]:

@@ -6,7 +6,8 @@ from typing import ClassVar, Literal, Protocol, Self, TypeVar
 
 import numpy as np
 
-from detmap._utils.arrays import Flags, Floats, Indices
+from detmap._utils import parallel
+from detmap._utils.arrays import Flags, Floats, Indices, new_column
 from detmap._utils.files_read import FilesRead, current_log
 from detmap.data.attributes import Attribute, AttributeSource, Owner, best_fits
 from detmap.data.boxes import Boxes
@@ -281,6 +282,9 @@ def _new_index(indices: Sequence[int] | Indices, count: int) -> Indices:
 
 
 def _renumber(column: Indices, new_index: Indices) -> Indices:
-    renumbered = np.empty_like(column)
-    gather(new_index, column, renumbered)
+    if np.array_equal(new_index, np.arange(len(new_index))):
+        return column
+    renumbered = new_column(len(column), np.int32)
+    parts = parallel.row_ranges(len(column), parallel.CHEAP / 4)
+    parallel.map_parallel(lambda rows: gather(new_index, column[rows], renumbered[rows]), parts)
     return renumbered

@@ -9,15 +9,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from detmap._utils import parallel
-from detmap._utils.arrays import Flags, Floats, Indices
+from detmap._utils.arrays import Flags, Floats, Indices, new_column
 from detmap.data.protocol import NO_LIMIT, Protocol
 from detmap.detection.cells_kernel import rows_to_rank
 from detmap.detection.matches import Matches
 from detmap.detection.tally_kernel import Tallies, Tally
-from detmap.ranking.order_kernel import gather, group_rows, sort_groups_by_score
+from detmap.ranking.order_kernel import gather, group_rows, sort_groups_by_score, split_by_score
 
 # Each includes those before it. "ap" skips the points of the curve, which is much faster but may change the last bit.
 Detail = Literal["recall", "ap", "precision", "positions"]
+
+SAMPLED_SCORES = 4093
+MOST_GROUPS = 4096  # rows are written to every group at once, which slows down with more
 
 
 class Curves(NamedTuple):
@@ -151,22 +154,44 @@ def _integrate(tallies: Tallies, grid: Floats, protocol: Protocol) -> Floats:
 
 def rank_matches(matches: Matches) -> Ranking:
     """Sort each class's detections by score, breaking ties as the protocol says."""
-    rows, starts = group_rows(matches.label, len(matches.classes), _in_order_of_ties(matches))
-    outcome, rank = np.empty((2, len(rows)), np.int32)
+    group, bands = _in_bands(matches)
+    rows, group_starts = group_rows(group, len(matches.classes) * bands, _in_order_of_ties(matches))
+    del group
+    outcome, rank = new_column((2, len(rows)), np.int32)
 
-    def sort(classes: slice) -> None:
-        sort_groups_by_score(rows, starts[classes.start : classes.stop + 1], matches.score)
-        ranked = slice(starts[classes.start], starts[classes.stop])
+    def sort(groups: slice) -> None:
+        sort_groups_by_score(rows, group_starts[groups.start : groups.stop + 1], matches.score)
+        ranked = slice(group_starts[groups.start], group_starts[groups.stop])
         gather(matches.outcome, rows[ranked], outcome[ranked])
         gather(matches.rank, rows[ranked], rank[ranked])
 
-    parallel.map_parallel(sort, parallel.group_ranges(starts))
+    parallel.map_parallel(sort, parallel.group_ranges(group_starts, cost=4), len(rows))
+    starts = group_starts[::bands].copy()
     ranking = Ranking(matches, rows, starts, outcome, rank)
     if matches.protocol.max_per_class is None:
         return ranking
     kept = np.flatnonzero((_limit_per_class(ranking, np.ones(len(rows), np.int32)) > 0) & (outcome != matches.left_out))
     starts = np.searchsorted(kept, starts).astype(np.int32)
     return Ranking(matches, rows[kept], starts, outcome[kept], rank[kept], uncut=ranking)
+
+
+def _in_bands(matches: Matches) -> tuple[Indices, int]:
+    """Split the classes into bands of score, so that threads can share a large class and sort within the CPU's cache.
+
+    Return each detection's group, which is `label * bands + band`, and the number of bands.
+    """
+    step = len(matches.score) // SAMPLED_SCORES + 1
+    largest_class = int(np.bincount(matches.label[::step]).max(initial=0)) * step
+    wanted = min(largest_class // parallel.ROWS_PER_TASK, MOST_GROUPS // max(len(matches.classes), 1))
+    if wanted < 2:
+        return matches.label, 1
+    bands, sample = 1 << (wanted.bit_length() - 1), np.sort(matches.score[::step])[::-1]
+    edges, group = sample[np.arange(1, bands) * len(sample) // bands], new_column(len(matches.label), np.int32)
+    parallel.map_parallel(
+        lambda rows: split_by_score(matches.label[rows], matches.score[rows], edges, group[rows]),
+        parallel.row_ranges(len(group), parallel.CHEAP),
+    )
+    return group, bands
 
 
 def _limit_per_class(ranking: Ranking, weight: Indices) -> Indices:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detmap._utils import parallel, progress
-from detmap._utils.arrays import Bits, Flags, Floats, Indices
+from detmap._utils.arrays import Bits, Flags, Floats, Indices, new_column
 from detmap.data.catalog import Catalog
 from detmap.data.dataset import Annotations, Detections, GroundTruth
 from detmap.data.protocol import Protocol
@@ -121,7 +121,7 @@ class _Matcher:
             self._class_thresholds = protocol.passing_ious(iou_threshold_by_class(self._classes, protocol).tolist())
             self._thresholds = self._class_thresholds.min(keepdims=True)
         self._needs = {row.kind.needs for row in protocol.summary}
-        self._rank, self._outcome = np.empty((2, len(detections)), np.int32)
+        self._rank, self._outcome = new_column((2, len(detections)), np.int32)
         self._is_removed = removed_detections(ground_truth, detections, protocol)
         self._order_by = detections.score  # a removed detection goes last, so that it takes no place within the limit
         if self._is_removed is not None:
@@ -175,8 +175,7 @@ class _Matcher:
             self._rounds.append(_Round(geometry, (each.objects & is_ordinary)[:, None], is_reusable, each.detections))
 
     def run(self, advance: Callable[[int], None]) -> Matches:
-        inputs = [self._detections, self._ground_truth]
-        self._detection_rows, self._object_rows = parallel.map_parallel(self._group, inputs, len(self._rank))
+        self._detection_rows, self._object_rows = self._group(self._detections), self._group(self._ground_truth)
         parallel.map_parallel(self._classify_sizes, parallel.row_ranges(len(self._detections)))
         self._leave_out_detections()
         self._jaccard = None
@@ -191,7 +190,8 @@ class _Matcher:
             blocks.append(block)
             advance(images.stop - images.start)
 
-        image_ranges = parallel.group_ranges(self._detection_rows.starts + self._object_rows.starts.astype(np.int64))
+        starts = self._detection_rows.starts + self._object_rows.starts.astype(np.int64)
+        image_ranges = parallel.group_ranges(starts, self._geometry.COST)
         parallel.run_in_order(self._match_block, image_ranges, keep, len(image_ranges))
         return self._join(blocks)
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -51,6 +51,8 @@ class Geometry(ABC):
     `is_region` marks the objects, such as crowds, for which the intersection is divided by the detection's area
     instead of by the union.
     """
+
+    COST: ClassVar[int] = 16  # of matching one detection, compared to an upright box
 
     def __init__(self, ground_truth: GroundTruth, detections: Detections, is_region: Flags, protocol: Protocol) -> None:
         self.ground_truth, self.detections = ground_truth, detections

@@ -4,12 +4,12 @@
 import cython
 import numpy as np
 from cython.cimports.detmap._utils.intrinsics import leading_zeros, load_word
-from cython.cimports.detmap._utils.views import Bytes, BytesOut, Floats, FloatsOut, Indices, IndicesOut
+from cython.cimports.detmap._utils.views import Bytes, BytesOut, Floats, FloatsOut, IndexTableOut, Indices, IndicesOut
 from cython.cimports.detmap.ranking.order_kernel import Entries, Entry
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
-from detmap._utils import arrays
+from detmap._utils import arrays, parallel
 
 FEW = cython.declare(cython.const[cython.Py_ssize_t], 12)  # up to here, insertion is the fastest sort
 MOST_BUCKET_BITS = cython.declare(cython.const[cython.int], 11)
@@ -22,23 +22,78 @@ def group_rows(
 
     Returns the rows, and where each group starts in them, with one more entry for the end.
     """
+    count = len(group) if among is None else len(among)
+    parts = parallel.row_ranges(count, parallel.CHEAP)
+    if not 0 < len(parts) * group_count < count:  # each part has a counter for every group
+        parts = [slice(0, count)]
+    rows, free = arrays.new_column(count, np.int32), np.zeros((len(parts), group_count), np.int32)
+    numbers = range(len(parts))
+    parallel.map_parallel(lambda number: _count_rows(group, among, parts[number], free[number]), numbers)
+    starts = _lay_out(free)
+    parallel.map_parallel(lambda number: _place_rows(group, among, parts[number], free[number], rows), numbers)
+    return rows, starts
+
+
+def _count_rows(group: Indices, among: arrays.Indices | None, part: slice, sizes: IndicesOut) -> None:
     takes_all: cython.bint = among is None
     chosen: Indices = among
-    count: cython.Py_ssize_t = len(group) if among is None else len(among)
-    rows, starts = np.empty(count, np.int32), np.zeros(group_count + 2, np.int32)
-    ordered: IndicesOut = rows
-    free: IndicesOut = starts
+    start: cython.Py_ssize_t = part.start
+    stop: cython.Py_ssize_t = part.stop
     at: cython.Py_ssize_t
     with cython.nogil:
-        for at in range(count):
-            free[group[at if takes_all else chosen[at]] + 2] += 1
-        for at in range(2, free.shape[0]):
-            free[at] += free[at - 1]
-        for at in range(count):
+        for at in range(start, stop):
+            sizes[group[at if takes_all else chosen[at]]] += 1
+
+
+def _lay_out(sizes: IndexTableOut) -> arrays.Indices:
+    """Turn the sizes by part and group into the index of the first row of each. Return where each group starts."""
+    column = arrays.new_column(sizes.shape[1] + 1, np.int32)
+    starts: IndicesOut = column
+    total: cython.int = 0
+    group: cython.Py_ssize_t
+    part: cython.Py_ssize_t
+    starts[0] = 0
+    for group in range(sizes.shape[1]):
+        for part in range(sizes.shape[0]):
+            sizes[part, group], total = total, total + sizes[part, group]
+        starts[group + 1] = total
+    return column
+
+
+def _place_rows(group: Indices, among: arrays.Indices | None, part: slice, free: IndicesOut, rows: IndicesOut) -> None:
+    takes_all: cython.bint = among is None
+    chosen: Indices = among
+    start: cython.Py_ssize_t = part.start
+    stop: cython.Py_ssize_t = part.stop
+    at: cython.Py_ssize_t
+    with cython.nogil:
+        for at in range(start, stop):
             row: cython.Py_ssize_t = at if takes_all else chosen[at]
-            ordered[free[group[row] + 1]] = row
-            free[group[row] + 1] += 1
-    return rows, starts[: group_count + 1]
+            index: cython.int = free[group[row]]
+            rows[index], free[group[row]] = row, index + 1
+
+
+def split_by_score(group: Indices, score: Floats, edges: Floats, subgroup: IndicesOut) -> None:
+    """Split each group into 2**k bands of score, the highest first, at the 2**k - 1 descending `edges`."""
+    bands: cython.int = edges.shape[0] + 1
+    row: cython.Py_ssize_t
+    with cython.nogil:
+        for row in range(score.shape[0]):
+            subgroup[row] = group[row] * bands + _band(score[row], cython.address(edges[0]), bands)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _band(score: cython.double, edges: cython.p_const_double, bands: cython.int) -> cython.Py_ssize_t:
+    """Count the edges above the score, by a binary search without a branch, since none could be predicted."""
+    above: cython.Py_ssize_t = 0
+    step: cython.Py_ssize_t = bands >> 1
+    while step:
+        above += step & -cython.cast(cython.Py_ssize_t, edges[above + step - 1] > score)
+        step >>= 1
+    return above
 
 
 def sort_groups_by_score(rows: IndicesOut, starts: Indices, score: Floats) -> None:
@@ -56,13 +111,9 @@ def sort_groups_by_score(rows: IndicesOut, starts: Indices, score: Floats) -> No
 def find_bands(score: Floats, edges: Floats, band: BytesOut, sizes: IndicesOut) -> None:
     """Fill `band` with the number of the 255 descending `edges` above each score, and count each band in `sizes`."""
     row: cython.Py_ssize_t
-    step: cython.int
     with cython.nogil:
         for row in range(score.shape[0]):
-            above: cython.Py_ssize_t = 0
-            for step in range(8):  # a binary search without a branch, since none could be predicted
-                above += (128 >> step) * (edges[above + (128 >> step) - 1] > score[row])
-            band[row] = above
+            band[row] = _band(score[row], cython.address(edges[0]), 256)
         for row in range(score.shape[0]):
             sizes[band[row]] += 1
 
@@ -100,7 +151,7 @@ def gather(column: Indices, rows: Indices, gathered: IndicesOut) -> None:
 
 def sorting_room(count: int) -> arrays.Bytes:
     """Allocate the scratch memory that `sort_rows` needs for `count` rows."""
-    return np.empty((2 * count + 1) * cython.sizeof(Entry), np.uint8)
+    return arrays.new_column((2 * count + 1) * cython.sizeof(Entry), np.uint8)
 
 
 @cython.cfunc

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detmap._utils.arrays import Bytes, Floats, Indices
+from detmap._utils.arrays import Bytes, Floats, Indices, new_column
 from detmap._utils.ragged import Ragged
 from detmap.io.scanner.fields import Coded, Field, Records
 from detmap.io.scanner.vocabulary_kernel import Vocabulary
@@ -56,7 +56,7 @@ class GrowingArray:
         start, stop = len(self), len(self) + rows
         dtype = self._memory.dtype if dtype is None else dtype
         if stop > len(self._memory) or dtype != self._memory.dtype:
-            self._memory = np.empty((max(stop + rows_to_come * 5 // 4, 2 * start), *self._memory.shape[1:]), dtype)
+            self._memory = new_column((max(stop + rows_to_come * 5 // 4, 2 * start), *self._memory.shape[1:]), dtype)
             self._memory[:start] = self.values
         self.values = self._memory[:stop]
         return self.values[start:]

@@ -104,7 +104,7 @@ def read_json_number(at: Text, value: cython.p_double) -> Text:
 @cython.nogil
 @cython.exceptval(check=False)
 def read_list(at: Text, out: cython.p_double, room: cython.Py_ssize_t, length: cython.p_Py_ssize_t) -> Text:
-    """Read a JSON list of up to `room` numbers and set their `length`. Return its end, or NULL if it is no such list."""
+    """Read a JSON list of up to `room` numbers, and set their `length`. Return its end, or else NULL."""
     length[0] = 0
     if at[0] != ord("["):
         return cython.NULL
