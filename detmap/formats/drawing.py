@@ -185,7 +185,7 @@ def _union(
     """Return the RLE of all pixels that the bitmaps and polygons cover in an image of this width and height."""
     from pycocotools import mask as coco_mask
 
-    from detmap.data.shapes.runs_kernel import MOST_PIXELS
+    from detmap.data.shapes.rle_kernel import MOST_PIXELS
 
     if not 1 <= size.round().prod() <= MOST_PIXELS:
         problem = "a painted mask needs the size of its image, and the file gives no usable one."

@@ -1,9 +1,11 @@
 """Boundary IoU (Cheng et al., 2021): the lower of two masks' IoU and the IoU of the bands along their edges."""
 
+from functools import partial
+
 import numpy as np
 
 from detmap.geometry.boundary_kernel import band_ious
-from detmap.geometry.mask import PAIRS_BETWEEN_SIGNALS, MaskGeometry
+from detmap.geometry.mask import MaskGeometry
 from detmap.geometry.pairs import Candidates, Pairs
 
 
@@ -12,19 +14,7 @@ class BoundaryGeometry(MaskGeometry):
 
     def pairs(self, candidates: Candidates, lowest: float) -> Pairs:
         near = super().pairs(candidates, lowest)
-        objects = candidates.objects.take(near.object)
-        order = np.flatnonzero(~self.is_region.take(objects) & (near.iou > 0))
-        order = order[objects[order].argsort()]  # so that each object's band is made once
-        for start in range(0, len(order), PAIRS_BETWEEN_SIGNALS):
-            chunk = order[start : start + PAIRS_BETWEEN_SIGNALS]
-            iou = np.empty(len(chunk))
-            band_ious(
-                detection_masks=self._detection_masks,
-                detections=near.detection.take(chunk),
-                object_masks=self._object_masks,
-                objects=objects.take(chunk),
-                ratio=self.protocol.boundary_ratio,
-                iou=iou,
-            )
-            near.iou[chunk] = np.minimum(near.iou[chunk], iou)
+        has_band = ~self.is_region.take(candidates.objects.take(near.object)) & (near.iou > 0)
+        compare = partial(band_ious, ratio=self.protocol.boundary_ratio)
+        self._update_ious(compare, near, candidates, np.flatnonzero(has_band))
         return near.at_least(lowest)

@@ -6,83 +6,67 @@ then intersects the mask with copies of itself that are moved by whole columns.
 """
 
 import cython
-from cython.cimports.detmap._utils.views import Counts, Floats, FloatsOut, FloatTable, Indices
+from cython.cimports.detmap._utils.views import Counts, FloatsOut, Indices
 from cython.cimports.detmap.data.shapes.polygon_kernel import Pixels
-from cython.cimports.detmap.data.shapes.runs_kernel import Runs
+from cython.cimports.detmap.data.shapes.rle_kernel import Decoder, Rle, intersection
 from cython.cimports.libc.math import rint, sqrt
-from cython.cimports.libc.stdint import int64_t
-
-from detmap.data.shapes.masks import Masks
-
-
-@cython.final
-@cython.cclass
-class _Bands:
-    """The masks of one input, with the band of the one that was loaded last."""
-
-    values: Floats
-    start: Counts
-    size: FloatTable
-    ratio: cython.double
-    mask: Runs
-    core: Runs
-    band: Runs
-    row: cython.int
-    area: int64_t
-
-    def __init__(self, masks: Masks, ratio: float) -> None:
-        self.values, self.start, self.size, self.ratio = masks.packed.values, masks.packed.start, masks.size, ratio
-        self.mask, self.core, self.band, self.row = Runs(), Runs(), Runs(), -1
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(-1, check=False)
-    def load(self, row: cython.int) -> cython.int:
-        if row == self.row:
-            return 0
-        height: int64_t = cython.cast(int64_t, self.size[row, 0])
-        width: int64_t = cython.cast(int64_t, self.size[row, 1])
-        diagonal: cython.double = sqrt(self.size[row, 0] * height + self.size[row, 1] * width)
-        depth: int64_t = max(1, cython.cast(int64_t, rint(self.ratio * diagonal)))
-        self.mask.load(cython.address(self.values[self.start[row]]), height, width)
-        self.core.count = 0
-        if min(height, width) > 2 * depth:
-            self.core._reserve(self.mask.count + 2 * width)
-            _shorten(self.mask, height, depth, self.core)
-        columns: int64_t = 1  # `core` has the pixels at the right end of this many pixels in a row
-        while self.core.count and columns <= 2 * depth:
-            step: int64_t = min(columns, 2 * depth + 1 - columns)
-            self.band._reserve(2 * self.core.count)
-            _intersect_moved(self.core, step * height, self.band)
-            self.core._reserve(self.band.count)
-            _copy(self.band, self.core)
-            columns += step
-        self.band._reserve(self.mask.count + self.core.count)
-        _cut_out(self.mask, self.core, depth * height, self.band)
-        self.row, self.area = row, self.band.area()
-        return 0
+from cython.cimports.libc.stdint import int64_t, uint32_t
+from cython.cimports.libc.string import memcpy
 
 
 def band_ious(
-    detection_masks: Masks, detections: Indices, object_masks: Masks, objects: Indices, ratio: float, iou: FloatsOut
+    detected: Decoder,
+    target: Decoder,
+    pairs: Counts,
+    detections: Indices,
+    objects: Indices,
+    ratio: cython.double,
+    iou: FloatsOut,
 ) -> None:
-    """Write the IoU of the bands of each pair of rows. A band is `ratio` times the image's diagonal deep."""
-    detected: _Bands = _Bands(detection_masks, ratio)
-    target: _Bands = _Bands(object_masks, ratio)
-    pair: cython.Py_ssize_t
+    """Lower the `iou` of the pairs with the indices `pairs` to that of their bands, `ratio` image diagonals deep."""
+    own: Rle = Rle()
+    other: Rle = Rle()
+    core: Rle = Rle()
+    at: cython.Py_ssize_t
     with cython.nogil:
-        for pair in range(iou.shape[0]):
-            detected.load(detections[pair])
-            target.load(objects[pair])
-            intersection: int64_t = detected.band.shared_with(target.band.edges, target.band.count)
-            union: cython.double = detected.area + target.area - intersection
-            iou[pair] = intersection / union if intersection else 0
+        for at in range(pairs.shape[0]):
+            _load_band(detected, detections[pairs[at]], ratio, core, own)
+            _load_band(target, objects[pairs[at]], ratio, core, other)
+            shared: cython.double = intersection(own, other)
+            iou[pairs[at]] = min(iou[pairs[at]], shared / (own.area() + other.area() - shared) if shared else 0)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def _load_band(mask: Decoder, row: cython.int, ratio: cython.double, core: Rle, band: Rle) -> cython.int:
+    """Write the band of a row's mask, unless that row was loaded last. `core` is room for the erosion."""
+    if row == mask.row:
+        return 0
+    mask.load(row)
+    diagonal: cython.double = sqrt(mask.size[row, 0] * mask.height + mask.size[row, 1] * mask.width)
+    depth: int64_t = max(1, cython.cast(int64_t, rint(ratio * diagonal)))
+    core.count = 0
+    if min(mask.height, mask.width) > 2 * depth:
+        core.reserve(mask.count + 2 * mask.width)
+        _shorten(mask, mask.height, depth, core)
+    columns: int64_t = 1  # `core` has the pixels at the right end of this many pixels in a row
+    while core.count and columns <= 2 * depth:
+        step: int64_t = min(columns, 2 * depth + 1 - columns)
+        band.reserve(2 * core.count)
+        _intersect_moved(core, step * mask.height, band)
+        core.reserve(band.count)
+        memcpy(core.edges, band.edges, band.count * cython.sizeof(uint32_t))
+        core.count, columns = band.count, columns + step
+    band.reserve(mask.count + core.count)
+    _cut_out(mask, core, depth * mask.height, band)
+    return 0
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _shorten(mask: Runs, height: int64_t, depth: int64_t, out: Runs) -> cython.void:
+def _shorten(mask: Rle, height: int64_t, depth: int64_t, out: Rle) -> cython.void:
     """Cut the runs at the ends of the columns, and take `depth` pixels off both ends of each piece."""
     at: cython.Py_ssize_t = 0
     column_end: int64_t = 0
@@ -106,7 +90,7 @@ def _shorten(mask: Runs, height: int64_t, depth: int64_t, out: Runs) -> cython.v
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _intersect_moved(mask: Runs, offset: int64_t, out: Runs) -> cython.void:
+def _intersect_moved(mask: Rle, offset: int64_t, out: Rle) -> cython.void:
     """Keep the pixels that also lie in a copy of the mask that is moved `offset` pixels on."""
     own: Pixels = mask.edges
     moved: Pixels = mask.edges
@@ -123,20 +107,9 @@ def _intersect_moved(mask: Runs, offset: int64_t, out: Runs) -> cython.void:
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _copy(mask: Runs, out: Runs) -> cython.void:
-    at: cython.Py_ssize_t
-    for at in range(mask.count):
-        out.edges[at] = mask.edges[at]
-    out.count = mask.count
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def _cut_out(mask: Runs, core: Runs, offset: int64_t, out: Runs) -> cython.void:
+def _cut_out(mask: Rle, core: Rle, offset: int64_t, out: Rle) -> cython.void:
     """Remove the core, moved `offset` pixels back. It then lies inside the mask, so their edges only have to merge."""
     inner: cython.Py_ssize_t = 0
     outer: cython.Py_ssize_t

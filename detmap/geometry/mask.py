@@ -1,17 +1,19 @@
 """The IoU of masks, and fitting masks to their images: an RLE must have its image's size, and a polygon gets it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from detmap._utils.arrays import Flags, Floats, Indices
+from detmap._utils import parallel
+from detmap._utils.arrays import Counts, Flags, Floats, Indices
 from detmap.data.boxes import Boxes
 from detmap.data.dataset import Annotations, Detections, GroundTruth, Rows
 from detmap.data.protocol import Protocol
 from detmap.data.shapes.boxed import with_shapes_in_pixels
 from detmap.data.shapes.masks import Masks, size_text
-from detmap.data.shapes.runs_kernel import MOST_PIXELS
+from detmap.data.shapes.rle_kernel import MOST_PIXELS, Decoder
 from detmap.errors import Count, InputError, Notice, Option, Phrase, more_like_it, quote
 from detmap.geometry.box import touching_pairs
 from detmap.geometry.mask_kernel import mask_ious
@@ -21,7 +23,7 @@ from detmap.ranking.repeats_kernel import first_alike
 PAIRS_BETWEEN_SIGNALS = 1 << 16
 POLYGON_MARGIN = 0.75  # a polygon's pixels lie less than this far beyond its vertices
 
-# The time and memory to fill polygons grow with how often their edges cross a column of pixels: twice, if convex.
+# The time and memory to fill polygons grow with how often their sides cross a column of pixels: twice, if convex.
 MOST_CROSSINGS = 1 << 22  # of one mask
 CROSSINGS_PER_COLUMN, SPARE_CROSSINGS = 8, 1 << 24  # of one input's masks together
 
@@ -43,23 +45,29 @@ class MaskGeometry(Geometry):
 
     def pairs(self, candidates: Candidates, lowest: float) -> Pairs:
         near = touching_pairs(candidates, lowest, objects=self._object_bounds, detections=self._detection_bounds)
-        # The order lets one input's masks be decoded only once. Polygons cost most, above all untrusted ones.
-        order = (np.arange(len(near.object)) if self._has_detected_polygons else near.object.argsort()).astype(np.int32)
-        for start in range(0, len(order), PAIRS_BETWEEN_SIGNALS):
-            chunk = order[start : start + PAIRS_BETWEEN_SIGNALS]
-            detections, iou = near.detection.take(chunk), np.empty(len(chunk))
-            mask_ious(
-                detection_masks=self._detection_masks,
-                detections=detections,
-                object_masks=self._object_masks,
-                objects=candidates.objects.take(near.object.take(chunk)),
-                is_region=self.is_region.view(np.uint8),
-                lowest=lowest,
-                box_pixels=near.iou.take(chunk) * self._detection_bounds[detections].areas(),
-                iou=iou,
-            )
-            near.iou[chunk] = iou
+        compare = partial(
+            mask_ious,
+            is_region=self.is_region.view(np.uint8),
+            detection_bounds=self._detection_bounds.values,
+            lowest=lowest,
+        )
+        self._update_ious(compare, near, candidates, np.arange(len(near.iou)))
         return near.at_least(lowest)
+
+    def _update_ious(self, kernel: Callable[..., None], pairs: Pairs, candidates: Candidates, which: Counts) -> None:
+        """Let a kernel rewrite the IoU of the pairs with the indices `which`."""
+        # The order lets one input's masks be decoded only once. Polygons cost most, above all untrusted ones.
+        order = which if self._has_detected_polygons else which[pairs.object[which].argsort()]
+        objects = candidates.objects.take(pairs.object)
+        for start in range(0, len(order), PAIRS_BETWEEN_SIGNALS):
+            kernel(
+                detected=Decoder(self._detection_masks),
+                target=Decoder(self._object_masks),
+                pairs=order[start : start + PAIRS_BETWEEN_SIGNALS],
+                detections=pairs.detection,
+                objects=objects,
+                iou=pairs.iou,
+            )
 
     @staticmethod
     def prepare(ground_truth: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
@@ -134,12 +142,13 @@ def _refuse_objects_without_masks(ground_truth: GroundTruth) -> None:
 
 def _image_sizes(ground_truth: GroundTruth) -> Floats:
     """Return the height and width of each image: as stated, or else those of its first RLE, or else NaN."""
-    sizes, masks = np.full((len(ground_truth.images), 2), np.nan), _masks(ground_truth)
-    sized = np.flatnonzero(~np.isnan(masks.size[:, 0]))[::-1]
+    stated, masks = ground_truth.image_sizes, _masks(ground_truth)
+    sizes = np.full((len(ground_truth.images), 2), np.nan) if stated is None else stated[:, ::-1].copy()
+    is_unstated = np.isnan(sizes[:, 0] + sizes[:, 1])
+    sizes[is_unstated] = np.nan
+    sized = np.flatnonzero(is_unstated[ground_truth.image] & ~np.isnan(masks.size[:, 0]))[::-1]
     sizes[ground_truth.image[sized]] = masks.size[sized]
-    if (stated := ground_truth.image_sizes) is None:
-        return sizes
-    return np.where(np.isnan(stated.sum(axis=1, keepdims=True)), sizes, stated[:, ::-1])
+    return sizes
 
 
 def _with_boxes_as_masks(detections: Detections) -> Detections:
@@ -157,7 +166,11 @@ def _with_boxes_as_masks(detections: Detections) -> Detections:
 def fit_to_images(rows: Rows, ground_truth: GroundTruth) -> Rows:
     """Refuse an RLE whose size is not that of its image, and give each polygon its image's size."""
     rows = with_shapes_in_pixels(rows, ground_truth)
-    masks, sizes = _masks(rows), _image_sizes(ground_truth).take(rows.image, axis=0)
+    masks, image_sizes = _masks(rows), _image_sizes(ground_truth)
+    parts = parallel.row_ranges(len(rows))  # since temporaries of the whole length would touch fresh pages
+    if all(np.array_equal(masks.size[part], image_sizes.take(rows.image[part], axis=0)) for part in parts):
+        return replace(rows, shapes=masks)
+    sizes = image_sizes.take(rows.image, axis=0)
     is_wrong = np.abs(masks.size[:, 0] - sizes[:, 0]) + np.abs(masks.size[:, 1] - sizes[:, 1]) > 0
     if is_wrong.any():
         row = int(is_wrong.argmax())

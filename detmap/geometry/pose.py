@@ -33,7 +33,8 @@ class PoseGeometry(Geometry):
         _check_skeletons(ground_truth, detections, len(sigmas))
         self._finder = PosePairFinder(
             detection_points=_poses(detections).flat(),
-            object_points=np.asarray(_poses(ground_truth).flat(), np.float64),
+            object_points=_poses(ground_truth).flat(),
+            has_labels=_poses(ground_truth).has_labels,
             object_boxes=ground_truth.boxes.as_xywh(),
             object_areas=np.ascontiguousarray(ground_truth.areas()),
             variances=(sigmas * 2) ** 2,
@@ -100,7 +101,7 @@ class PoseGeometry(Geometry):
         if protocol.box_area_factor is None and (count := int(lacks_area.sum())):
             problem = Phrase("For ", Count(count, "object"), " with neither an area nor a mask, the box's area scales")
             yield Notice(Phrase(problem, " OKS. A box is larger than a mask, which raises every metric."))
-        disagrees = is_blank == poses.is_labeled().any(axis=1)
+        disagrees = is_blank == poses.has_labels
         if count := int(disagrees.sum()):
             problem = Phrase("For ", Count(count, "object"), ", num_keypoints and the visibilities disagree on whether")
             yield Notice(

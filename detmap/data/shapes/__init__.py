@@ -16,12 +16,11 @@ To add a shape, write its `Geometry` in `detmap/geometry/`, and add its name to 
 
 from collections.abc import Mapping
 from functools import cache
-from pkgutil import resolve_name
-from typing import Literal, NamedTuple
+from importlib import import_module
+from typing import Any, Literal, NamedTuple
 
 IouType = Literal["bbox", "segm", "keypoints", "obb", "boundary", "3d", "bev"]
 
-import_named = cache(resolve_name)  # imports and returns the code that an entry names
 
 
 class ShapeKind(NamedTuple):
@@ -115,3 +114,10 @@ SHAPES: Mapping[IouType, ShapeKind] = {
 def column_type(iou_type: IouType) -> IouType:
     """Return the shape that has to be read for an IoU type. Readers know only these."""
     return SHAPES[iou_type].read_as or iou_type
+
+
+@cache
+def import_named(name: str) -> Any:
+    """Import and return the code that an entry names. `pkgutil.resolve_name` would first compile a pattern."""
+    module, attribute = name.split(":")
+    return getattr(import_module(module), attribute)

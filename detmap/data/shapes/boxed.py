@@ -12,6 +12,8 @@ from detmap.data.dataset import Detections, GroundTruth, Rows, Shapes
 from detmap.data.shapes import SHAPES
 from detmap.errors import InputError, Option, Phrase, more_like_it, quote
 
+SHAPES_PER_TASK = 1 << 11
+
 
 class BoxedShapes(Shapes, Protocol):
     """The column of a shape whose entry in the table has `has_box_beside`."""
@@ -40,6 +42,11 @@ class BoxedShapes(Shapes, Protocol):
         """Return a number that is the same for equal columns, in any process."""
 
 
+def row_tasks(rows: int) -> list[slice]:
+    """Cut rows of masks or poses into ranges that are each worth one task."""
+    return [slice(start, start + SHAPES_PER_TASK) for start in range(0, rows, SHAPES_PER_TASK)]
+
+
 def with_shapes_in_pixels(rows: Rows, ground_truth: GroundTruth) -> Rows:
     """Scale any normalized masks or poses to the ground truth's images, and refuse them where a size is unknown."""
     if not getattr(rows.shapes, "is_normalized", False):
@@ -65,7 +72,9 @@ def with_boxes_from(rows: Rows, shapes: BoxedShapes) -> Rows:
     if not is_missing.any():
         return rows
     own = shapes.own_boxes(of_objects=not isinstance(rows, Detections))
-    rows = replace(rows, boxes=Boxes(np.where(is_missing[:, None], own, rows.boxes.as_xywh()), "xywh"))
+    boxes = own if is_missing.all() else np.where(is_missing[:, None], own, rows.boxes.as_xywh())
+    rows = replace(rows, boxes=Boxes(boxes, "xywh"))
     if not isinstance(rows, Detections):
         return rows
-    return cast(Rows, replace(rows, area=np.where(is_missing | is_missing[0], shapes.own_areas(), rows.boxes.areas())))
+    area = shapes.own_areas() if is_missing[0] else np.where(is_missing, shapes.own_areas(), rows.boxes.areas())
+    return cast(Rows, replace(rows, area=area))

@@ -11,19 +11,16 @@ from detmap._utils import parallel
 from detmap._utils.arrays import Counts, Flags, Floats, Indices
 from detmap._utils.ragged import Ragged
 from detmap.data.shapes import IouType
-from detmap.data.shapes.runs_kernel import (  # type: ignore[attr-defined]
+from detmap.data.shapes.boxed import row_tasks
+from detmap.data.shapes.rle_kernel import (  # type: ignore[attr-defined]
     LARGEST_VERTEX,
     MOST_PIXELS,
     Flaw,
     inspect_masks,
-    pack_polygons,
     polygon_areas,
     polygon_crossings,
-    unpack_mask,
 )
 from detmap.errors import InputError, Location, more_like_it
-
-MASKS_PER_TASK = 1 << 12
 
 _FLAWS = {
     Flaw.BAD_SIZE: (
@@ -56,17 +53,18 @@ class Masks:
     def inspect(cls, packed: Ragged, locate: Callable[[int], Location | str]) -> Self:
         """Refuse malformed masks, naming the location of the first, and measure the others."""
         size, box, area = np.empty((len(packed), 2)), np.empty((len(packed), 4)), np.empty(len(packed))
-        start, flaw = np.where(packed.is_present(), packed.start, -1), np.zeros(len(packed), np.uint8)
+        flaw = np.zeros(len(packed), np.uint8)
         parallel.map_parallel(
             lambda rows: inspect_masks(
                 values=packed.values,
-                start=start[rows],
+                start=packed.start[rows],
+                length=packed.length[rows],
                 size=size[rows],
                 box=box[rows],
                 area=area[rows],
                 flaw=flaw[rows],
             ),
-            _tasks(len(packed)),
+            row_tasks(len(packed)),
         )
         if len(flawed := np.flatnonzero(flaw).tolist()):
             fault, remedy = _FLAWS[flaw[flawed[0]]]
@@ -82,7 +80,7 @@ class Masks:
     def of_boxes(cls, xywh: Floats) -> Self:
         """Make the masks that fill these boxes, as polygons."""
         corners = np.column_stack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]]).clip(-LARGEST_VERTEX, LARGEST_VERTEX)
-        return cls.inspect(Ragged.of_table(pack_polygons(corners[:, [0, 1, 0, 3, 2, 3, 2, 1]])), str)
+        return cls.of_polygons(Ragged.of_table(corners[:, [0, 1, 0, 3, 2, 3, 2, 1]]), str)
 
     @classmethod
     def of_polygons(
@@ -99,11 +97,11 @@ class Masks:
         >>> Masks.of_polygons(Ragged.of_table(np.array([[0.0, 0, 4, 0, 4, 3]])), str).box.tolist()
         [[0.0, 0.0, 4.0, 3.0]]
         """
-        from detmap.data.shapes.outline_kernel import pack_outlines
+        from detmap.data.shapes.packing_kernel import pack_polygons
 
         counts = np.ones(len(polygons), np.int32) if counts is None else np.asarray(counts, np.int32)
         assert counts.sum() == len(polygons)
-        return replace(cls.inspect(pack_outlines(polygons, counts), locate), is_normalized=is_normalized)
+        return replace(cls.inspect(pack_polygons(polygons, counts), locate), is_normalized=is_normalized)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -119,10 +117,10 @@ class Masks:
 
     def scaled(self, factors: Floats, locate: Callable[[int], Location | str]) -> Self:
         """Multiply the vertices of each row's polygons by its x and y factors, and check them again."""
-        from detmap.data.shapes.outline_kernel import scale_outlines
+        from detmap.data.shapes.packing_kernel import scale_polygons
 
         rows, values = self.is_polygon(), self.packed.values.copy()
-        scale_outlines(self.packed.values, self.packed.start[rows], np.ascontiguousarray(factors[rows]), out=values)
+        scale_polygons(self.packed.values, self.packed.start[rows], np.ascontiguousarray(factors[rows]), out=values)
         return self.inspect(replace(self.packed, values=values), locate)
 
     def in_pixels(self, image_sizes: Floats) -> Self:
@@ -131,6 +129,8 @@ class Masks:
 
     def tolist(self) -> list[object]:
         """Return each row's `segmentation`, in the form that it was given in, or None."""
+        from detmap.data.shapes.packing_kernel import unpack_mask
+
         spans = zip(self.packed.start.tolist(), self.packed.length.tolist(), strict=True)
         return [unpack_mask(self.packed.values[at : at + length]) if length > 0 else None for at, length in spans]
 
@@ -155,24 +155,15 @@ class Masks:
         return self._measure_polygons(self.known_area.copy(), polygon_areas)
 
     def crossings(self) -> Floats:
-        """Count how often each mask's polygon edges cross a column of pixels, which is the work of filling them."""
+        """Count how often each mask's polygons cross a column of pixels, which is the work of filling them."""
         return self._measure_polygons(np.zeros(len(self)), polygon_crossings)
 
-    def _measure_polygons(self, column: Floats, measure: Callable[[Floats, Counts, Floats, Floats], None]) -> Floats:
+    def _measure_polygons(self, column: Floats, measure: Callable[[Self, Counts, Floats], None]) -> Floats:
         polygons = np.flatnonzero(self.is_polygon())
-        start, size, measured = self.packed.start[polygons], self.size[polygons], np.empty(len(polygons))
-        assert (size[:, 0] * size[:, 1] <= MOST_PIXELS).all()
-        parallel.map_parallel(
-            lambda rows: measure(self.packed.values, start[rows], size[rows], measured[rows]),
-            _tasks(len(polygons)),
-        )
-        column[polygons] = measured
+        assert (self.size[polygons, 0] * self.size[polygons, 1] <= MOST_PIXELS).all()
+        parallel.map_parallel(lambda rows: measure(self, polygons[rows], column), row_tasks(len(polygons)))
         return column
 
 
 def size_text(size: Floats) -> str:
     return f"[{size[0]:.12g}, {size[1]:.12g}]"
-
-
-def _tasks(rows: int) -> list[slice]:
-    return [slice(start, start + MASKS_PER_TASK) for start in range(0, rows, MASKS_PER_TASK)]

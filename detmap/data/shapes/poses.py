@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from detmap._utils import parallel
 from detmap._utils.arrays import Flags, Floats, Indices
 from detmap.data.shapes import IouType
+from detmap.data.shapes.boxed import row_tasks
 from detmap.data.validation import LARGEST_COORDINATE, are_tame
 from detmap.errors import InputError, Location, more_like_it
 
@@ -31,7 +33,7 @@ class Poses:
         cls, points: Floats, locate: Callable[[int], Location | str], num_keypoints: Floats | None = None
     ) -> Self:
         """Refuse coordinates that are NaN, infinite or huge, naming the location of the first."""
-        if all(parallel.map_parallel(lambda rows: are_tame(points[rows]), parallel.row_ranges(len(points)))):
+        if all(parallel.map_parallel(lambda rows: are_tame(points[rows]), row_tasks(len(points)))):
             return cls(points, num_keypoints)
         is_invalid = ~(np.abs(points) <= LARGEST_COORDINATE)
         rows = np.flatnonzero(is_invalid.any(axis=(1, 2))).tolist()
@@ -68,25 +70,40 @@ class Poses:
         """Mark the labeled points, by row and keypoint."""
         return self.points[:, :, 2] > 0
 
+    @cached_property
+    def has_labels(self) -> Flags:
+        """Mark the rows that have a labeled point."""
+        return np.asarray(self.is_labeled().any(axis=1))
+
     def is_blank(self) -> Flags:
         """Mark the objects without labeled points. As in pycocotools, a stated `num_keypoints` decides."""
-        is_blank: Flags = ~np.asarray(self.is_labeled().any(axis=1))
         if self.num_keypoints is None:
-            return is_blank
-        return np.where(np.isnan(self.num_keypoints), is_blank, self.num_keypoints == 0)
+            return ~self.has_labels
+        return np.where(np.isnan(self.num_keypoints), ~self.has_labels, self.num_keypoints == 0)
 
     def own_boxes(self, of_objects: bool = False) -> Floats:
         """Return the xywh box around each row's points, or zeros. Of an object, only the labeled points count."""
-        low, high = np.empty((2, len(self), 2))
-        counts = self.is_labeled() if of_objects else True
-        for axis in (0, 1):
-            low[:, axis] = self.points[:, :, axis].min(axis=1, initial=np.inf, where=counts)
-            high[:, axis] = self.points[:, :, axis].max(axis=1, initial=-np.inf, where=counts)
-        return np.where(np.tile(low <= high, 2), np.column_stack([low, high - low]), 0)
+        return self._boxes_around(only_labeled=True) if of_objects else self._boxes
 
     def own_areas(self) -> Floats:
-        boxes = self.own_boxes()
-        return boxes[:, 2] * boxes[:, 3]
+        return self._boxes[:, 2] * self._boxes[:, 3]
+
+    @cached_property
+    def _boxes(self) -> Floats:
+        return self._boxes_around(only_labeled=False)
+
+    def _boxes_around(self, only_labeled: bool) -> Floats:
+        boxes = np.empty((len(self), 4))
+
+        def measure(rows: slice) -> None:
+            points = self.points[rows].T  # NumPy reduces far faster along the outer axis of a copy
+            xy, counts = points[:2].copy(), points[2] > 0 if only_labeled else True
+            low = xy.min(axis=1, initial=np.inf, where=counts).astype(np.float64)
+            high = xy.max(axis=1, initial=-np.inf, where=counts)
+            boxes[rows] = np.where(low[0] <= high[0], [*low, *(high - low)], 0).T
+
+        parallel.map_parallel(measure, row_tasks(len(self)))
+        return boxes
 
     def flat(self) -> Floats:
         """Return one row of x, y, visibility, x, y, ... per pose."""

@@ -125,7 +125,8 @@ def _read_poses(keypoints: Ragged, num_keypoints: Floats | None, origin: Origin)
             "Every detection needs them." if num_keypoints is None else "Give them, or set num_keypoints to 0.",
             location=origin.location(lacking[0]),
         )
-    points = given = keypoints.flat().reshape(-1, length // 3, 3)
+    is_compact = len(keypoints.values) == length * np.count_nonzero(has_points)
+    points = given = (keypoints.values if is_compact else keypoints.flat()).reshape(-1, length // 3, 3)
     if not has_points.all():
         points = np.zeros((len(keypoints), *given.shape[1:]))
         points[has_points] = given

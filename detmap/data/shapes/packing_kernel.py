@@ -1,17 +1,17 @@
 # mypy: allow-untyped-decorators
-"""Pack polygons as masks, and scale them. `packing.pxd` describes a packed mask."""
+"""Pack polygons as masks, scale them, and unpack masks. `packing.pxd` describes a packed mask."""
 
 import cython
 import numpy as np
 from cython.cimports.detmap._utils.views import Counts, Floats, FloatsOut, FloatTable, Indices
-from cython.cimports.detmap.data.shapes.packing import BODY, FORM, HEIGHT, LENGTH, POLYGONS, WIDTH
+from cython.cimports.detmap.data.shapes.packing import BODY, COUNTS, FORM, HEIGHT, LENGTH, POLYGONS, WIDTH
 from cython.cimports.libc.math import NAN
 
 from detmap._utils import arrays
 from detmap._utils.ragged import Ragged
 
 
-def pack_outlines(polygons: Ragged, counts: arrays.Indices) -> Ragged:
+def pack_polygons(polygons: Ragged, counts: arrays.Indices) -> Ragged:
     """Pack the next `counts[i]` polygons as mask i. A mask of no polygons is absent."""
     before = np.append(0, (polygons.length + 1).cumsum(dtype=np.int64))[np.append(0, counts.cumsum())]
     begins = before + BODY * np.arange(len(before))
@@ -40,7 +40,7 @@ def pack_outlines(polygons: Ragged, counts: arrays.Indices) -> Ragged:
     return Ragged(np.asarray(packed), begins[: len(counts)], sizes)
 
 
-def scale_outlines(values: Floats, start: Counts, factors: FloatTable, out: FloatsOut) -> None:
+def scale_polygons(values: Floats, start: Counts, factors: FloatTable, out: FloatsOut) -> None:
     """Write the vertices of each mask of checked polygons to the same indices of `out`, times its x and y factors."""
     row: cython.Py_ssize_t
     at: cython.Py_ssize_t
@@ -53,3 +53,16 @@ def scale_outlines(values: Floats, start: Counts, factors: FloatTable, out: Floa
                 for at in range(numbers):
                     out[polygon + 1 + at] = values[polygon + 1 + at] * factors[row, at & 1]
                 polygon += numbers + 1
+
+
+def unpack_mask(mask: arrays.Floats) -> object:
+    """Return a packed mask as COCO writes it, without polygons of under three points, which hold no pixel."""
+    body, length = mask[BODY:], int(mask[LENGTH])
+    if mask[FORM] != POLYGONS:
+        counts = body.astype(np.int64).tolist() if mask[FORM] == COUNTS else body.tobytes()[:length].decode()
+        return {"size": [int(mask[HEIGHT]), int(mask[WIDTH])], "counts": counts}
+    polygons = []
+    while len(body):
+        polygons.append(body[1 : 1 + int(body[0])].tolist())
+        body = body[1 + int(body[0]) :]
+    return [polygon for polygon in polygons if len(polygon) >= 6]

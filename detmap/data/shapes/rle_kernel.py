@@ -1,0 +1,300 @@
+# mypy: allow-untyped-decorators, no-warn-return-any, disable-error-code="has-type"
+"""Check, measure and decode packed masks, which `packing.pxd` describes. Pixels are indexed column by column."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.detmap._utils.views import (
+    BytesOut,
+    Counts,
+    Floats,
+    FloatsOut,
+    FloatTableOut,
+    Indices,
+    Text,
+)
+from cython.cimports.detmap.data.shapes.packing import BODY, FORM, HEIGHT, LENGTH, POLYGONS, STRING, WIDTH
+from cython.cimports.detmap.data.shapes.polygon_kernel import Pixels, count_crossings, rasterize
+from cython.cimports.detmap.data.shapes.rle_kernel import CountReader, Flaw
+from cython.cimports.libc.math import INFINITY, NAN, fabs
+from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+
+MOST_PIXELS = 0xFFFFFFFF  # as in pycocotools
+LARGEST_VERTEX = 1e6  # well inside the range where pycocotools' walk along a side skips no column
+_MOST_PIXELS = cython.declare(cython.double, MOST_PIXELS)
+_LARGEST_VERTEX = cython.declare(cython.double, LARGEST_VERTEX)
+TRIANGLE = cython.declare(cython.const[cython.int], 6)  # the numbers of the smallest polygon
+MALFORMED = cython.declare(cython.const[int64_t], -1_000_000_000_000)  # stays negative if any count is added
+MORE = cython.declare(cython.const[cython.int], 32)  # the bit of a character which says that another group follows
+SIGN = cython.declare(cython.const[cython.int], 16)  # of a count's last group
+
+
+@cython.cclass
+class Rle:
+    """One decoded mask: its pixels are from `edges[0]` up to `edges[1]`, and so on for `count` edges."""
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def reserve(self, count: cython.Py_ssize_t) -> cython.int:
+        """Make room for `count` edges, and for the one more that `intersection` looks at. The old ones may be lost."""
+        if count >= self.capacity:
+            with cython.gil:
+                self.memory = np.empty(2 * count + 4096, np.uint32)
+                address: cython.size_t = self.memory.ctypes.data
+                self.edges, self.capacity = cython.cast(Pixels, address), len(self.memory)
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def area(self) -> int64_t:
+        area: uint32_t = 0
+        run: cython.Py_ssize_t
+        for run in range(self.count >> 1):
+            area += self.edges[2 * run + 1] - self.edges[2 * run]
+        return area
+
+
+@cython.final
+@cython.cclass
+class Decoder(Rle):
+    """The mask that was loaded last from a column of `Masks`, with its `height`, `width` and number of `pixels`."""
+
+    def __init__(self, masks: Any) -> None:
+        self.values, self.start = masks.packed.values, masks.packed.start
+        self.size, self.known_area, self.row = masks.size, masks.known_area, -1
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def load(self, row: cython.Py_ssize_t) -> cython.int:
+        if row == self.row:
+            return 0
+        mask: cython.p_const_double = cython.address(self.values[self.start[row]])
+        self.row, self.height, self.width = row, _whole(self.size[row, 0]), _whole(self.size[row, 1])
+        if mask[FORM] == POLYGONS:
+            crossings: int64_t = count_crossings(mask, self.width)
+            self.reserve(2 * crossings)
+            self.count = rasterize(mask, self.height, self.width, self.edges, self.edges + crossings)
+            self.pixels = self.area()
+        else:
+            self.reserve(_whole(mask[LENGTH]))
+            self.count, self.pixels = _decode(_counts_of(mask), self.edges), self.known_area[row]
+        return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def intersection(first: Rle, second: Rle) -> int64_t:
+    """Count the pixels that lie in both masks."""
+    ours: Pixels = first.edges
+    theirs: Pixels = second.edges
+    shared: int64_t = 0
+    while ours < first.edges + first.count and theirs < second.edges + second.count:
+        start: uint32_t = max(ours[0], theirs[0])
+        shared += max(min(ours[1], theirs[1]), start) - start
+        # Most runs meet just one of the other mask's. Moving past both at once is a branch that is easy to predict.
+        if ours[2] >= theirs[1] and theirs[2] >= ours[1]:
+            ours, theirs = ours + 2, theirs + 2
+        elif ours[1] <= theirs[1]:
+            ours += 2
+        else:
+            theirs += 2
+    return shared
+
+
+def inspect_masks(
+    values: Floats,
+    start: Counts,
+    length: Indices,
+    size: FloatTableOut,
+    box: FloatTableOut,
+    area: FloatsOut,
+    flaw: BytesOut,
+) -> None:
+    """Check each packed mask, and write what is known without its image.
+
+    Polygons get the box around their vertices, and NaN for size and area. An absent mask gets NaN throughout.
+    """
+    row: cython.Py_ssize_t
+    with cython.nogil:
+        for row in range(start.shape[0]):
+            size[row, 0] = size[row, 1] = area[row] = box[row, 0] = box[row, 1] = box[row, 2] = box[row, 3] = NAN
+            if length[row] < 0:
+                continue
+            mask: cython.p_const_double = cython.address(values[start[row]])
+            size[row, 0], size[row, 1] = mask[HEIGHT], mask[WIDTH]
+            if mask[FORM] == POLYGONS:
+                flaw[row] = _inspect_polygons(mask, cython.address(box[row, 0]))
+            elif _is_count(mask[HEIGHT]) and _is_count(mask[WIDTH]) and 0 < mask[HEIGHT] * mask[WIDTH] <= _MOST_PIXELS:
+                flaw[row] = _inspect_rle(mask, cython.address(box[row, 0]), cython.address(area[row]))
+            else:
+                flaw[row] = Flaw.BAD_SIZE
+
+
+def polygon_areas(masks: Any, rows: Counts, area: FloatsOut) -> None:
+    """Write the number of pixels of these rows of `Masks`."""
+    decoder: Decoder = Decoder(masks)
+    at: cython.Py_ssize_t
+    with cython.nogil:
+        for at in range(rows.shape[0]):
+            decoder.load(rows[at])
+            area[rows[at]] = decoder.pixels
+
+
+def polygon_crossings(masks: Any, rows: Counts, crossings: FloatsOut) -> None:
+    """Write how often the polygons of these rows of `Masks` cross a column of pixels."""
+    decoder: Decoder = Decoder(masks)
+    at: cython.Py_ssize_t
+    with cython.nogil:
+        for at in range(rows.shape[0]):
+            mask: cython.p_const_double = cython.address(decoder.values[decoder.start[rows[at]]])
+            crossings[rows[at]] = count_crossings(mask, _whole(decoder.size[rows[at], 1]))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _inspect_polygons(mask: cython.p_const_double, box: cython.p_double) -> Flaw:
+    left: cython.double = INFINITY
+    top: cython.double = INFINITY
+    right: cython.double = -INFINITY
+    bottom: cython.double = -INFINITY
+    longest: cython.Py_ssize_t = 0
+    polygon: cython.p_const_double = mask + BODY
+    at: cython.Py_ssize_t
+    while polygon < mask + BODY + _whole(mask[LENGTH]):
+        numbers: cython.Py_ssize_t = _whole(polygon[0])
+        if numbers & 1:
+            return Flaw.ODD_POLYGON
+        for at in range(1, numbers, 2):
+            if not (fabs(polygon[at]) <= _LARGEST_VERTEX and fabs(polygon[at + 1]) <= _LARGEST_VERTEX):
+                return Flaw.WILD_POLYGON
+            left, right = min(left, polygon[at]), max(right, polygon[at])
+            top, bottom = min(top, polygon[at + 1]), max(bottom, polygon[at + 1])
+        polygon, longest = polygon + numbers + 1, max(longest, numbers)
+    box[0], box[1], box[2], box[3] = left, top, right - left, bottom - top
+    return Flaw.NO_FLAW if longest >= TRIANGLE else Flaw.THIN_POLYGON
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _inspect_rle(mask: cython.p_const_double, box: cython.p_double, area: cython.p_double) -> Flaw:
+    """Check that the counts cover the image exactly, and write the area and the tight box, in one pass."""
+    counts: CountReader = _counts_of(mask)
+    height: int64_t = _whole(mask[HEIGHT])
+    pixels: uint64_t = height * _whole(mask[WIDTH])
+    position: int64_t = _next_count(cython.address(counts), 0) if counts.at < counts.end else 0
+    y: int64_t = position
+    top: int64_t = height
+    bottom: int64_t = 0
+    first: int64_t = 0  # the first pixel of the mask
+    stop: int64_t = 0  # the pixel after its last
+    total: int64_t = 0
+    run: int64_t = 0
+    gap: int64_t = 0
+    while counts.at < counts.end and cython.cast(uint64_t, position) <= pixels:
+        y = y - height if y >= height else y  # most runs start in the next column, which saves a division
+        if y >= height:
+            y %= height
+        run = _next_count(cython.address(counts), run)
+        if run > 0:
+            first = first if total else position
+            top, bottom = min(top, y), max(bottom, y + run)
+            stop, total = position + run, total + run
+        gap = _next_count(cython.address(counts), gap) if counts.at < counts.end else 0
+        if (run | gap) < 0:
+            return Flaw.BAD_COUNTS
+        position, y = position + (run + gap), y + (run + gap)
+    if counts.at < counts.end or cython.cast(uint64_t, position) != pixels:
+        return Flaw.BAD_COUNTS
+    if bottom > height:  # a run goes on in the next column
+        top, bottom = 0, height
+    box[0], box[1] = first // height, min(top, bottom)
+    box[2], box[3], area[0] = (stop + height - 1) // height - box[0], bottom - box[1], total
+    return Flaw.NO_FLAW
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _decode(counts: CountReader, edges: Pixels) -> cython.Py_ssize_t:
+    """Write the edges of the runs of an RLE that has been checked, and return how many there are."""
+    position: int64_t = _next_count(cython.address(counts), 0)
+    run: int64_t = 0
+    gap: int64_t = 0
+    count: cython.Py_ssize_t = 0
+    while counts.at < counts.end:
+        run = _next_count(cython.address(counts), run)
+        gap = _next_count(cython.address(counts), gap) if counts.at < counts.end else 0
+        edges[count], edges[count + 1] = position, position + run
+        position, count = position + (run + gap), count + 2
+    return count
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _counts_of(mask: cython.p_const_double) -> CountReader:
+    body: Text = cython.cast(Text, mask + BODY)
+    is_string: cython.bint = mask[FORM] == STRING
+    return CountReader(body, body + _whole(mask[LENGTH]) * (1 if is_string else 8), is_string)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _next_count(counts: cython.pointer[CountReader], last_but_one: int64_t) -> int64_t:
+    """Read a count, which is negative if it is malformed.
+
+    A string holds the difference from the last count but one, which is 0 for the first three, in groups of five bits.
+    """
+    if not counts.is_string:
+        number: cython.double = cython.cast(cython.p_const_double, counts.at)[0]
+        counts.at += 8
+        return _whole(number) if _is_count(number) else MALFORMED
+    group: int64_t = counts.at[0] - ord("0")
+    if cython.cast(uint64_t, group) >= MORE:
+        return last_but_one + _next_groups(counts)
+    counts.at += 1
+    return last_but_one + ((group ^ SIGN) - SIGN)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _next_groups(counts: cython.pointer[CountReader]) -> int64_t:
+    """Read a number of up to seven groups."""
+    number: int64_t = 0
+    shift: cython.int = 0
+    while counts.at < counts.end and shift <= 30 and ord("0") <= counts.at[0] <= ord("o"):
+        group: int64_t = counts.at[0] - ord("0")
+        number |= (group & (MORE - 1)) << shift
+        counts.at += 1
+        if not group & MORE:
+            return number - ((group & SIGN) << (shift + 1))
+        shift += 5
+    return MALFORMED
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _is_count(number: cython.double) -> cython.bint:
+    return 0 <= number <= _MOST_PIXELS and number == _whole(number)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _whole(number: cython.double) -> int64_t:
+    return cython.cast(int64_t, number)
