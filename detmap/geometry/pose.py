@@ -34,7 +34,6 @@ class PoseGeometry(Geometry):
         self._finder = PosePairFinder(
             detection_points=_poses(detections).flat(),
             object_points=_poses(ground_truth).flat(),
-            has_labels=_poses(ground_truth).has_labels,
             object_boxes=ground_truth.boxes.as_xywh(),
             object_areas=np.ascontiguousarray(ground_truth.areas()),
             variances=(sigmas * 2) ** 2,

@@ -6,18 +6,18 @@ NumPy then computes `exp` and the sums, as it does in pycocotools, so that the l
 
 import cython
 import numpy as np
-from cython.cimports.detmap._utils.views import Bytes, ByteTable, Floats, FloatsOut, FloatTable, IndexTableOut, Indices
+from cython.cimports.detmap._utils.views import BytesOut, ByteTable, Floats, FloatsOut, FloatTable, IndexTableOut, Indices, IndicesOut
+from cython.cimports.detmap.geometry.pose_kernel import Keypoint, Keypoints, Pose
 from cython.cimports.libc.math import INFINITY
 
 from detmap._utils import arrays
 from detmap.geometry.pairs import Candidates
 
 EPSILON = cython.declare(cython.const[cython.double], 2.220446049250313e-16)
-FLOOR = cython.declare(cython.const[cython.double], 0.05)  # exp(-x / 2) is at most FLOOR or 1 - SLOPE * x
+# A point's similarity, exp(-x / 2), falls short of 1 by at least SLOPE * x or MOST_LOSS, whichever is less.
 SLOPE = cython.declare(cython.const[cython.double], 0.158)
+MOST_LOSS = cython.declare(cython.const[cython.double], 0.95)
 SLACK = cython.declare(cython.const[cython.double], 0.999999)  # keeps rounding from ruling out a pair at the threshold
-
-Pose = cython.typedef(cython.p_const_double)
 
 
 @cython.final
@@ -27,24 +27,20 @@ class PosePairFinder:
 
     detection_points: ByteTable
     object_points: ByteTable
-    has_labels: Bytes
     object_boxes: FloatTable
     object_areas: Floats
     variances: Floats
-    slopes: Floats
 
     def __init__(
         self,
         detection_points: arrays.Floats,
         object_points: arrays.Floats,
-        has_labels: arrays.Flags,
         object_boxes: FloatTable,
         object_areas: Floats,
-        variances: arrays.Floats,
+        variances: Floats,
     ) -> None:
         self.detection_points, self.object_points = detection_points.view(np.uint8), object_points.view(np.uint8)
-        self.has_labels, self.object_boxes, self.object_areas = has_labels.view(np.uint8), object_boxes, object_areas
-        self.variances, self.slopes = variances, SLOPE / variances
+        self.object_boxes, self.object_areas, self.variances = object_boxes, object_areas, variances
 
     def find(self, candidates: Candidates, lowest: cython.double) -> tuple[arrays.Indices, arrays.Floats]:
         """Return the pairs that may reach `lowest`, and their exponents.
@@ -56,59 +52,96 @@ class PosePairFinder:
         first: Indices = candidates.first
         stop: Indices = candidates.stop
         objects: Indices = candidates.objects
-        numbers: cython.Py_ssize_t = 3 * self.variances.shape[0]
-        most = int((candidates.stop - candidates.first).sum())
-        pairs: IndexTableOut = np.empty((3, most), np.int32)
-        exponents: FloatsOut = np.empty(most * (self.variances.shape[0] + 1))
-        room: FloatsOut = np.empty(2 * numbers + 1)
-        own_room: cython.p_double = cython.address(room[0])
-        count: cython.Py_ssize_t = 0
+        points: cython.Py_ssize_t = self.variances.shape[0]
+        sizes = candidates.stop - candidates.first
+        pairs: IndexTableOut = np.empty((3, sizes.sum()), np.int32)
+        exponents: FloatsOut = np.empty(pairs.shape[1] * (points + 1))
+        one_pose: FloatsOut = np.empty(3 * points + 1)
+        room: cython.p_double = cython.address(one_pose[0])
+        memory: BytesOut = np.empty(int(sizes.max(initial=0)) * points * cython.sizeof(Keypoint) + 1, np.uint8)
+        keypoints: Keypoints = cython.cast(Keypoints, cython.address(memory[0]))  # of one image and class
+        counts: IndicesOut = np.empty(sizes.max(initial=0), np.int32)
+        found: cython.Py_ssize_t = 0
         used: cython.Py_ssize_t = 0
-        candidate: cython.Py_ssize_t
-        position: cython.int
+        at: cython.Py_ssize_t
+        nth: cython.int
         with cython.nogil:
-            for candidate in range(detections.shape[0]):
-                pose: Pose = _widened(self.detection_points, detections[candidate], numbers, own_room)
-                for position in range(first[candidate], stop[candidate]):
-                    other: Pose = _widened(self.object_points, objects[position], numbers, own_room + numbers)
-                    out: cython.p_double = cython.address(exponents[used]) + 1
-                    points: cython.Py_ssize_t = self._exponents(pose, other, objects[position], lowest, out)
-                    if points:
-                        pairs[0, count], pairs[1, count], pairs[2, count] = detections[candidate], position, used
-                        exponents[used] = -INFINITY
-                        count, used = count + 1, used + points + 1
-        return np.asarray(pairs)[:, :count], np.asarray(exponents)[:used]
+            for at in range(detections.shape[0]):
+                if at == 0 or first[at] != first[at - 1] or stop[at] != stop[at - 1]:
+                    for nth in range(stop[at] - first[at]):
+                        counts[nth] = self._load(objects[first[at] + nth], keypoints + nth * points, room)
+                pose: Pose = _widened(self.detection_points, detections[at], 3 * points, room)
+                for nth in range(stop[at] - first[at]):
+                    if not _may_reach(lowest, pose, keypoints + nth * points, counts[nth]):
+                        continue
+                    pairs[0, found], pairs[1, found], pairs[2, found] = detections[at], first[at] + nth, used
+                    out: cython.p_double = cython.address(exponents[used])
+                    self._write_exponents(pose, objects[first[at] + nth], keypoints + nth * points, counts[nth], out)
+                    found, used = found + 1, used + counts[nth] + 1
+        return np.asarray(pairs)[:, :found], np.asarray(exponents)[:used]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _load(self, row: cython.int, keypoints: Keypoints, room: cython.p_double) -> cython.int:
+        """Write an object's labeled points, and return their number. Without any, each point is its tripled box."""
+        pose: Pose = _widened(self.object_points, row, 3 * self.variances.shape[0], room)
+        slope: cython.double = SLOPE / (self.object_areas[row] + EPSILON)
+        count: cython.int = 0
+        at: cython.int
+        for at in range(self.variances.shape[0]):
+            x, y = pose[3 * at], pose[3 * at + 1]
+            keypoints[count] = Keypoint(x, y, x, y, slope / self.variances[at], at)
+            count += pose[3 * at + 2] > 0
+        if count:
+            return count
+        x, y = self.object_boxes[row, 0], self.object_boxes[row, 1]
+        width, height = self.object_boxes[row, 2], self.object_boxes[row, 3]
+        for at in range(self.variances.shape[0]):
+            keypoints[at] = Keypoint(
+                x - width, y - height, x + width * 2, y + height * 2, slope / self.variances[at], at
+            )
+        return self.variances.shape[0]
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     @cython.exceptval(check=False)
-    def _exponents(
-        self, pose: Pose, other: Pose, target: cython.int, lowest: cython.double, out: cython.p_double
-    ) -> cython.Py_ssize_t:
-        """Write an exponent per point that counts, and return how many, or 0 if the pair cannot reach `lowest`."""
-        points: cython.Py_ssize_t = self.variances.shape[0]
-        least_visibility: cython.double = 0 if self.has_labels[target] else -INFINITY  # all points count, or some
-        area: cython.double = self.object_areas[target] + EPSILON
-        box: cython.p_const_double = cython.address(self.object_boxes[target, 0])
-        at: cython.Py_ssize_t
-        if self.has_labels[target]:
-            for at in range(points):
-                out[at] = _squared(pose[3 * at] - other[3 * at], pose[3 * at + 1] - other[3 * at + 1])
-        else:
-            for at in range(points):
-                out[at] = _squared(_beyond(pose[3 * at], box[0], box[2]), _beyond(pose[3 * at + 1], box[1], box[3]))
-        spare: cython.double = 0  # the most by which the points' similarities can exceed `lowest`, times the area
-        for at in range(points):
-            most: cython.double = max(area - self.slopes[at] * out[at], FLOOR * area)
-            spare += (most - SLACK * lowest * area) * (other[3 * at + 2] > least_visibility)
+    def _write_exponents(
+        self, pose: Pose, row: cython.int, keypoints: Keypoints, count: cython.int, out: cython.p_double
+    ) -> cython.void:
+        area: cython.double = self.object_areas[row] + EPSILON
+        out[0] = -INFINITY
+        at: cython.int
+        for at in range(count):
+            out[at + 1] = _squared_distance(pose, keypoints + at) / self.variances[keypoints[at].index] / area / -2
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _may_reach(lowest: cython.double, pose: Pose, keypoints: Keypoints, count: cython.int) -> cython.bint:
+    """Return False as soon as the points so far have lost too much for an OKS of `lowest`."""
+    spare: cython.double = count * (1 - SLACK * lowest)
+    at: cython.int
+    for at in range(count):
+        spare -= min(keypoints[at].slope * _squared_distance(pose, keypoints + at), MOST_LOSS)
         if spare < 0:
-            return 0
-        count: cython.Py_ssize_t = 0
-        for at in range(points):
-            out[count] = out[at] / self.variances[at] / area / -2
-            count += other[3 * at + 2] > least_visibility
-        return count
+            return False
+    return True
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _squared_distance(pose: Pose, keypoint: Keypoints) -> cython.double:
+    x: cython.double = pose[3 * keypoint.index]
+    y: cython.double = pose[3 * keypoint.index + 1]
+    dx: cython.double = x - min(max(x, keypoint.left), keypoint.right)
+    dy: cython.double = y - min(max(y, keypoint.top), keypoint.bottom)
+    return dx * dx + dy * dy
 
 
 @cython.cfunc
@@ -124,20 +157,3 @@ def _widened(table: ByteTable, row: cython.int, numbers: cython.Py_ssize_t, room
     for at in range(numbers):
         room[at] = narrow[at]
     return room
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _squared(dx: cython.double, dy: cython.double) -> cython.double:
-    return dx * dx + dy * dy
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _beyond(coordinate: cython.double, start: cython.double, size: cython.double) -> cython.double:
-    """Measure to the tripled box, as pycocotools does for an object without labeled points."""
-    return max(0.0, (start - size) - coordinate) + max(0.0, coordinate - (start + size * 2))

@@ -13,7 +13,17 @@ cpdef enum Flaw:
 cdef struct CountReader:
     Text at
     Text end
-    bint is_string
+    int form
+    int64_t run  # the last count of the mask's own pixels
+    int64_t gap  # the last count of background, or 0 until the third count
+
+cdef struct Extent:
+    # What has been measured of a mask so far. The next run starts at `column + y`.
+    int64_t column  # the index of the top pixel of a column
+    int64_t y
+    int64_t top
+    int64_t bottom
+    int64_t area
 
 cdef class Rle:
     cdef object memory

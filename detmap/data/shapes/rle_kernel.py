@@ -16,7 +16,7 @@ from cython.cimports.detmap._utils.views import (
 )
 from cython.cimports.detmap.data.shapes.packing import BODY, FORM, HEIGHT, LENGTH, POLYGONS, STRING, WIDTH
 from cython.cimports.detmap.data.shapes.polygon_kernel import Pixels, count_crossings, rasterize
-from cython.cimports.detmap.data.shapes.rle_kernel import CountReader, Flaw
+from cython.cimports.detmap.data.shapes.rle_kernel import CountReader, Extent, Flaw
 from cython.cimports.libc.math import INFINITY, NAN, fabs
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 
@@ -26,8 +26,12 @@ _MOST_PIXELS = cython.declare(cython.double, MOST_PIXELS)
 _LARGEST_VERTEX = cython.declare(cython.double, LARGEST_VERTEX)
 TRIANGLE = cython.declare(cython.const[cython.int], 6)  # the numbers of the smallest polygon
 MALFORMED = cython.declare(cython.const[int64_t], -1_000_000_000_000)  # stays negative if any count is added
+
+# A string holds the difference of each count from the last but one, in groups of five bits, one per character.
 MORE = cython.declare(cython.const[cython.int], 32)  # the bit of a character which says that another group follows
 SIGN = cython.declare(cython.const[cython.int], 16)  # of a count's last group
+DIFFERENCES = cython.declare(int64_t[256])  # by character, where one group is the whole number
+DIFFERENCES[:] = [((code - 48) ^ SIGN) - SIGN if 0 <= code - 48 < MORE else MALFORMED for code in range(256)]
 
 
 @cython.cclass
@@ -81,7 +85,7 @@ class Decoder(Rle):
             self.pixels = self.area()
         else:
             self.reserve(_whole(mask[LENGTH]))
-            self.count, self.pixels = _decode(_counts_of(mask), self.edges), self.known_area[row]
+            self.count, self.pixels = _decode(mask, self.edges), self.known_area[row]
         return 0
 
 
@@ -187,52 +191,83 @@ def _inspect_rle(mask: cython.p_const_double, box: cython.p_double, area: cython
     """Check that the counts cover the image exactly, and write the area and the tight box, in one pass."""
     counts: CountReader = _counts_of(mask)
     height: int64_t = _whole(mask[HEIGHT])
-    pixels: uint64_t = height * _whole(mask[WIDTH])
-    position: int64_t = _next_count(cython.address(counts), 0) if counts.at < counts.end else 0
-    y: int64_t = position
-    top: int64_t = height
-    bottom: int64_t = 0
+    pixels: int64_t = height * _whole(mask[WIDTH])
+    extent: Extent = Extent(0, _next_count(cython.address(counts), 0), height, 0, 0)
     first: int64_t = 0  # the first pixel of the mask
     stop: int64_t = 0  # the pixel after its last
-    total: int64_t = 0
-    run: int64_t = 0
-    gap: int64_t = 0
-    while counts.at < counts.end and cython.cast(uint64_t, position) <= pixels:
-        y = y - height if y >= height else y  # most runs start in the next column, which saves a division
-        if y >= height:
-            y %= height
-        run = _next_count(cython.address(counts), run)
-        if run > 0:
-            first = first if total else position
-            top, bottom = min(top, y), max(bottom, y + run)
-            stop, total = position + run, total + run
-        gap = _next_count(cython.address(counts), gap) if counts.at < counts.end else 0
-        if (run | gap) < 0:
+    while counts.at < counts.end:
+        _next_run(cython.address(counts))
+        if (extent.y | counts.run | counts.gap) < 0 or extent.column + extent.y > pixels:
             return Flaw.BAD_COUNTS
-        position, y = position + (run + gap), y + (run + gap)
-    if counts.at < counts.end or cython.cast(uint64_t, position) != pixels:
+        _wrap(cython.address(extent), height)
+        first = first if extent.area else extent.column + extent.y
+        if not counts.run:
+            extent.y += counts.gap
+            continue
+        _add_run(cython.address(extent), counts.run, counts.gap)
+        if counts.form == STRING:
+            _wrap(cython.address(extent), height)
+            _add_simple_columns(cython.address(extent), cython.address(counts), height)
+        stop = extent.column + extent.y - counts.gap
+    if extent.column + extent.y != pixels:
         return Flaw.BAD_COUNTS
-    if bottom > height:  # a run goes on in the next column
-        top, bottom = 0, height
-    box[0], box[1] = first // height, min(top, bottom)
-    box[2], box[3], area[0] = (stop + height - 1) // height - box[0], bottom - box[1], total
+    if extent.bottom > height:  # a run goes on in the next column
+        extent.top, extent.bottom = 0, height
+    box[0], box[1] = first // height, extent.top if extent.area else 0
+    box[2], box[3], area[0] = (stop + height - 1) // height - box[0], extent.bottom - box[1], extent.area
     return Flaw.NO_FLAW
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_simple_columns(
+    extent: cython.pointer[Extent], counts: cython.pointer[CountReader], height: int64_t
+) -> cython.void:
+    """Add columns for as long as each has one run and takes two characters, as most do. That is twice as fast."""
+    while counts.at < counts.end - 1:
+        run: int64_t = counts.run + DIFFERENCES[counts.at[0]]
+        gap: int64_t = counts.gap + DIFFERENCES[counts.at[1]]
+        if run <= 0 or gap < 0 or cython.cast(uint64_t, extent.y + run + gap - height) >= cython.cast(uint64_t, height):
+            return
+        _add_run(extent, run, gap - height)
+        extent.column, counts.run, counts.gap, counts.at = extent.column + height, run, gap, counts.at + 2
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_run(extent: cython.pointer[Extent], run: int64_t, gap: int64_t) -> cython.void:
+    extent.top, extent.bottom = min(extent.top, extent.y), max(extent.bottom, extent.y + run)
+    extent.y, extent.area = extent.y + run + gap, extent.area + run
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _wrap(extent: cython.pointer[Extent], height: int64_t) -> cython.void:
+    """Move on to the column that `y` reaches. It is mostly the same or the next, which saves a division."""
+    skipped: int64_t = height if extent.y >= height else 0
+    if extent.y >= 2 * height:
+        skipped = extent.y - extent.y % height
+    extent.column, extent.y = extent.column + skipped, extent.y - skipped
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _decode(counts: CountReader, edges: Pixels) -> cython.Py_ssize_t:
+def _decode(mask: cython.p_const_double, edges: Pixels) -> cython.Py_ssize_t:
     """Write the edges of the runs of an RLE that has been checked, and return how many there are."""
+    counts: CountReader = _counts_of(mask)
     position: int64_t = _next_count(cython.address(counts), 0)
-    run: int64_t = 0
-    gap: int64_t = 0
     count: cython.Py_ssize_t = 0
     while counts.at < counts.end:
-        run = _next_count(cython.address(counts), run)
-        gap = _next_count(cython.address(counts), gap) if counts.at < counts.end else 0
-        edges[count], edges[count + 1] = position, position + run
-        position, count = position + (run + gap), count + 2
+        _next_run(cython.address(counts))
+        edges[count], edges[count + 1] = position, position + counts.run
+        position, count = position + counts.run + counts.gap, count + 2
     return count
 
 
@@ -242,8 +277,17 @@ def _decode(counts: CountReader, edges: Pixels) -> cython.Py_ssize_t:
 @cython.exceptval(check=False)
 def _counts_of(mask: cython.p_const_double) -> CountReader:
     body: Text = cython.cast(Text, mask + BODY)
-    is_string: cython.bint = mask[FORM] == STRING
-    return CountReader(body, body + _whole(mask[LENGTH]) * (1 if is_string else 8), is_string)
+    form: cython.int = _whole(mask[FORM])
+    return CountReader(body, body + _whole(mask[LENGTH]) * (1 if form == STRING else 8), form, 0, 0)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _next_run(counts: cython.pointer[CountReader]) -> cython.void:
+    counts.run = _next_count(counts, counts.run)
+    counts.gap = _next_count(counts, counts.gap)
 
 
 @cython.cfunc
@@ -251,19 +295,17 @@ def _counts_of(mask: cython.p_const_double) -> CountReader:
 @cython.nogil
 @cython.exceptval(check=False)
 def _next_count(counts: cython.pointer[CountReader], last_but_one: int64_t) -> int64_t:
-    """Read a count, which is negative if it is malformed.
-
-    A string holds the difference from the last count but one, which is 0 for the first three, in groups of five bits.
-    """
-    if not counts.is_string:
+    """Read a count. It is 0 past the end, and negative if it is malformed."""
+    if counts.at == counts.end:
+        return 0
+    if counts.form != STRING:
         number: cython.double = cython.cast(cython.p_const_double, counts.at)[0]
         counts.at += 8
         return _whole(number) if _is_count(number) else MALFORMED
-    group: int64_t = counts.at[0] - ord("0")
-    if cython.cast(uint64_t, group) >= MORE:
+    if DIFFERENCES[counts.at[0]] == MALFORMED:
         return last_but_one + _next_groups(counts)
     counts.at += 1
-    return last_but_one + ((group ^ SIGN) - SIGN)
+    return last_but_one + DIFFERENCES[(counts.at - 1)[0]]
 
 
 @cython.cfunc
