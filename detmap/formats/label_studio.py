@@ -124,9 +124,9 @@ def read_detections(source: Source, options: ReadOptions) -> Detections:
         rows = replace(rows, area=np.full(len(rows), np.nan))  # each takes the area of its shape
     elif drawing.polygons:
         rows = replace(rows, unread_shapes=("segm",))
-    return (
-        rows.with_notice(f"{source} mixes the predictions of the models {some(models)}.") if len(models) > 1 else rows
-    )
+    if len(models) > 1:
+        rows = rows.with_notice(f"{source} mixes the predictions of the models {some(models)}.")
+    return rows
 
 
 def _precedence(annotation: _Annotation) -> tuple[bool, str]:
@@ -182,9 +182,8 @@ class _Regions:
                 continue
             if value.rle or value.bitmask or value.sequence or result.item_index:
                 problem = "detmap does not read brush masks, videos or lists of images from Label Studio."
-                raise InputError(
-                    problem, "Draw rectangles or polygons on single images.", location=self.location(index)
-                )
+                remedy = "Draw rectangles or polygons on single images."
+                raise InputError(problem, remedy, location=self.location(index))
             labels = value.rectanglelabels or value.polygonlabels or value.ellipselabels or value.labels
             if labels and result.id is not None and labeled.get(result.id, result.from_name) != result.from_name:
                 self._further_labels += len(labels)
@@ -241,10 +240,8 @@ class _Regions:
             remedy = "Give each result its image's original_width and original_height."
             raise InputError("the image's size is missing.", remedy, location=self.location(self._unsized[0]))
         if self._further_labels:
-            count = Count(self._further_labels, "further label")
-            rows = rows.with_notice(
-                Phrase(f"Took each region's first label in {self._name}, and left out ", count, ".")
-            )
+            left_out = Phrase("left out ", Count(self._further_labels, "further label"))
+            rows = rows.with_notice(Phrase(f"Took each region's first label in {self._name}, and ", left_out, "."))
         return self.drawing.finish(rows, self.sizes, iou_type)
 
     def _catalog(self) -> Catalog:

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from detmap._utils import progress
 from detmap._utils.arrays import Flags
-from detmap.data.boxes import Boxes, extents
+from detmap.data.boxes import Boxes
 from detmap.data.dataset import GroundTruth, Origin
 from detmap.data.options import ReadOptions
 from detmap.errors import InputError, Location, quote
 from detmap.formats.drawing import MOST_BITMAP_PIXELS, Bitmap, Drawing, OtherFields
 from detmap.formats.folders import image_file_beside, images_named_by, parse_json
+from detmap.io.batches import Batch, run_batches
 from detmap.io.keys import classes_of, coded, flags_of, size_of
 from detmap.io.source import Source
 
@@ -29,10 +29,12 @@ _ROTATED = ("oriented_rectangle", "rotation")  # the second is X-AnyLabeling's
 def read_ground_truth(source: Source, options: ReadOptions) -> GroundTruth:
     """Read a folder of files, or a single file."""
     files, shapes = source.files(".json"), _ShapeRows()
-    with progress.task(f"reading {source.name}", len(files), " files") as advance:
-        for file in files:
-            shapes.add_file(_parse(file, options.get("encoding")), file)
-            advance(1)
+
+    def add_files(batch: Batch) -> None:
+        for file, content in zip(batch.files, batch.contents, strict=True):
+            shapes.add_file(parse_json(file.decode(content, options.get("encoding")), file), file)
+
+    run_batches(source, files, lambda batch: batch, add_files)  # only the reading can do without the GIL
     image = np.repeat(np.arange(len(files), dtype=np.int32), shapes.counts)
     origin = Origin(str(source), "shape", list(map(str, files)), image, np.array(shapes.numbers, np.int32))
     classes, label = classes_of(coded(shapes.labels), origin, by_position=False)
@@ -51,13 +53,6 @@ def read_ground_truth(source: Source, options: ReadOptions) -> GroundTruth:
     return shapes.drawing.finish(shapes.fields.attach(ground_truth), image_sizes, options.get("iou_type"))
 
 
-def _parse(file: Source, encoding: str | None) -> dict[str, Any]:
-    document = parse_json(file.decode(file.read_bytes(), encoding), file)
-    if not isinstance(document, dict) or not isinstance(document.get("shapes"), list):
-        raise InputError(f"{file} is not a LabelMe file: it has no list of shapes.", "Move it out of the folder.")
-    return document
-
-
 class _ShapeRows:
     """The shapes of many files, as flat lists. Shapes with one label and one `group_id` are one object."""
 
@@ -70,7 +65,9 @@ class _ShapeRows:
         self.difficult: list[str] = []
         self.drawing, self.fields = Drawing(fills_boxes=True), OtherFields()
 
-    def add_file(self, document: dict[str, Any], file: Source) -> None:
+    def add_file(self, document: object, file: Source) -> None:
+        if not isinstance(document, dict) or not isinstance(document.get("shapes"), list):
+            raise InputError(f"{file} is not a LabelMe file: it has no list of shapes.", "Move it out of the folder.")
         before = len(self.labels)
         if isinstance(flags := document.get("flags"), dict):
             for name, value in flags.items():
@@ -107,7 +104,8 @@ def _draw(shape: dict[str, Any], kind: object, points: list[Any], drawing: Drawi
     if len(points) != 2:
         flat = [float(number) for x, y in points for number in (x, y)]
         if kind == "rectangle":  # X-AnyLabeling writes all four corners
-            drawing.corners += extents(np.array(flat), np.array([0]), np.array([len(flat)]))[0].tolist()
+            corners = np.reshape(flat, (-1, 2))
+            drawing.corners += *corners.min(axis=0), *corners.max(axis=0)
         else:
             drawing.add_polygon(flat, is_rotated_box=kind in _ROTATED and len(points) == 4)
         return

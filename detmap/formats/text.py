@@ -109,7 +109,7 @@ def sample_numbers(source: Source, options: ReadOptions, width: int) -> Floats:
 def read_scored_rows(
     folder: Source, files: Sequence[Source], fields: str, score_column: str | None, options: ReadOptions
 ) -> tuple[Lines, Floats]:
-    """Read lines as `read_rows` does, with a score first or last among the numbers, or none. Return the scores apart."""
+    """Read lines as `read_rows` does, with a score first, last or nowhere. Return the scores apart."""
     if score_column is None:
         lines = read_rows(folder, files, fields, options)
         return lines, np.ones(len(lines.file))

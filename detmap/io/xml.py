@@ -1,20 +1,22 @@
-"""Parse XML safely: entities are refused, and nothing is fetched."""
+"""Parse XML safely: entities are refused, and nothing is fetched.
 
-import io
+lxml is the fastest on many small files. On one large file, expat is: it builds no tree, which takes ten times the size.
+"""
+
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+from xml.parsers import expat
 
 import numpy as np
-from lxml import etree
 
 from detmap._utils.arrays import Indices
 from detmap.errors import InputError, quote
 from detmap.io.batches import Batch
 from detmap.io.source import Source
 
-Element = etree._Element
+if TYPE_CHECKING:
+    from lxml.etree import _Element
 
 _SAFELY: dict[str, Any] = {"resolve_entities": False, "no_network": True, "load_dtd": False, "encoding": "utf-8"}
 _SAFELY |= {"remove_blank_text": True, "remove_comments": True, "remove_pis": True, "collect_ids": False}
@@ -31,11 +33,13 @@ def root_tag(file: Source, encoding: str | None) -> str:
     return match[1].lower() if match else ""
 
 
-def parse_together(batch: Batch, encoding: str | None) -> Element:
+def parse_together(batch: Batch, encoding: str | None) -> "_Element":
     """Parse files into one tree, so that one XPath query reads a whole column. All tags are in lower case.
 
     The tree has a child `file` for each file, which holds that file's root.
     """
+    from lxml import etree
+
     texts = [_root_element(*pair, encoding) for pair in zip(batch.files, batch.contents, strict=True)]
     joined, parser = b"<all><file>%b</file></all>" % b"</file><file>".join(texts), etree.XMLParser(**_SAFELY)
     with suppress(etree.XMLSyntaxError):
@@ -46,19 +50,19 @@ def parse_together(batch: Batch, encoding: str | None) -> Element:
                     element.tag = element.tag.lower()
             return tree
     for file, text in zip(batch.files, texts, strict=True):  # to find the one at fault
-        with _refusing(file):
+        try:
             etree.fromstring(text, parser)
+        except etree.XMLSyntaxError as error:
+            raise _invalid(file, error.msg) from None
     raise InputError(f"{batch.files[0]}, or a file after it, is nested too deeply.")
 
 
-def stream_children(file: Source, tags: tuple[str, ...], encoding: str | None) -> Iterator[Element]:
-    """Yield the root's children with these tags, and free each afterward: a whole tree is ten times the file's size."""
-    with _refusing(file):
-        text = io.BytesIO(_root_element(file, file.read_bytes(), encoding))
-        for _, element in etree.iterparse(text, tag=tags, **_SAFELY):
-            if (parent := element.getparent()) is not None and parent.getparent() is None:
-                yield element
-                element.clear()
+def parse_events(file: Source, encoding: str | None, parser: expat.XMLParserType) -> None:
+    """Run a parser, which calls its handlers, over a file."""
+    try:
+        parser.Parse(_root_element(file, file.read_bytes(), encoding), True)
+    except expat.ExpatError as error:
+        raise _invalid(file, str(error)) from None
 
 
 def _root_element(file: Source, content: bytes, encoding: str | None) -> bytes:
@@ -73,25 +77,21 @@ def _root_element(file: Source, content: bytes, encoding: str | None) -> bytes:
         else:
             content = file.decode(content, encoding).encode()
     start = match.end() if (match := _BEFORE_ROOT.match(content)) else 0
-    if b"!" in content and b"<!ENTITY" in content:  # libxml2 expands them in attributes, whatever it is told
+    if b"!" in content and b"<!ENTITY" in content:
         raise InputError(f"{file} defines XML entities, which detmap does not expand.", "Export it again.")
     return b"\n" * content.count(b"\n", 0, start) + content[start:] if start else content
 
 
-@contextmanager
-def _refusing(file: Source) -> Iterator[None]:
-    try:
-        yield
-    except etree.XMLSyntaxError as error:
-        raise InputError(f"{file} is not valid XML: {error.msg}.", "Repair the file or export it again.") from None
+def _invalid(file: Source, reason: str) -> InputError:
+    return InputError(f"{file} is not valid XML: {reason}.", "Repair the file or export it again.")
 
 
 class Elements:
     """The elements at a path below a root. Reading them as whole columns is much faster than visiting each."""
 
-    def __init__(self, root: Element, path: str) -> None:
+    def __init__(self, root: "_Element", path: str) -> None:
         self._root, self._path = root, path
-        self.all: list[Element] = self._find(path)
+        self.all: list[_Element] = self._find(path)
 
     def parents_among(self, parents: "Elements") -> Indices:
         """Return the index of each element's parent."""
