@@ -18,22 +18,8 @@ from detmap.formats.registry import DETECTIONS, GROUND_TRUTH, InputRole, ReaderO
 from detmap.io.source import Source, as_source
 
 
-class DataFrame(Protocol):
-    """A table of pandas, polars or Arrow."""
-
-    @property
-    def columns(self) -> object: ...
-
-
-class Dataset(Protocol):
-    """A data set of Hugging Face's `datasets`."""
-
-    @property
-    def column_names(self) -> object: ...
-
-
 class Array(Protocol):
-    """A NumPy array, or a tensor."""
+    """A NumPy array, a tensor, a data frame, an Arrow table, or a data set of Hugging Face."""
 
     @property
     def shape(self) -> Sequence[int]: ...
@@ -47,9 +33,9 @@ class DetectionDataset(Protocol):
 
 
 # An iterable holds records, rows, or one object per image. Such an object is known only by its attributes.
-_Input = PathLike | Source | Mapping[Any, Any] | Iterable[object] | DataFrame | DetectionDataset
-GroundTruthLike = GroundTruth | _Input | Dataset
-DetectionsLike = Detections | _Input | Array
+_Input = PathLike | Source | Mapping[Any, Any] | Iterable[object] | Array | DetectionDataset
+GroundTruthLike = GroundTruth | _Input
+DetectionsLike = Detections | _Input
 
 
 def load_ground_truth(
@@ -136,7 +122,12 @@ def _read(given: object, role: InputRole[Rows], options: ReaderOptions, is_stric
     else:
         source = cast(Source, given)  # a reader that lists this kind among its inputs takes it for a `Source`
         name = _format_in_memory(source, role, options, is_strict)
-        rows = role.readers[name].read(source, options)
+        try:
+            rows = role.readers[name].read(source, options)
+        except InputError as error:
+            from detmap.formats.foreign import refusal_of_records
+
+            raise refusal_of_records(given) or error from None
     if is_strict:
         _refuse_dropped_options(rows, name, role, options)
     return _noting_unread_folders(rows, source) if isinstance(source, Source) else rows

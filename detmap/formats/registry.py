@@ -7,7 +7,6 @@ its functions against the entry.
 import importlib
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final, Generic, Literal, NamedTuple, TypedDict
 
 from detmap._utils.arrays import Indices
@@ -97,8 +96,7 @@ class UnknownFormatError(InputError):
     """Raised by a reader whose input is not in its format at all, as opposed to being in it with a fault."""
 
 
-@dataclass(frozen=True)
-class Reader(Generic[Rows]):
+class Reader(NamedTuple, Generic[Rows]):
     """How a format's ground truth, or its detections, are recognized and read."""
 
     read: Callable[[Source, ReaderOptions], Rows]
@@ -136,12 +134,15 @@ class Format(NamedTuple):
     writer: Writer | None = None
 
 
-def _opens_with(pattern: str) -> Callable[[Source, ReadOptions], bool]:
-    """Return a `fits` function that looks at the start of a file, and needs no import of the format's module."""
-    return lambda file, options: bool(re.match(pattern, file.head(options.get("encoding"))))
+# These three are asked about every JSON file, so they stand here: COCO files must not pay for importing their modules.
+# For the same reason, a plain search for a key comes before any pattern that has to be compiled.
+def _fits_darknet(source: Source, options: ReadOptions) -> bool:
+    """Tell whether the file is a list that begins with a frame."""
+    head = source.head(options.get("encoding"))
+    is_empty_frame = '"frame_id"' in head and re.search(r'"frame_id"[^{]*"objects"\s*:\s*\[\s*\]', head)
+    return head.lstrip().startswith("[") and bool('"relative_coordinates"' in head or is_empty_frame)
 
 
-# These two are asked about every JSON file, so they stand here: COCO files must not pay for importing their modules.
 def _fits_labelme(source: Source, options: ReadOptions) -> bool:
     """Tell whether any of the first JSON files has a key of LabelMe's and none of COCO's."""
     heads = (file.head(options.get("encoding")) for file in source.files(".json")[:10])
@@ -154,9 +155,13 @@ def _fits_labelme(source: Source, options: ReadOptions) -> bool:
 def _fits_label_studio(source: Source, options: ReadOptions) -> bool:
     """Tell whether the file begins with a task."""
     head = source.head(options.get("encoding"))
-    is_coco = '"category_id"' in head and '"image_id"' in head
-    patterns = (r'"(annotations|predictions|completions)"\s*:\s*\[', r'(?s)"result"\s*:\s*\[|\A\s*\[.*"data"\s*:\s*\{')
-    return not is_coco and all(re.search(pattern, head) for pattern in patterns)
+    if '"category_id"' in head and '"image_id"' in head:
+        return False
+    has_results = '"result"' in head and re.search(r'"result"\s*:\s*\[', head)
+    has_data = head.lstrip().startswith("[") and re.search(r'"data"\s*:\s*\{|"completed_by"', head)
+    if has_data and not head.rstrip().endswith("]"):  # the task may go on beyond the head
+        return True
+    return bool((has_results or has_data) and re.search(r'"(annotations|predictions|completions)"\s*:\s*\[', head))
 
 
 _BOTH: Final = ("box_format", "score_column")
@@ -187,12 +192,7 @@ FORMATS = {
     ),
     "darknet": Format(
         detections=Reader(
-            formats.darknet.read_detections,
-            (".json",),
-            _opens_with(r'(?s)\s*\[.*?("relative_coordinates"|"frame_id"[^{]*"objects"\s*:\s*\[\s*\])'),
-            outranks=("coco",),
-            is_one_file=True,
-            honors=(),
+            formats.darknet.read_detections, (".json",), _fits_darknet, ("coco",), is_one_file=True, honors=()
         )
     ),
     "text": Format(
@@ -291,8 +291,7 @@ _KNOWN_INPUTS = {kind for reader in GROUND_TRUTH_FORMATS.values() for kind in re
 _KNOWN_INPUTS |= {kind for reader in DETECTION_FORMATS.values() for kind in reader.inputs}
 
 
-@dataclass(frozen=True)
-class InputRole(Generic[Rows]):
+class InputRole(NamedTuple, Generic[Rows]):
     """The ground truth or the detections: the readers by format, and what the options of that input are called."""
 
     readers: Mapping[str, Reader[Rows]]

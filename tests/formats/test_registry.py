@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import warnings
@@ -143,3 +144,28 @@ def test_converting_names_what_any_annotation_loses(tmp_path):
     assert ("keypoints" in lost, "scores" in lost, "masks" in lost) == (True, True, False)
     results = [box(*A, score=1, segmentation=[[1, 1, 5, 5, 1, 5]])]
     assert "masks" in detmap.convert(results, tmp_path / "dt.json", "coco", ground_truth=objects).notices[0]
+
+
+@pytest.mark.parametrize(
+    ("record", "name"),
+    [
+        ({"id": 1, "data": {"image": "a.jpg"}, "annotations": [{"result": []}]}, "Label Studio's tasks"),
+        ({"frame_id": 1, "filename": "a.jpg", "objects": []}, "Darknet's frames"),
+        ({"image_id": 1, "objects": {"bbox": [[0, 0, 5, 5]], "category": [0]}}, "Hugging Face"),
+    ],
+)
+@pytest.mark.parametrize("read", [detmap.read_ground_truth, detmap.read_detections])
+def test_a_list_of_records_in_another_format_is_named_and_not_corrected_as_coco(read, record, name):
+    with pytest.raises(detmap.InputError, match=f"seems to hold .*{name}"):
+        read([record])
+
+
+@pytest.mark.parametrize("long", ["data", "completed_by"])
+def test_label_studio_is_recognized_however_long_its_first_task(tmp_path, long):
+    value = {"x": 10, "y": 10, "width": 20, "height": 20, "rectanglelabels": ["cat"]}
+    annotation = {"completed_by": {}, "result": [{"value": value, "original_width": 50, "original_height": 50}]}
+    data = {"image": "a.jpg"}
+    (data if long == "data" else annotation["completed_by"])["note"] = "word " * 2_000
+    parts = [("data", data), ("annotations", [annotation])]
+    (tmp_path / "export.json").write_text(json.dumps([dict(parts if long == "data" else parts[::-1])]))
+    assert detmap.read_ground_truth(tmp_path / "export.json").classes.names == ["cat"]
