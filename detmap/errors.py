@@ -33,14 +33,14 @@ class Location(NamedTuple):
         return f"{self.file}, {self.unit} {self.number}"
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(init=False, unsafe_hash=True)
 class Option:
     """Options that a message mentions: by name, as `Option("split")`, or with values, as `Option(split="val")`."""
 
     values: tuple[tuple[str, object], ...]  # each name with its value, or with None
 
     def __init__(self, *names: str, **values: object) -> None:
-        object.__setattr__(self, "values", tuple((dict.fromkeys(names) | values).items()))
+        self.values = tuple((dict.fromkeys(names) | values).items())
 
 
 class Count(NamedTuple):
@@ -50,15 +50,14 @@ class Count(NamedTuple):
     noun: str
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(init=False, unsafe_hash=True)
 class Phrase:
     """One or more sentences, made of text, options and counts."""
 
     parts: tuple[str | Option | Count, ...]
 
     def __init__(self, *parts: "str | Option | Count | Phrase") -> None:
-        flat = (each for part in parts for each in (part.parts if isinstance(part, Phrase) else [part]))
-        object.__setattr__(self, "parts", tuple(flat))
+        self.parts = tuple(each for part in parts for each in (part.parts if isinstance(part, Phrase) else [part]))
 
     def option_names(self) -> list[str]:
         """Return the names of the options that the phrase mentions."""

@@ -10,7 +10,7 @@ from typing import Any
 MetricsAndRows = tuple[Mapping[str, Any], Sequence[Mapping[str, Any]]]
 
 _NOT_METRICS = ("name", "id", "objects", "detections", "images", "support")  # among the columns of a class
-_UNFIT_FOR_A_KEY = re.compile(r"[^\w\- ]")  # MLflow refuses most punctuation, and takes a slash for a folder
+_UNFIT_FOR_A_KEY = r"[^\w\- ]"  # MLflow refuses most punctuation, and takes a slash for a folder
 
 
 class Loggable:
@@ -50,6 +50,6 @@ class Loggable:
 
 def _class_keys(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     """Spell each class's name so that loggers accept it, and tell equal ones apart by their index."""
-    names = [_UNFIT_FOR_A_KEY.sub("_", str(row["name"])) or "_" for row in rows]
+    names = [re.sub(_UNFIT_FOR_A_KEY, "_", str(row["name"])) or "_" for row in rows]
     uses = Counter(names)
     return [name if uses[name] == 1 else f"{name}.{index}" for index, name in enumerate(names)]

@@ -1,5 +1,6 @@
 """Prepare for the import of NumPy and the kernels. This changes the process only if detmap is the command."""
 
+import gc
 import os
 import sys
 from importlib.machinery import PathFinder
@@ -19,6 +20,7 @@ def prepare(package_path: list[str]) -> None:
         sys.excepthook = _report_uncaught
         # detmap multiplies no matrices, and OpenBLAS's idle threads spin on every core for a tenth of a second.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        gc.disable()  # until `finish`: imports leave no garbage, and searching for some takes a tenth of their time
     (package,) = package_path
     if _is_compiled(package):
         return
@@ -29,6 +31,13 @@ def prepare(package_path: list[str]) -> None:
             return
     advice = f"this copy of detmap is not compiled: run `pip install -e .` in {os.path.dirname(package)}"
     raise SystemExit(f"error: {advice}") if is_command else ImportError(advice)
+
+
+def finish() -> None:
+    """Once the command is imported, collect garbage again, but never search its modules, not even at exit."""
+    if _is_command():
+        gc.freeze()
+        gc.enable()
 
 
 def _is_compiled(package: str) -> bool:

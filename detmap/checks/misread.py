@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from detmap.checks.evidence import BoxFit, ClassFit, p_value_of_boxes, p_value_of_classes
+from detmap.checks.evidence import BoxFit, ClassFit, best_rows, p_value_of_boxes, p_value_of_classes
 from detmap.checks.interpretations import Interpretation, box_interpretations, class_interpretations
-from detmap.checks.shape_warnings import looks_normalized
+from detmap.checks.warnings import looks_normalized
 from detmap.data.dataset import GroundTruth
 from detmap.data.protocol import Protocol
 from detmap.data.shapes import SHAPES
@@ -18,7 +18,7 @@ from detmap.detection.summary import summarize
 from detmap.errors import InputError, Notice, Option, Phrase
 from detmap.geometry.choose import with_shapes_read
 
-MOST_IMAGES, MOST_DETECTIONS = 48, 3_000  # in a sample
+MOST_IMAGES, MOST_DETECTIONS = 48, 5_000  # in a sample
 MULTIPLE, LEAST_METRIC = 2, 0.01
 GAIN = 1.3  # in objects recalled: precision and recall rise together, so AP cannot double with less
 BEYOND_CHANCE, WORTH_A_NOTICE = 1e-5, 0.05  # p-values
@@ -61,15 +61,14 @@ def check_interpretations(
 def draw_sample(inputs: Inputs) -> Inputs:
     """Take evenly spaced images that have objects and detections, on which an interpretation is cheap to try."""
     ground_truth, detections = replace(inputs.ground_truth, shapes=None), replace(inputs.detections, shapes=None)
-    counts = [np.bincount(rows.image, minlength=len(ground_truth.images)) for rows in (ground_truth, detections)]
-    images = np.flatnonzero(np.all(counts, axis=0)).astype(np.int32)
+    has_objects, has_detections = np.zeros((2, len(ground_truth.images)), bool)
+    has_objects[ground_truth.image] = has_detections[detections.image] = True
+    images = np.flatnonzero(has_objects & has_detections).astype(np.int32)
     if len(images) > MOST_IMAGES:
         images = images[np.arange(MOST_IMAGES) * len(images) // MOST_IMAGES]
-    if len(images) < len(ground_truth.images):
-        ground_truth, detections = ground_truth.select_images(images), detections.select_images(images)
+    ground_truth, detections = ground_truth.select_images(images), detections.select_images(images)
     if len(detections) > MOST_DETECTIONS:
-        best = np.argsort(-detections.score, kind="stable")[:MOST_DETECTIONS]
-        detections = detections.take(np.sort(best).astype(np.int32))
+        detections = detections.take(np.sort(best_rows(detections.score, MOST_DETECTIONS)))
     return Inputs(_with_every_size(ground_truth), detections, {**inputs.options, "classes": None}, inputs.is_part)
 
 
@@ -89,7 +88,7 @@ def _better_interpretations(sample: Inputs, may_change_boxes: bool) -> Iterator[
     """
     if not len(sample.ground_truth) or (as_read := BoxFit.of(sample)) is None:
         return
-    others = box_interpretations(sample) if may_change_boxes and not as_read.is_tight else ()
+    others = box_interpretations(sample) if may_change_boxes and not as_read.is_tight() else ()
     fits = [(other, fit) for other in others if (fit := BoxFit.of(other.apply(sample)))]
     of_boxes, fit = max(fits, key=lambda each: each[1].recalled.sum(), default=(None, as_read))
     if of_boxes and fit.recalled.sum() > as_read.recalled.sum() and (fit.recalled > GAIN * as_read.recalled).any():
@@ -101,12 +100,17 @@ def _better_interpretations(sample: Inputs, may_change_boxes: bool) -> Iterator[
 
 
 def _better_classes(sample: Inputs, boxes: BoxFit) -> Iterator[tuple[Interpretation, float]]:
-    as_read = ClassFit.of(sample, boxes)
-    if as_read is None or GAIN * as_read.accuracy >= 1:
+    partner_rows, rows = boxes.best_pairs()
+    paired = replace(sample, detections=replace(sample.detections.take(rows), source_row=None))
+    as_read = ClassFit.of(paired, boxes.object_rows, partner_rows)
+    if as_read is None or GAIN * as_read.accuracy() >= 1:
         return
-    fits = [(other, fit) for other in class_interpretations(sample) if (fit := ClassFit.of(other.apply(sample), boxes))]
-    best, fit = max(fits, key=lambda each: each[1].accuracy, default=(None, as_read))
-    if best and fit.accuracy > GAIN * as_read.accuracy:
+    others = class_interpretations(sample)
+    fits = [
+        (other, fit) for other in others if (fit := ClassFit.of(other.apply(paired), boxes.object_rows, partner_rows))
+    ]
+    best, fit = max(fits, key=lambda each: each[1].accuracy(), default=(None, as_read))
+    if best and fit.accuracy() > GAIN * as_read.accuracy():
         yield best, p_value_of_classes(fit, as_read)
 
 

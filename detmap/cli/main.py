@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import detmap
-from detmap._utils import progress
+from detmap._utils import progress, startup
 from detmap._utils.display import printable, screen_width, shortened
 from detmap._utils.files_read import recording
 from detmap.cli.flags import CommandLine
@@ -50,6 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     before = progress.shown.set(sys.stderr.isatty())
     try:
         arguments = _parse(sys.argv[1:] if argv is None else argv)
+        startup.finish()
         with recording(), addressing(CommandLine()):
             status: int = arguments.run(arguments)
         sys.stdout.flush()

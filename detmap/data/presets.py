@@ -12,7 +12,8 @@ from types import NoneType, UnionType
 from typing import Any, Literal, TypedDict, TypeVar, Union, Unpack, cast, get_args, get_origin
 
 from detmap._utils.files_read import record
-from detmap.data.protocol import IouType, Protocol, Subset, SummaryRow
+from detmap.data.protocol import BOXES, IouType, Protocol, Subset, SummaryRow
+from detmap.data.shapes import SHAPES
 from detmap.errors import InputError, parse_problem, quote
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
@@ -106,9 +107,9 @@ def load_protocol(protocol: ProtocolLike, **changes: Unpack[ProtocolChanges]) ->
     else:
         settings = _read_settings(protocol)
     given = {setting: value for setting, value in changes.items() if value is not None}
-    iou_type = given.get("iou_type") or settings.get("iou_type", "bbox")
+    iou_type = given.get("iou_type") or settings.get("iou_type", BOXES)
     variant = settings.get(iou_type, {}) if isinstance(iou_type, str) else {}
-    settings = {setting: value for setting, value in settings.items() if setting not in get_args(IouType)}
+    settings = {setting: value for setting, value in settings.items() if setting not in SHAPES}
     settings = _changed({**settings, **variant}, given)
     for limit in ("max_detections", "max_per_class"):
         if isinstance(settings.get(limit), float) and settings[limit] == math.inf:
@@ -140,14 +141,14 @@ def _read_preset(name: str) -> dict[str, Any]:
 
 def _read_file(path: str, name: str) -> dict[str, Any]:
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            settings = tomllib.loads(file.read())
+        with open(path, encoding="utf-8") as file:
+            settings = tomllib.loads(file.read().removeprefix("\ufeff"))
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"cannot read the protocol {path} as TOML in UTF-8: {parse_problem(error)}.") from None
     base = settings.pop("extends", None)
     if base is not None and base not in preset_names():
         raise InputError(f"extends is {quote(base)}, but must be one of {', '.join(preset_names())}.", location=path)
-    for iou_type in get_args(IouType):
+    for iou_type in SHAPES:
         if not isinstance(settings.get(iou_type, {}), dict):
             raise InputError(f"{iou_type} must be a table of the settings that change for that shape.", location=path)
     return _changed(_read_preset(base) if base else {}, {"name": name, **settings})
@@ -197,6 +198,8 @@ def _convert(value: Any, annotation: Any, where: str) -> object:
     """Convert a value to the annotated type. Raise TypeError for another type, and OverflowError for a huge number."""
     if isinstance(value, int) and abs(value) >= 10**MOST_DIGITS:
         raise OverflowError
+    if type(value) is annotation:
+        return value
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin in _UNIONS:
         for argument in arguments:
@@ -210,7 +213,7 @@ def _convert(value: Any, annotation: Any, where: str) -> object:
     elif origin is tuple:
         if not isinstance(value, str) and (arguments[1] is ... or len(value) == len(arguments)):
             return tuple(_convert(item, arguments[0], where) for item in value)
-    elif type(value) is annotation or (isinstance(value, str) and value in arguments):
+    elif isinstance(value, str) and value in arguments:
         return value
     elif isinstance(value, _NUMBERS.get(annotation, ())) and not isinstance(value, bool):
         return annotation(value)

@@ -18,7 +18,8 @@ MOST_THRESHOLDS = 1_001
 MOST_RECALL_POINTS = 10_001
 MOST_AREAS = 64
 SAMPLED_STEPS = 40  # of recall, between the score thresholds of the integration "sampled-scores"
-NO_LIMIT = np.iinfo(np.int32).max
+NO_LIMIT = 2**31 - 1
+BOXES: IouType = "bbox"  # what is scored if nothing names another shape
 
 # `mAP`, `mAP50`, `map_50`, `mAP0.5`, `mAP50-95`, `mAP.5:.95` or `mAP.5:.05:.95`, after `name_key`.
 _AP_SPELLING = r"m?ap(?:[-_]?(?P<low>\d*\.?\d+)(?:(?::0?\.05)?[-_:](?P<high>\d*\.?\d+))?)?"
@@ -126,7 +127,7 @@ class Protocol:
 
     name: str
     specialized: bool = False  # it is for one data set, so `explain` does not try it unasked
-    iou_type: IouType = "bbox"
+    iou_type: IouType = BOXES
     sigmas: tuple[float, ...] | None = None
     default_sigmas: Literal["coco", "uniform"] = "coco"
     blank_poses: Literal["ignored", "counted"] = "ignored"

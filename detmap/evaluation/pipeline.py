@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,8 +24,8 @@ from detmap.checks.warnings import input_warnings
 from detmap.data.catalog import Catalog
 from detmap.data.dataset import Detections, GroundTruth
 from detmap.data.options import Options
-from detmap.data.presets import load_protocol, stated_iou_type
-from detmap.data.protocol import IouType, Protocol
+from detmap.data.presets import load_protocol, preset_names, stated_iou_type
+from detmap.data.protocol import BOXES, IouType, Protocol
 from detmap.data.shapes import SHAPES, import_named
 from detmap.detection.align import Inputs, align_images, listed_classes
 from detmap.detection.matches import Matches, Role, keep_images, merge_matches
@@ -145,11 +145,18 @@ def read_ground_truth(
 
 def read_detections(source: DetectionsLike, options: Options) -> Detections:
     """Read and check detections ahead of their ground truth."""
-    if not isinstance(source, _FILES_OR_ROWS):
+    return _read_detections(None, source, options)[1]
+
+
+def _read_detections(
+    ground_truth: Any, detections: DetectionsLike, options: Options
+) -> tuple[Any, Detections, Options]:
+    """Read detections. If they hold one object per image, that may also read the ground truth and name the shape."""
+    if not isinstance(detections, _FILES_OR_ROWS):
         from detmap.evaluation.streaming.per_image import read_if_per_image
 
-        _, source, options = read_if_per_image(None, source, options)
-    return load_detections(source, options, is_strict=True)
+        ground_truth, detections, options = read_if_per_image(ground_truth, detections, options)
+    return ground_truth, load_detections(detections, options, ground_truth, is_strict=True), options
 
 
 def read_inputs(
@@ -158,14 +165,10 @@ def read_inputs(
     """Read both inputs and join their images. Return them with the protocol to score them under."""
     is_shape_given = options.get("iou_type") is not None
     options = {**options, "iou_type": named_iou_type(options)}
-    if options.keys() & {"protocol", "iou", "max_dets"}:  # a mistake in these should show before the slow reading
-        choose_protocol({**options, "sigmas": None})
-    if not isinstance(detections, _FILES_OR_ROWS):
-        from detmap.evaluation.streaming.per_image import read_if_per_image
-
-        ground_truth, detections, options = read_if_per_image(ground_truth, detections, options)
+    if options.keys() & {"iou", "max_dets"} or options.get("protocol") not in (None, *preset_names()):
+        choose_protocol({**options, "sigmas": None})  # a mistake in these should show before the slow reading
     # The detections come first, since their shape and their file names may decide what to read of the ground truth.
-    detection_rows = load_detections(detections, options, ground_truth, is_strict=True)
+    ground_truth, detection_rows, options = _read_detections(ground_truth, detections, options)
     if options["iou_type"] is None:
         object_rows, options["iou_type"] = _read_for_detected_shape(ground_truth, detection_rows, options)
     else:
@@ -173,7 +176,7 @@ def read_inputs(
     refuse_unused_options(options, object_rows, detection_rows)
     protocol = protocol_for(object_rows, options)
     if not (is_shape_given or all(map(geometry_of(protocol).is_held_by, (object_rows, detection_rows)))):
-        options["iou_type"] = "bbox"
+        options["iou_type"] = BOXES
         protocol = protocol_for(object_rows, options)
     return Inputs(*align_images(object_rows, detection_rows, options), options, is_part), protocol
 
@@ -196,22 +199,32 @@ def _read_for_detected_shape(
     return ground_truth, iou_type if has_shape else None
 
 
-def match_inputs(inputs: Inputs, protocol: Protocol) -> Matched:
-    """Align the classes and units of two inputs, and match them."""
+def without_skipped(inputs: Inputs, protocol: Protocol) -> Inputs:
+    """Drop the rows on images that the protocol skips. Do so before aligning, since a damaged image has no size."""
+    ground_truth, detections = without_invalid_images(inputs.ground_truth, inputs.detections, protocol)
+    return replace(inputs, ground_truth=ground_truth, detections=detections)
+
+
+def align_inputs(inputs: Inputs, protocol: Protocol) -> tuple[GroundTruth, Detections, list[Notice]]:
+    """Return the rows that the protocol scores, with the same classes and units, and the notices on them."""
     if inputs.options.get("classes") is not None and protocol.cap_per == "image":
         inputs = replace(inputs, detections=top_per_image(inputs.detections, protocol.max_dets))
-    # Images are skipped before the units are aligned, since a damaged one has no size.
-    ground_truth, detections = without_invalid_images(inputs.ground_truth, inputs.detections, protocol)
-    inputs = replace(inputs, ground_truth=ground_truth, detections=detections)
-    ground_truth, detections = load_shapes(*inputs.aligned(), protocol)
-    notices = list(input_notices(ground_truth, detections, protocol, inputs.options.get("iou_type") is not None))
+    ground_truth, detections = load_shapes(*without_skipped(inputs, protocol).aligned(), protocol)
+    is_shape_named = inputs.options.get("iou_type") is not None
+    return ground_truth, detections, list(input_notices(ground_truth, detections, protocol, is_shape_named))
+
+
+def match_inputs(inputs: Inputs, protocol: Protocol) -> Matched:
+    """Align two inputs, and match them."""
+    ground_truth, detections, notices = align_inputs(inputs, protocol)
     return Matched(match(ground_truth, detections, protocol), ground_truth, detections, notices)
 
 
-def make_result(matched: Matched, options: Options) -> Result:
+def make_result(matched: Matched | Part, options: Options) -> Result:
     """Compute the metrics of a whole data set."""
     check_pose_areas(matched.matches)
-    return Result(*matched, _is_limit_chosen(options)).with_threshold(options.get("threshold"), options.get("encoding"))
+    result = Result(**matched._asdict(), is_limit_chosen=_is_limit_chosen(options))
+    return result.with_threshold(options.get("threshold"), options.get("encoding"))
 
 
 def combine_parts(parts: Sequence[Part], options: Options, notices: Iterable[Notice] = ()) -> Result:
@@ -222,9 +235,7 @@ def combine_parts(parts: Sequence[Part], options: Options, notices: Iterable[Not
     matches, merged = Part.merge(parts)
     matches = keep_images(matches, is_listed(matches.images, options))
     check_listed_classes(matches, options)
-    check_pose_areas(matches)
-    result = Result(matches, notices=[*notices, *merged], is_limit_chosen=_is_limit_chosen(options))
-    return result.with_threshold(options.get("threshold"), options.get("encoding"))
+    return make_result(Part(matches, [*notices, *merged]), options)
 
 
 def is_listed(images: Catalog, options: Options) -> Flags:
@@ -266,6 +277,7 @@ def split_by_fold(result: Result, folds: "FoldsLike | None", options: Options) -
 
 def check_for_misreading(inputs: Inputs, result: Result) -> list[Notice]:
     """Raise `MisreadError` if another interpretation of the inputs is clearly better, or in doubt return a notice."""
+    inputs = without_skipped(inputs, result.protocol)
     if check := SHAPES[result.protocol.iou_type].misreading_check:
         import_named(check)(inputs)
     name, value = next(iter(result.metrics.items()))

@@ -15,16 +15,14 @@ from detmap._utils.arrays import Flags, Indices
 from detmap._utils.scalars import Loggable
 from detmap.data.dataset import Detections, GroundTruth, Rows
 from detmap.data.options import GroundTruthOptions, Options, select_options
-from detmap.data.protocol import Protocol, SummaryRow
+from detmap.data.protocol import BOXES, Protocol, SummaryRow
 from detmap.data.validation import WITHOUT_SCORES, without_scores
 from detmap.detection.confusion import BACKGROUND, Confusion
 from detmap.detection.matches import Matches
 from detmap.detection.matching import as_compared, match
-from detmap.detection.notices import input_notices
 from detmap.detection.operating import FOOTNOTE, describe_iou, marked
 from detmap.detection.overlaps import as_detections, overlapping_pairs
 from detmap.detection.roles import iou_threshold_by_class
-from detmap.detection.skipping import without_invalid_images
 from detmap.errors import InputError, Option, Phrase, invalid_option
 from detmap.evaluation import pipeline
 from detmap.evaluation.text import heading
@@ -32,6 +30,7 @@ from detmap.formats.read import DetectionsLike, GroundTruthLike, load_detections
 from detmap.formats.registry import DETECTIONS, GROUND_TRUTH
 from detmap.geometry.choose import geometry_of, with_shapes_read
 from detmap.geometry.pairs import Pairs
+from detmap.ranking.order_kernel import group_rows, sort_groups_by_score
 from detmap.ranking.sweep import OperatingPoint
 
 _NEED_SCORES = ("threshold", "max_dets", "score_column")
@@ -101,8 +100,8 @@ def evaluate_unscored(
         max_per_class=None,
         summary=(SummaryRow("mean recall", "recall"),),  # a metric that needs no scores, to check for misreading
     )
-    objects, predicted = as_compared(*without_invalid_images(*inputs.aligned(), protocol), protocol)
-    notices = list(input_notices(objects, predicted, protocol, inputs.options.get("iou_type") is not None))
+    objects, predicted, notices = pipeline.align_inputs(inputs, protocol)
+    objects, predicted = as_compared(objects, predicted, protocol)
     matches, confusion = _match(_sorted(objects, protocol), _sorted(predicted, protocol), protocol)
     result = pipeline.make_result(pipeline.Matched(matches, objects, predicted, notices), options)
     return _result(matches, confusion, [*notices, *pipeline.check_for_misreading(inputs, result)])
@@ -132,7 +131,7 @@ def _read_file(path: str | os.PathLike[str], ground_truth: GroundTruthLike, opti
 
 
 def _labels_as_detections(labels: GroundTruth, options: Options) -> Detections:
-    return as_detections(with_shapes_read(labels, options.get("iou_type") or "bbox"))
+    return as_detections(with_shapes_read(labels, options.get("iou_type") or BOXES))
 
 
 def _as_ground_truth_options(options: Options) -> Options:
@@ -145,17 +144,21 @@ def _as_ground_truth_options(options: Options) -> Options:
 
 def _sorted(rows: Rows, protocol: Protocol) -> Rows:
     """Sort the rows by their values, so that their order in the file cannot decide between equal IoUs."""
-    keys = [*geometry_of(protocol).coordinates(cast(GroundTruth, rows)).T, rows.label, rows.image]
+    columns = [*geometry_of(protocol).coordinates(cast(GroundTruth, rows)).T]
     if isinstance(rows, GroundTruth):
-        keys = [rows.areas(), rows.is_crowd, rows.is_difficult, *keys]
-    return rows.take(np.lexsort(keys).astype(np.int32))
+        columns = [rows.areas(), rows.is_crowd, rows.is_difficult, *columns]
+    order, starts = group_rows(rows.image, len(rows.images))
+    for column in (*columns, rows.label):  # this is `np.lexsort` within each image, which is far quicker
+        sort_groups_by_score(order, starts, np.negative(column, dtype=np.float64))
+    return rows.take(order)
 
 
 def _match(ground_truth: GroundTruth, detections: Detections, protocol: Protocol) -> tuple[Matches, Confusion]:
     """Match within each class by best IoU. For the matrix, then match what is left over across classes."""
-    unranked = match(ground_truth, detections, protocol)
-    label, object_label, counts = unranked.label, unranked.object_label, unranked.object_counts[:, 0]
-    lowest = protocol.passing_ious(iou_threshold_by_class(unranked.classes, protocol).tolist())
+    objects = match(ground_truth, detections.take(np.empty(0, np.int32)), protocol)
+    object_label, counts = objects.object_label, objects.object_counts[:, 0]
+    label = np.zeros_like(detections.label) if protocol.class_agnostic else detections.label
+    lowest = protocol.passing_ious(iou_threshold_by_class(objects.classes, protocol).tolist())
     pairs = overlapping_pairs(ground_truth, detections, protocol, float(lowest.min(initial=1)))
     may_match = counts[pairs.object] & (pairs.iou >= lowest[object_label[pairs.object]])
     is_same_class = label[pairs.detection] == object_label[pairs.object]

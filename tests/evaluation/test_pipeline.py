@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import detmap
 from tests.evaluation.streaming.loop import fed, per_image, untied_scene, without_ids
@@ -293,3 +294,30 @@ def test_an_image_without_predictions_does_not_decide_the_shape():
     mask, evaluator = np.eye(20, dtype=bool), detmap.Evaluator()
     evaluator.update([{}, {"masks": [mask], "scores": [1], "labels": [1]}], [{}, {"masks": [mask], "labels": [1]}])
     assert (evaluator.protocol.iou_type, evaluator.compute().metrics["AP50"]) == ("segm", pytest.approx(1))
+
+
+@pytest.fixture
+def with_damaged_image(tmp_path):
+    """Return a YOLO data set whose one damaged image has a label, and exact detections in pixels on the others."""
+    corners = np.random.default_rng(0).integers(0, 80, (13, 2)).tolist()
+    labels = {f"labels/val/i{at}.txt": f"0 {x / 100 + 0.1} {y / 100 + 0.1} .2 .2" for at, (x, y) in enumerate(corners)}
+    write(tmp_path, {"data.yaml": "val: images/val\nnames: [a]", "images/val/i12.png": "damaged", **labels})
+    for at in range(12):
+        Image.new("L", (100, 100)).save(tmp_path / f"images/val/i{at}.png")
+    boxes = [[*corner, 20, 20] for corner in corners[:12]]
+    results = [{"image_id": f"i{at}", "category_id": 0, "bbox": each, "score": 0.5} for at, each in enumerate(boxes)]
+    return tmp_path / "data.yaml", results
+
+
+def test_a_damaged_image_that_the_protocol_skips_is_skipped_without_scores_too(with_damaged_image):
+    result = detmap.evaluate(*with_damaged_image, protocol="ultralytics", no_scores=True)
+    assert result.counts == {"tp": 12, "fp": 0, "fn": 0}
+    assert any("skips 1 image" in notice for notice in result.notices)
+
+
+def test_a_damaged_image_that_the_protocol_skips_hides_no_misread_file(with_damaged_image):
+    labels, results = with_damaged_image
+    for each in results:
+        each["bbox"] = [*each["bbox"][:2], *np.add(each["bbox"][:2], 20).tolist()]
+    with pytest.raises(detmap.InputError, match="as corners"):
+        detmap.evaluate(labels, results, protocol="ultralytics")
