@@ -1,4 +1,4 @@
-"""The arrays of `COCOeval.eval`, from the matches or from the records of `evalImgs`, and their summary."""
+"""The arrays of `COCOeval.eval`, from the matches or from the records of `evalImgs`."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,16 +7,14 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from pycocotools.cocoeval import Params
 
 from detmap._utils import parallel
 from detmap._utils.arrays import Bits, Counts, Flags, Floats
-from detmap._utils.ragged import Ragged
-from detmap.coco.params import CheckedParams, preset, sorted_fractions
+from detmap.coco.params import CheckedParams, sorted_fractions
 from detmap.coco.records import LazyRecord, MatchedArea
 from detmap.coco.stored import Record
 from detmap.data.catalog import Catalog
-from detmap.data.protocol import Protocol, SummaryRow
+from detmap.data.protocol import Protocol
 from detmap.detection.accumulate import Curves, Detail, Ranking, rank_matches
 from detmap.detection.assign_kernel import WORD_BITS
 from detmap.detection.matches import Matches
@@ -25,8 +23,6 @@ from detmap.io.keys import coded
 
 UNDEFINED = -1.0
 View = tuple[int, int]  # an index into `areaRng` and one into `maxDets`
-
-_RECALL_NAMES = {"AR10": "second", "AR{cap}": "third"}  # faster-coco-eval's, in `stats_as_dict`
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,35 +42,41 @@ class EvalArrays:
 
     def whole(self) -> dict[str, Floats]:
         """Compute `precision` and `scores`, of shape `counts`, and `recall`, which lacks the second axis."""
-        views = list(product(range(len(self.rankings)), range(len(self.max_dets))))
-        parts = parallel.map_parallel(lambda view: self.part(view, "positions"), views)
+        parts = self.parts(dict.fromkeys(product(*map(range, self.counts[3:])), "positions"))
 
-        def stack(name: str) -> Floats:
-            shape = *parts[0][name].shape, len(self.rankings), len(self.max_dets)
-            return np.ascontiguousarray(np.moveaxis(np.array([part[name] for part in parts]), 0, -1)).reshape(shape)
+        def join(name: str) -> Floats:
+            by_view = np.full((*self.counts[3:], *parts[0, 0][name].shape[:-1], self.class_count), UNDEFINED)
+            for view, part in parts.items():
+                by_view[view][..., part["classes"]] = part[name]
+            return np.ascontiguousarray(np.moveaxis(by_view, (0, 1), (-2, -1)))
 
         names = ["precision", "recall", "scores"]
-        return dict(zip(names, parallel.map_parallel(stack, names), strict=True))
+        return dict(zip(names, parallel.map_parallel(join, names), strict=True))
 
-    def part(self, view: View, detail: Detail) -> dict[str, Floats]:
-        """Compute one area range and `maxDets` of `whole`. `detail` says whether to go on to precision and scores."""
-        thresholds, points, classes = self.counts[:3]
-        sampled = {"recall": [], "precision": ["precision"]}.get(detail, ["precision", "scores"])
-        part: dict[str, Floats] = {name: np.full((thresholds, points, classes), UNDEFINED) for name in sampled}
-        part["recall"] = np.full((thresholds, classes), UNDEFINED)
+    def parts(self, details: Mapping[View, Detail]) -> dict[View, dict[str, Any]]:
+        """Compute some views of `whole`, each up to its detail, and for only the `classes` that have objects there."""
+        rows = sum(len(ranked[0].rows) for ranked in self.rankings[:1] if ranked)
+        parts = parallel.map_parallel(lambda view: self._part(view, details[view]), list(details), rows)
+        return dict(zip(details, parts, strict=True))
+
+    def _part(self, view: View, detail: Detail) -> dict[str, Any]:
         ranked, max_dets = self.rankings[view[0]], self.max_dets[view[1]]
         if ranked is None or max_dets is None:
-            return part
+            no_classes = np.empty((*self.counts[:2], 0))
+            return {"classes": [], "precision": no_classes, "recall": no_classes[:, 0], "scores": no_classes}
         ranking, area = ranked
         curves = ranking.curves(area, max_dets, detail)
-        part["recall"][:, curves.classes] = recall = curves.recall[self.threshold_rows]
-        for name in sampled:
-            samples = curves.precision if name == "precision" else _scores(ranking, curves, max_dets)
-            part[name][..., curves.classes] = self._at_recall_points(samples[self.threshold_rows], recall)
+        part = {"classes": curves.classes, "recall": (recall := curves.recall[self.threshold_rows])}
+        if detail != "recall":
+            part["precision"] = self._at_recall_points(curves.precision, recall)
+        if detail == "positions":
+            part["scores"] = self._at_recall_points(_scores(ranking, curves, max_dets), recall)
         return part
 
     def _at_recall_points(self, samples: Floats, recall: Floats) -> Floats:
-        """Reorder samples of shape (thresholds, sorted recall points, classes) to the user's recall points."""
+        """Reorder samples of shape (thresholds, sorted recall points, classes) to the user's thresholds and points."""
+        if not np.array_equal(self.threshold_rows, np.arange(len(samples))):
+            samples = samples[self.threshold_rows]
         points, grid = np.array(self.recall_points), np.array(sorted_fractions(self.recall_points))
         if np.array_equal(points, grid):
             return samples
@@ -105,7 +107,7 @@ def accumulate_records(
     records: Sequence[Record | None], evaluated: CheckedParams, wanted: CheckedParams, recall_points: list[float]
 ) -> EvalArrays:
     """Rank `evalImgs`, which may be edited or gathered from other processes. `wanted` may be a part of `evaluated`."""
-    shape = len(evaluated.cell_classes), len(evaluated.area_ranges), len(evaluated.image_ids)
+    shape = len(evaluated.cell_classes), len(evaluated.area_ranges), len(evaluated.images)
     if len(records) != np.prod(shape):
         raise InputError(
             f"evalImgs has {len(records):,} entries, but _paramsEval has {shape[0]:,} categories, {shape[1]} area "
@@ -115,7 +117,7 @@ def accumulate_records(
     thresholds = _indices(wanted.iou_thresholds, evaluated.iou_thresholds)
     if None in thresholds:
         raise InputError("params.iouThrs has changed since evaluate().", "Run it again.")
-    images = np.flatnonzero([index is not None for index in _indices(evaluated.image_ids, wanted.image_ids)])
+    images = np.flatnonzero([index is not None for index in _indices(evaluated.images.ids, wanted.images.ids)])
     classes = _indices(wanted.cell_classes, evaluated.cell_classes)
     grid = np.fromiter(records, object, len(records)).reshape(shape)
     # From here on, only the number of IoU thresholds matters.
@@ -202,23 +204,19 @@ def _read_sources(records: list[Any], thresholds: int) -> _RecordColumns:
     cells = first_cell[source] + np.array([record.index for record in records])
     detections = np.concatenate([np.diff(each.layout.detection_starts) for each in sources])
     objects = np.concatenate([np.diff(each.layout.object_starts) for each in sources])
-    is_counted = np.concatenate([each.matches.object_counts[each.layout.objects, each.area] for each in sources])
     rows, shape = _rows_of(cells, detections), (thresholds, detections.sum())
-    return _RecordColumns(
-        detections_per_record=detections[cells],
-        objects_per_record=objects[cells],
-        score=np.concatenate([each.matches.score[each.layout.detections] for each in sources])[rows],
-        is_true_positive=_hstack([each.unpack(each.matches.true_positive_bits) for each in sources], shape).take(
-            rows, axis=1
-        ),
-        is_ignored=_hstack([each.unpack(each.matches.ignored_bits) for each in sources], shape).take(rows, axis=1),
-        is_counted_object=is_counted[_rows_of(cells, objects)],
-    )
+    score = np.concatenate([each.matches.score[each.layout.detections] for each in sources])[rows]
+    is_true = _hstack([each.unpack(each.matches.true_positive_bits) for each in sources], shape).take(rows, axis=1)
+    is_ignored = _hstack([each.unpack(each.matches.ignored_bits) for each in sources], shape).take(rows, axis=1)
+    is_counted = np.concatenate([each.matches.object_counts[each.layout.objects, each.area] for each in sources])
+    is_counted = is_counted[_rows_of(cells, objects)]
+    return _RecordColumns(detections[cells], objects[cells], score, is_true, is_ignored, is_counted)
 
 
-def _rows_of(cells: Any, counts: Any) -> Any:
+def _rows_of(cells: Counts, counts: Counts) -> Counts:
     """List the rows of the given cells, where cell i has `counts[i]` rows and follows cell i - 1."""
-    return Ragged(np.arange(counts.sum()), counts.cumsum() - counts, counts)[cells].flat()
+    starts, counts = (counts.cumsum() - counts)[cells], counts[cells]
+    return np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
 
 
 def _concatenate(lists: list[Sequence[float]]) -> tuple[Floats, Counts]:
@@ -245,81 +243,3 @@ def _pack(flags: Flags) -> Bits:
     for threshold, row in enumerate(flags):
         words[:, 0, threshold // WORD_BITS] |= row.astype(np.uint16) << threshold % WORD_BITS
     return words
-
-
-class SummaryLine(NamedTuple):
-    """One metric of `summarize`."""
-
-    name: str  # its key in `stats_as_dict`
-    text: str
-    value: float
-
-
-def summary_lines(params: Params, arrays: EvalArrays | Mapping[str, Floats]) -> list[SummaryLine]:
-    """Compute the summary of pycocotools."""
-    return summarize_rows(_summary_rows(params), params, arrays)
-
-
-def summarize_rows(
-    summary: Sequence[SummaryRow],
-    params: Params,
-    arrays: EvalArrays | Mapping[str, Floats],
-    frequencies: Sequence[str | None] | None = None,
-) -> list[SummaryLine]:
-    """Summarize `COCOeval.eval`, or only the needed parts of it if it has not been built.
-
-    `frequencies` has LVIS's letter for each class.
-    """
-    rows = [(row, _views(params, row)) for row in summary]
-    needed = list(dict.fromkeys(view for _, views in rows for view in views))
-    if isinstance(arrays, EvalArrays):
-        with_precision = {view for row, views in rows if row.measure == "precision" for view in views}
-        parts = parallel.map_parallel(
-            lambda view: arrays.part(view, "precision" if view in with_precision else "recall"), needed
-        )
-    else:
-        parts = [{name: arrays[name][..., *view] for name in ("precision", "recall")} for view in needed]
-    thresholds = np.ravel(params.iouThrs)
-    return [
-        _line(row, [parts[needed.index(view)][row.measure] for view in views], thresholds, frequencies)
-        for row, views in rows
-    ]
-
-
-def _summary_rows(params: Params) -> list[SummaryRow]:
-    """Give each row of the preset the entry of `maxDets` that pycocotools uses, or the nearest if that is absent."""
-    protocol, limits = preset(params.iouType), list(params.maxDets)
-    if params.iouType == "keypoints":
-        chosen = [protocol.max_dets if protocol.max_dets in limits else limits[-1]] * len(protocol.summary)
-    else:
-        first, second, third = (limits[min(index, len(limits) - 1)] for index in range(3))
-        chosen = [{1: first, 10: second, None: third}[row.cap] for row in protocol.summary]
-        chosen[0] = protocol.max_dets if protocol.max_dets in limits else third
-    rows = zip(protocol.summary, chosen, strict=True)
-    return [replace(row, area=row.area or "all", cap=limit) for row, limit in rows]
-
-
-def _views(params: Params, row: SummaryRow) -> list[View]:
-    """Find the views that a row averages: none if its area label is absent, several if `params` repeat a value."""
-    areas = [index for index, label in enumerate(params.areaRngLbl[: len(params.areaRng)]) if label == row.area]
-    return [(area, index) for area in areas for index, limit in enumerate(params.maxDets) if limit == row.cap]
-
-
-def _line(
-    row: SummaryRow, parts: Sequence[Floats], thresholds: Floats, frequencies: Sequence[str | None] | None
-) -> SummaryLine:
-    if row.frequency and frequencies:
-        parts = [part[..., [each == row.frequency for each in frequencies]] for part in parts]
-    # One `np.mean` over values in pycocotools' order gives its result to the last bit.
-    parts = [part if row.iou is None else part[thresholds == row.iou] for part in parts]
-    values = np.stack(parts, axis=-1) if parts else np.zeros(0)
-    defined = values[values > UNDEFINED]
-    value = float(np.mean(defined)) if defined.size else UNDEFINED
-
-    title, short = ("Average Precision", "AP") if row.measure == "precision" else ("Average Recall", "AR")
-    iou = f"{thresholds[0]:0.2f}:{thresholds[-1]:0.2f}" if row.iou is None else f"{row.iou:0.2f}"
-    classes = "" if frequencies is None else f"catIds={row.frequency or 'all':>3}"
-    scope = f"IoU={iou:<9} | area={row.area:>6} | maxDets={row.cap:>3} {classes}"
-    text = f" {title:<18} ({short}) @[ {scope}] = {value:0.3f}"
-    suffix = _RECALL_NAMES.get(row.name) or (row.area if row.iou is None else f"{row.iou * 100:.0f}")
-    return SummaryLine(f"{short}_{suffix}", text, value)

@@ -27,7 +27,7 @@ from detmap.coco.stored import (
     shapes_in,
     store_results,
 )
-from detmap.data.catalog import Key
+from detmap.data.catalog import Catalog, Key
 from detmap.data.options import PathLike
 from detmap.errors import InputError, counted, some
 
@@ -51,11 +51,6 @@ class OriginalMethods:
         return all(
             getattr(getattr(instance, name, None), "__func__", None) in own for name, own in self._functions.items()
         )
-
-
-MASK_METHODS = OriginalMethods(BaseCOCO, "annToRLE")
-INDEX_METHODS = OriginalMethods(BaseCOCO, "createIndex")
-LOOKUP_METHODS = OriginalMethods(BaseCOCO, "getAnnIds", "loadAnns")
 
 
 class UnknownImageError(InputError, AssertionError):
@@ -114,13 +109,13 @@ class COCO(BaseCOCO):  # type: ignore[misc]
     def getImgIds(self, imgIds: Any = (), catIds: Any = ()) -> Any:
         """Return the ids of the images that pass the filters, as in pycocotools."""
         if isinstance(stored := stored_in(self), StoredGroundTruth) and _are_empty(imgIds, catIds):
-            return list(stored.boxes.images.ids)
+            return list(stored.image_ids)
         return super().getImgIds(imgIds, catIds)
 
     def getCatIds(self, catNms: Any = (), supNms: Any = (), catIds: Any = ()) -> Any:
         """Return the ids of the categories that pass the filters, as in pycocotools."""
         if isinstance(stored := stored_in(self), StoredGroundTruth) and _are_empty(catNms, supNms, catIds):
-            return list(stored.boxes.classes.ids)
+            return list(stored.class_ids)
         return super().getCatIds(catNms, supNms, catIds)
 
     def loadRes(self, resFile: PathLike | Sequence[Record] | ArrayLike) -> "COCO":
@@ -143,8 +138,9 @@ class COCO(BaseCOCO):  # type: ignore[misc]
     def _results_for(cls, ground_truth: BaseCOCO, source: object) -> Self:
         results = cls.__new__(cls)
         results._stored, results._ground_truth = store_results(source), ground_truth
-        if unknown := results._stored.image_ids.difference(ground_truth.getImgIds()):
-            raise _unknown_images(source, unknown, ground_truth.getImgIds())
+        known = stored_images(ground_truth).ids or ground_truth.getImgIds()  # a set is far quicker on sorted ids
+        if unknown := results._stored.image_ids.difference(known):
+            raise _unknown_images(source, unknown, known)
         return results
 
     def _say(self, line: str) -> None:
@@ -174,10 +170,20 @@ class COCO(BaseCOCO):  # type: ignore[misc]
         return dataset
 
 
+MASK_METHODS = OriginalMethods(COCO, "annToRLE")
+INDEX_METHODS = OriginalMethods(COCO, "createIndex")
+LOOKUP_METHODS = OriginalMethods(COCO, "getAnnIds", "getImgIds", "loadAnns")
+
+
 def stored_in(coco: BaseCOCO) -> StoredGroundTruth | StoredResults | None:
     """Return what a `COCO` has stored, or None if its tables or its own lookup methods must be used."""
     is_untouched = isinstance(coco, COCO) and vars(coco).keys().isdisjoint(_TABLES)
     return coco._stored if is_untouched and LOOKUP_METHODS.are_used_by(coco) else None
+
+
+def stored_images(coco: BaseCOCO) -> Catalog:
+    """Return the images of a stored ground truth, sorted by id. For any other `COCO`, return no images."""
+    return stored.rows.images if isinstance(stored := stored_in(coco), StoredGroundTruth) else Catalog([])
 
 
 def _are_empty(*filters: object) -> bool:
@@ -233,17 +239,20 @@ def _results_dataset(records: list[Record], ground_truth: Record) -> Record:
 
 
 def _derive_keys(record: Record, key: str | None) -> None:
+    if key is None:
+        return
     if key == "bbox":
         left, top, width, height = record["bbox"][:4]
-        right, bottom = left + width, top + height
+        right, bottom, area = left + width, top + height, width * height
         record.setdefault("segmentation", [[left, top, left, bottom, right, bottom, right, top]])
-        record.setdefault("area", width * height)
-        record["iscrowd"] = 0
     elif key == "segmentation":
-        record.setdefault("area", mask.area(record["segmentation"]))
+        area = mask.area(record["segmentation"])
         record.setdefault("bbox", mask.toBbox(record["segmentation"]))
-        record["iscrowd"] = 0
-    elif key == "keypoints":
+    else:
         points = np.reshape(record["keypoints"], (-1, 3))[:, :2]
         record["bbox"] = [*points.min(axis=0), *np.ptp(points, axis=0)]
-        record.setdefault("area", record["bbox"][2] * record["bbox"][3])
+        area = record["bbox"][2] * record["bbox"][3]
+    if record.get("area") is None:
+        record["area"] = area
+    if key != "keypoints":
+        record["iscrowd"] = 0

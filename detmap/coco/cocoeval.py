@@ -1,12 +1,12 @@
 """`COCOeval`: pycocotools' steps and attributes, around one match and one ranking."""
 
-# ruff: noqa: N802, N803  (the names are pycocotools')
+# ruff: noqa: N802, N803, N815  (the names are pycocotools')
 
 import copy
 import datetime
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,11 +16,12 @@ from pycocotools.coco import COCO as BaseCOCO  # noqa: N811
 from pycocotools.cocoeval import Params
 
 from detmap.coco import matching
-from detmap.coco.accumulate import EvalArrays, SummaryLine, accumulate_matches, accumulate_records, summary_lines
-from detmap.coco.coco import MASK_METHODS, OriginalMethods
+from detmap.coco.accumulate import EvalArrays, accumulate_matches, accumulate_records
+from detmap.coco.coco import MASK_METHODS, OriginalMethods, stored_images
 from detmap.coco.params import (
     SHAPE_KEYS,
     CheckedParams,
+    are_ids_of,
     checked_max_dets,
     checked_recall_points,
     in_terms_of_params,
@@ -28,6 +29,7 @@ from detmap.coco.params import (
 )
 from detmap.coco.records import Cell, best_first, evaluate_cell
 from detmap.coco.stored import Record
+from detmap.coco.summary import Metric, compute_metrics, pycocotools_metrics
 from detmap.data.catalog import Key
 from detmap.errors import InputError, quote
 
@@ -68,6 +70,7 @@ class COCOeval:
     """
 
     # These have defaults here because subclasses do not always call `__init__`.
+    cocoGt: BaseCOCO = None
     _print_function: Callable[[str], object] | None = None
     _prepared: _Prepared
     _matched: matching.CellMatches | None = None
@@ -99,7 +102,8 @@ class COCOeval:
         self.stats: Any = []
         self.stats_as_dict: dict[str, float] = {}
         if cocoGt is not None:
-            self.params.imgIds, self.params.catIds = sorted_ids(cocoGt.getImgIds()), sorted_ids(cocoGt.getCatIds())
+            self.params.imgIds = list(stored_images(cocoGt).ids) or sorted_ids(cocoGt.getImgIds())
+            self.params.catIds = sorted_ids(cocoGt.getCatIds())
 
     def evaluate(self) -> None:
         """Match the detections to the objects, for every image and category of `params`."""
@@ -110,7 +114,9 @@ class COCOeval:
             self._say(f"useSegm (deprecated) is not None. Running {params.iouType} evaluation")
         self._say(f"Evaluate annotation type *{params.iouType}*")
         checked_max_dets(params)  # before sorting fails on it
-        params.imgIds, params.maxDets = sorted_ids(params.imgIds), sorted(params.maxDets)
+        params.maxDets = sorted(params.maxDets)
+        if not are_ids_of(stored_images(self.cocoGt), params.imgIds):
+            params.imgIds = sorted_ids(params.imgIds)
         if params.useCats:
             params.catIds = sorted_ids(params.catIds)
         elif params.iouType == "keypoints":
@@ -137,7 +143,7 @@ class COCOeval:
         if not self._paramsEval:
             raise InputError("Please run evaluate() first")
         params = self.params if p is None else p
-        evaluated, wanted = CheckedParams.of(self._paramsEval), CheckedParams.of(params)
+        evaluated, wanted = self._checked(self._paramsEval), self._checked(params)
         matched = None if "evalImgs" in vars(self) else self._matched
         if matched and evaluated.axes == wanted.axes == matched.params.axes:
             arrays = accumulate_matches(matched.matches, matched.params, checked_recall_points(params))
@@ -155,11 +161,12 @@ class COCOeval:
         arrays = self._accumulated[0] if self._accumulated and "eval" not in vars(self) else self.eval
         if not arrays:
             raise InputError("Please run accumulate() first")
-        lines = self._summary_lines(arrays)
-        for line in lines:
-            self._say(line.text)
-        self.stats = np.array([line.value for line in lines])
-        self.stats_as_dict = {line.name: line.value for line in lines}
+        metrics, frequencies = self._metrics(), self._frequencies()
+        values = compute_metrics(metrics, self.params, arrays, frequencies)
+        for metric, value in zip(metrics, values, strict=True):
+            self._say(metric.line(value, self.params, shows_frequency=frequencies is not None))
+        self.stats = np.array(values)
+        self.stats_as_dict = {metric.name: value for metric, value in zip(metrics, values, strict=True)}
 
     def computeIoU(self, imgId: Key, catId: Key) -> Any:
         """Return the IoU matrix of one image and category, as (detections by falling score, objects), or `[]`."""
@@ -206,7 +213,7 @@ class COCOeval:
         if self._matched is None:
             return {}
         params = self._matched.params
-        cells: dict[Cell, Any] = {(image, label): [] for image in params.image_ids for label in params.cell_classes}
+        cells: dict[Cell, Any] = {(image, label): [] for image in params.images.ids for label in params.cell_classes}
         return cells | self._matched.ious
 
     @cached_property
@@ -229,14 +236,21 @@ class COCOeval:
     def _dts(self) -> matching.RecordsByCell:
         return matching.select_dicts(self._prepared.results, self._prepared.params)
 
-    def _summary_lines(self, arrays: EvalArrays | Mapping[str, Any]) -> list[SummaryLine]:
-        return summary_lines(self.params, arrays)
+    def _metrics(self) -> list[Metric]:
+        return pycocotools_metrics(self.params)
+
+    def _frequencies(self) -> list[str | None] | None:
+        """Return LVIS's r, c or f for each class, or None if its rules do not apply."""
+        return None
+
+    def _checked(self, params: Params) -> CheckedParams:
+        return CheckedParams.of(params, stored_images(self.cocoGt))
 
     def _prepare(self) -> None:
         """Fix the inputs and parameters of this evaluation, and forget earlier results."""
         if self.cocoGt is None or self.cocoDt is None:
             raise InputError("there is nothing to evaluate.", "Set cocoGt and cocoDt.")
-        self._prepared = _Prepared(self.cocoGt, self.cocoDt, CheckedParams.of(self.params))
+        self._prepared = _Prepared(self.cocoGt, self.cocoDt, self._checked(self.params))
         self._forget("_gts", "_dts", "_matched", "_step_cache", "_accumulated", "evalImgs", "eval")
         if not _PREPARE_METHODS.are_used_by(self):  # build both now, so that the override's later edits are kept
             self._gts, self._dts = self._gts, self._dts
@@ -248,7 +262,7 @@ class COCOeval:
         ground_truth, results, params = self._prepared
         if params.iou_type == "segm" and not all(map(MASK_METHODS.are_used_by, (ground_truth, results))):
             return False
-        return params.fits_protocol and params == CheckedParams.of(self.params)
+        return params.fits_protocol and params == self._checked(self.params)
 
     @in_terms_of_params
     def _match_all_cells(self) -> matching.CellMatches:
@@ -271,7 +285,7 @@ class COCOeval:
 
     def _evaluate_cell_by_cell(self) -> None:
         params = self.params
-        classes, compute = CheckedParams.of(params).cell_classes, self._iou_method()
+        classes, compute = self._checked(params).cell_classes, self._iou_method()
         self.ious = {(image, label): compute(image, label) for image in params.imgIds for label in classes}
         self.evalImgs = [
             self.evaluateImg(image, label, area_range, params.maxDets[-1])

@@ -16,20 +16,18 @@ import numpy as np
 from pycocotools.cocoeval import Params as BaseParams
 
 from detmap.coco import coco, cocoeval
-from detmap.coco.accumulate import EvalArrays, SummaryLine, summarize_rows
 from detmap.coco.params import SHAPE_KEYS, sorted_ids
 from detmap.coco.records import first_of_each_image
 from detmap.coco.stored import Record, StoredGroundTruth, copy_to_memory, load_json, store_results
+from detmap.coco.summary import RECALL_NAMES, Metric, metrics_at
 from detmap.data.catalog import Key, as_number
 from detmap.data.options import PathLike
-from detmap.data.protocol import SummaryRow
 from detmap.errors import InputError, quote
 
 ORIGINALS: dict[type, type] = {}  # the class of faster-coco-eval that `install` has replaced with each of these
 
 Printer = Callable[[str], object]
 _logger = logging.getLogger("faster_coco_eval")  # programs configure it by this name
-_RECALL_NAMES = ["AR_all", "AR_second", "AR_third"]
 
 
 def _alias(name: str) -> Any:
@@ -58,7 +56,7 @@ class COCO(coco.COCO):
         self.annotation_file, self.use_deepcopy, self.print_function = annotation_file, use_deepcopy, print_function
         is_dict = isinstance(annotation_file, dict)
         super().__init__(self.load_json(annotation_file, use_deepcopy) if is_dict else annotation_file)
-        if isinstance(self._stored, StoredGroundTruth) and str in map(type, self.getImgIds()):
+        if str in map(type, coco.stored_images(self).ids[-1:]):  # text is sorted last
             self.createIndex()
 
     @staticmethod
@@ -237,12 +235,12 @@ class COCOeval_faster(cocoeval.COCOeval):
     def summarize(self) -> None:
         """Print the summary at the last of `maxDets`. `stats` has COCO's part of `all_stats` and `stats_as_dict`."""
         super().summarize()
-        metrics = list(zip([row.name for row in self._summary_rows()], self.stats.tolist(), strict=True))
+        metrics = list(zip([metric.name for metric in self._metrics()], self.stats.tolist(), strict=True))
         if self.lvis_style:  # APr, APc and APf move to the end, and there are always three recalls by `maxDets`
             start = 2 + len(self.params.areaRngLbl)
             metrics = metrics[:start] + metrics[start + 3 :] + metrics[start : start + 3]
             count = len(self.params.maxDets)
-            metrics[start + count : start + count] = [(name, 0.0) for name in _RECALL_NAMES[count:]]
+            metrics[start + count : start + count] = [(name, 0.0) for name in RECALL_NAMES[count:]]
         self.all_stats, self.stats_as_dict = np.array([value for _, value in metrics]), dict(metrics)
         extra = 0 if self.params.iouType == "keypoints" else 5 if self.lvis_style else 2
         self.stats = self.all_stats[: len(metrics) - extra]
@@ -253,32 +251,23 @@ class COCOeval_faster(cocoeval.COCOeval):
             self.accumulate()
         return super().eval
 
-    def _summary_lines(self, arrays: EvalArrays | Mapping[str, Any]) -> list[SummaryLine]:
-        frequencies = _frequencies(self.cocoGt, self.params.catIds) if self.lvis_style else None
-        return summarize_rows(self._summary_rows(), self.params, arrays, frequencies)
-
-    def _summary_rows(self) -> list[SummaryRow]:
-        """List the metrics in the order in which they are printed."""
+    def _metrics(self) -> list[Metric]:
         limits, labels = list(self.params.maxDets), self.params.areaRngLbl[1:]
-
-        def row(name: str, area: str = "all", cap: int = limits[-1], **scope: Any) -> SummaryRow:
-            return SummaryRow(name, "precision" if name[:2] == "AP" else "recall", area=area, cap=cap, **scope)
-
-        def by_iou(kind: str) -> list[SummaryRow]:
-            return [row(f"{kind}_50", iou=0.5), row(f"{kind}_75", iou=0.75)]
-
-        def by_area(kind: str) -> list[SummaryRow]:
-            return [row(f"{kind}_{label}", label) for label in labels]
-
-        precisions = [row("AP_all"), *by_iou("AP"), *by_area("AP")]
+        precisions, recalls = metrics_at("AP", limits[-1], labels), metrics_at("AR", limits[-1], labels)
         if self.params.iouType == "keypoints":
-            return [*precisions, row("AR_all"), *by_iou("AR"), *by_area("AR")]
+            return precisions + recalls
         names = [f"AR_{limit}" for limit in limits]
         if self.lvis_style or limits == [1, 10, 100]:
-            names[:3] = _RECALL_NAMES
-        by_frequency = [row(f"AP{letter}", frequency=letter) for letter in "rcf" if self.lvis_style]
-        by_limit = [row(name, cap=limit) for name, limit in zip(names, limits, strict=False)]
-        return [*precisions, *by_frequency, *by_limit, *by_area("AR"), *by_iou("AR")]
+            names[:3] = RECALL_NAMES
+        by_frequency = [Metric(f"AP{letter}", limits[-1], frequency=letter) for letter in "rcf" if self.lvis_style]
+        return [*precisions, *by_frequency, *map(Metric, names, limits), *recalls[3:], *recalls[1:3]]
+
+    def _frequencies(self) -> list[str | None] | None:
+        if not self.lvis_style:
+            return None
+        if isinstance(stored := coco.stored_in(self.cocoGt), StoredGroundTruth) and stored.rows.image_labels:
+            return list(map(stored.rows.image_labels.frequency.get, self.params.catIds))  # without building the dicts
+        return [self.cocoGt.cats.get(key, {}).get("frequency") for key in self.params.catIds]
 
     def _evaluate_cell_by_cell(self) -> None:
         if self.lvis_style:
@@ -315,12 +304,5 @@ def _unsupported_setting(arguments: Mapping[str, Any]) -> str | None:
 
 def _classes_with_objects(ground_truth: Any) -> list[Key]:
     if isinstance(stored := coco.stored_in(ground_truth), StoredGroundTruth):
-        return sorted(stored.boxes.classes.ids[label] for label in np.unique(stored.boxes.label))
+        return sorted(stored.rows.classes.ids[label] for label in np.unique(stored.rows.label))
     return sorted(ground_truth.catToImgs)
-
-
-def _frequencies(ground_truth: Any, class_ids: Sequence[Key]) -> list[str | None]:
-    """Return LVIS's r, c or f for each class, without building the dicts of a stored file."""
-    if isinstance(stored := coco.stored_in(ground_truth), StoredGroundTruth) and stored.boxes.image_labels:
-        return list(map(stored.boxes.image_labels.frequency.get, class_ids))
-    return [ground_truth.cats.get(key, {}).get("frequency") for key in class_ids]

@@ -15,7 +15,7 @@ from pycocotools.cocoeval import Params
 from detmap._utils import parallel
 from detmap._utils.arrays import Floats
 from detmap.coco.coco import stored_in
-from detmap.coco.params import CheckedParams, in_terms_of_params
+from detmap.coco.params import CheckedParams, are_ids_of, in_terms_of_params
 from detmap.coco.records import Cell, CellLayout, LazyRecord, MatchedArea
 from detmap.coco.stored import Record, StoredGroundTruth, StoredResults
 from detmap.data.catalog import Catalog, Key, as_number
@@ -73,7 +73,7 @@ class CellMatches:
     def notices(self) -> Iterator[Notice]:
         """Describe input that `detmap.evaluate` may refuse. Here it is scored, so that a training run goes on."""
         yield from self._max_dets_notices()
-        if negative := sum(parallel.map_parallel(self._count_negative, parallel.row_ranges(len(self._detections)))):
+        if negative := int(np.count_nonzero(np.minimum(*self._detections.boxes.sizes()) < 0)):
             yield Notice(f"{counted(negative, 'detection')} with a negative size scored as in pycocotools.")
         if self.params.iou_type == "bbox":
             return
@@ -102,12 +102,9 @@ class CellMatches:
                 Phrase("Set ", Option(max_dets=int(matches.rank.max()) + 1), " to keep every detection."),
             )
 
-    def _count_negative(self, rows: slice) -> int:
-        return int((np.minimum(*self._detections.boxes[rows].sizes()) < 0).sum())
-
     @cached_property
     def layout(self) -> CellLayout:
-        matches, images, classes = self.matches, self.params.image_ids, self.params.cell_classes
+        matches, images, classes = self.matches, self.params.images.ids, self.params.cell_classes
         cell = matches.image.astype(np.int64) * len(classes) + matches.label
         rows = np.lexsort((matches.rank, cell)).astype(np.int32)
         rows = rows[matches.rank[rows] < matches.protocol.max_dets]
@@ -163,7 +160,7 @@ class CellMatches:
 
     def records(self) -> list[Record | None]:
         """Make `evalImgs`: a record by category, area range and image, or None for an empty cell."""
-        images = {key: index for index, key in enumerate(self.params.image_ids)}
+        images = {key: index for index, key in enumerate(self.params.images.ids)}
         classes = {key: index for index, key in enumerate(self.params.cell_classes)}
         per_class = len(self.areas) * len(images)
         positions = [classes[label] * per_class + images[image] for image, label in self.layout.cells]
@@ -219,7 +216,7 @@ def pose_ious(objects: Sequence[Record], detections: Sequence[Record], params: P
     return CellMatches(
         SelectedRows(_objects_from_dicts(objects, [{"id": 0}], "keypoints"), objects),
         SelectedRows(_detections_from_dicts(detections, [], "keypoints"), detections),
-        CheckedParams.of(params),
+        CheckedParams.of(params, Catalog([])),
     ).ious[0, 0]
 
 
@@ -228,16 +225,14 @@ def select_objects(coco: BaseCOCO, params: CheckedParams) -> SelectedRows[Ground
     stored, file_error = stored_in(coco), None
     if isinstance(stored, StoredGroundTruth):
         try:
-            return SelectedRows(
-                _select_classes(_select_images(stored.columns(params.iou_type), params), params), stored
-            )
+            return SelectedRows(_selected_objects(stored.columns(params.iou_type), params), stored)
         except InputError as error:  # the fault may lie outside the selected images and categories
             file_error = error
     try:
         ground_truth, records = _read_dicts(coco, params, _objects_from_dicts)
     except InputError as error:
         raise file_error or error from None  # the first names the file
-    return SelectedRows(_select_classes(_select_images(ground_truth, params), params), records)
+    return SelectedRows(_selected_objects(ground_truth, params), records)
 
 
 def select_detections(coco: BaseCOCO, params: CheckedParams) -> SelectedRows[Detections]:
@@ -248,15 +243,14 @@ def select_detections(coco: BaseCOCO, params: CheckedParams) -> SelectedRows[Det
         validate_detections(detections, allow_negative_sizes=True)
     else:
         detections, records = _read_dicts(coco, params, _detections_from_dicts)
-    images = Catalog(params.image_ids)
-    detections = detections.with_images(images, images.find_ids(detections.images.ids))
+    detections = detections.with_images(params.images, params.images.find_ids(detections.images.ids))
     return SelectedRows(_select_classes(detections, params), records)
 
 
 def select_dicts(coco: BaseCOCO, params: CheckedParams) -> RecordsByCell:
     """Group a `COCO`'s own dicts by cell, for `_gts` or `_dts`. Masks become RLE in place, as in pycocotools."""
     cells: RecordsByCell = defaultdict(list)
-    image_ids, class_ids = _spellings(params.image_ids), _spellings(params.class_ids)
+    image_ids, class_ids = _spellings(params.images.ids), _spellings(params.class_ids)
     for record in _annotations(coco, params):
         if params.iou_type == "segm":
             record["segmentation"] = coco.annToRLE(record)
@@ -267,11 +261,13 @@ def select_dicts(coco: BaseCOCO, params: CheckedParams) -> RecordsByCell:
 
 def _annotations(coco: BaseCOCO, params: CheckedParams) -> list[Record]:
     """Look up the dicts on the images and categories of `params`, through the methods that pycocotools calls."""
-    if not params.image_ids:
+    if not params.images.ids:
         return []
     class_ids = set(_spellings(params.class_ids))
-    aliases = [alias for alias, key in _spellings(params.image_ids).items() if alias != key and alias in coco.imgToAnns]
-    image_ids = params.image_ids + aliases
+    aliases = [
+        alias for alias, key in _spellings(params.images.ids).items() if alias != key and alias in coco.imgToAnns
+    ]
+    image_ids = [*params.images.ids, *aliases]
     if len(coco.anns) < len(getattr(coco, "dataset", {}).get("annotations", ())):  # ids repeat, so `anns` lost some
         records = chain.from_iterable(coco.imgToAnns.get(image, ()) for image in dict.fromkeys(image_ids))
     else:
@@ -284,8 +280,8 @@ def _read_dicts(
 ) -> tuple[Rows, list[Record]]:
     """Return the selected dicts as columns, and as they are."""
     records = _annotations(coco, params)
-    listed = {key: coco.imgs[alias] for alias, key in _spellings(params.image_ids).items() if alias in coco.imgs}
-    images = [{**listed.get(image, {}), "id": image} for image in params.image_ids]
+    listed = {key: coco.imgs[alias] for alias, key in _spellings(params.images.ids).items() if alias in coco.imgs}
+    images = [{**listed.get(image, {}), "id": image} for image in params.images.ids]
     try:
         return read(records, images, params.iou_type), records
     except InputError:
@@ -309,21 +305,23 @@ def _detections_from_dicts(records: Sequence[Record], images: Sequence[Record], 
     return detections
 
 
-def _spellings(ids: list[Key]) -> dict[Key, Key]:
+def _spellings(ids: Sequence[Key]) -> dict[Key, Key]:
     """Map each way to write an id to that id, since the reader takes `"1"` and `1` for the same."""
     return {spell(key): key for spell in (str, as_number, lambda key: key) for key in ids}
 
 
-def _select_images(ground_truth: GroundTruth, params: CheckedParams) -> GroundTruth:
+def _selected_objects(ground_truth: GroundTruth, params: CheckedParams) -> GroundTruth:
+    if are_ids_of(ground_truth.images, params.images.ids):
+        return _select_classes(ground_truth, params)
     # Looking up in this direction is fast for a batch of a few images in a large ground truth.
-    old_index = ground_truth.images.find_ids(params.image_ids)
+    old_index = ground_truth.images.find_ids(params.images.ids)
     is_known = old_index >= 0
     new_index = np.full(len(ground_truth.images), -1, np.int32)
     new_index[old_index[is_known]] = np.flatnonzero(is_known)
     sizes = np.full((len(old_index), 2), np.nan)
     if ground_truth.image_sizes is not None:
         sizes[is_known] = ground_truth.image_sizes[old_index[is_known]]
-    return replace(ground_truth.with_images(Catalog(params.image_ids), new_index), image_sizes=sizes)
+    return _select_classes(replace(ground_truth.with_images(params.images, new_index), image_sizes=sizes), params)
 
 
 def _select_classes(rows: Rows, params: CheckedParams) -> Rows:

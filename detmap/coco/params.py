@@ -45,8 +45,9 @@ class CheckedParams:
     """The `Params` that matching depends on, as plain values. Each list keeps the user's order."""
 
     iou_type: IouType
-    image_ids: list[Key]
+    images: Catalog
     class_ids: list[Key]
+    has_repeated_ids: bool
     uses_classes: bool
     iou_thresholds: list[float]
     area_ranges: list[tuple[float, ...]]
@@ -55,13 +56,16 @@ class CheckedParams:
     protocol_settings: dict[str, Any]  # where a subclass of `Params` has other rules than COCO's
 
     @classmethod
-    def of(cls, params: Params) -> Self:
-        """Read `params`. Raise `InputError` with the name of an attribute that cannot be used."""
+    def of(cls, params: Params, all_images: Catalog) -> Self:
+        """Read `params`, or raise `InputError`. Reusing `all_images` spares a million ids from being checked again."""
         _require(params.iouType in list(SHAPE_KEYS), params, "iouType", "bbox, segm or keypoints")
+        images = all_images if are_ids_of(all_images, params.imgIds) else Catalog(_plain_ids(params.imgIds))
+        class_ids = _plain_ids(params.catIds)
         return cls(
             iou_type=params.iouType,
-            image_ids=_plain_ids(params.imgIds),
-            class_ids=_plain_ids(params.catIds),
+            images=images,
+            class_ids=class_ids,
+            has_repeated_ids=_has_repeats(class_ids) or (images is not all_images and _has_repeats(images.ids)),
             uses_classes=bool(params.useCats),
             iou_thresholds=_numbers(params, "iouThrs", MOST_THRESHOLDS),
             area_ranges=_area_ranges(params),
@@ -78,20 +82,20 @@ class CheckedParams:
     @property
     def axes(self) -> tuple[object, ...]:
         """Everything that decides the layout of `evalImgs` and `eval`, apart from the recall thresholds."""
-        return self.cell_classes, self.area_ranges, self.image_ids, self.iou_thresholds, self.max_dets
+        return self.cell_classes, self.area_ranges, self.images, self.iou_thresholds, self.max_dets
 
     @property
     def fits_protocol(self) -> bool:
         """False where pycocotools does what no protocol can: count an id twice, or look for poses under no class."""
-        has_repeats = any(len(set(ids)) < len(ids) for ids in (self.image_ids, self.class_ids))
-        return not has_repeats and (self.uses_classes or self.iou_type != "keypoints") and self.max_dets[-1] > 0
+        has_poses_without_class = self.iou_type == "keypoints" and not self.uses_classes
+        return not (self.has_repeated_ids or has_poses_without_class) and self.max_dets[-1] > 0
 
     @cached_property
     def protocol(self) -> Protocol:
         """The protocol to match under. Its IoU thresholds are sorted and distinct: see `threshold_rows`."""
         ranges = [(low, high) if low <= high else (math.inf, math.inf) for low, high in self.area_ranges]
         return replace(
-            preset(self.iou_type),
+            _preset(self.iou_type),
             sigmas=self.sigmas,
             iou_thresholds=sorted_fractions(self.iou_thresholds),
             class_agnostic=not self.uses_classes,
@@ -108,9 +112,14 @@ class CheckedParams:
 
 
 @cache
-def preset(iou_type: IouType) -> Protocol:
+def _preset(iou_type: IouType) -> Protocol:
     """Return the protocol that pycocotools' default `Params` stand for."""
     return load_protocol("coco", iou_type=iou_type)
+
+
+def are_ids_of(catalog: Catalog, ids: object) -> bool:
+    """Tell whether `ids` is a list of just the catalog's ids, in its order."""
+    return isinstance(ids, list) and ids == catalog.ids
 
 
 def sorted_ids(ids: Collection[Key]) -> list[Key]:
@@ -163,6 +172,10 @@ def _numbers(params: Params, name: str, most: float = math.inf) -> list[float]:
 def _require(is_valid: bool, params: Params, name: str, expected: str) -> None:
     if not is_valid:
         raise InputError(f"params.{name} is {quote(getattr(params, name))}, but must be {expected}.")
+
+
+def _has_repeats(ids: Collection[Key]) -> bool:
+    return len(set(ids)) < len(ids)
 
 
 def _plain_ids(ids: Any) -> list[Key]:

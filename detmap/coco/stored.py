@@ -8,73 +8,76 @@ import warnings
 from collections.abc import Sequence, Sized
 from dataclasses import replace
 from functools import cached_property
-from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from detmap._utils.arrays import pick
 from detmap._utils.tensors import as_array
 from detmap.coco.params import SHAPE_KEYS
-from detmap.data.catalog import Key
+from detmap.data.catalog import Catalog, Key
 from detmap.data.dataset import Detections, GroundTruth
 from detmap.data.options import PathLike
 from detmap.data.shapes import IouType
 from detmap.data.validation import validate_ground_truth
 from detmap.errors import InputError
 from detmap.formats.coco import reader
-from detmap.io.scanner.fields import Field
+from detmap.formats.coco.shapes import shape_fields, with_shapes
+from detmap.io.keys import keys_of
+from detmap.io.scanner.dicts_kernel import read_dicts
+from detmap.io.scanner.fields import Field, Records
 from detmap.io.scanner.json_document import read_json
 from detmap.io.scanner.stream import JsonStream
 from detmap.io.source import MemorySource, Source
 
+if TYPE_CHECKING:
+    from detmap.data.shapes.boxed import BoxedShapes
+
 Record = dict[str, Any]
 
-CACHED_RECORDS = 512  # this many dicts stay in the CPU cache from one pass over them to the next
-MOST_HELD_BOX_BYTES = 1 << 22  # copying a large file of boxes into memory would add a third to the evaluation's time
+MOST_HELD_BYTES = 1 << 22  # a copy of a large results file would add a third to the time, and double the memory
+_PLAIN_KEYS = {"image_id", "category_id", "score", "bbox", "id", "area"}  # `loadRes` overwrites the last two
 
 
 class StoredGroundTruth:
     """A ground-truth file. Raises `InputError` if the reader cannot read it."""
 
     def __init__(self, file: Source) -> None:
-        self.file = file
-        self.boxes = reader.read_ground_truth(file, {}, with_rotation=False)
-        if self.boxes.classes.is_open:
+        # A file that has poses is nearly always scored by them, whereas most files of boxes have masks too.
+        rows = reader.read_ground_truth(file, {"iou_type": "keypoints"})
+        if rows.classes.is_open:
             raise InputError(f"{file} lists no categories.")
+        self.file, self.image_ids, self.class_ids = file, rows.images.ids, rows.classes.ids  # in the file's order
+        self.rows = replace(rows, images=Catalog(self.image_ids)).in_order()  # sorting file names would take longer
         self._validated: dict[IouType, GroundTruth] = {}
 
     def columns(self, iou_type: IouType) -> GroundTruth:
         if iou_type not in self._validated:
-            columns = self.boxes if iou_type == "bbox" else reader.read_ground_truth(self.file, {"iou_type": iou_type})
-            validate_ground_truth(columns)
-            self._validated[iou_type] = columns
+            rows = self.rows if iou_type == "keypoints" else replace(self.rows, shapes=None)
+            if iou_type == "segm":
+                fields = [field for field in shape_fields(iou_type, of_objects=True) if not field.unless]
+                rows = with_shapes(rows, self._read(fields), {"iou_type": iou_type})
+            validate_ground_truth(rows)
+            self._validated[iou_type] = rows
         return self._validated[iou_type]
 
     @cached_property
     def annotation_ids(self) -> list[Key]:
-        return list(read_json(self.file, {"annotations": [Field("id")]})["annotations"].coded["id"].tolist())
+        return list(self._read([Field("id")]).coded["id"].tolist())
+
+    def _read(self, fields: Sequence[Field]) -> Records:
+        return read_json(self.file, {"annotations": fields})["annotations"]
 
 
 class ListResults:
     """The caller's own dicts. The caller can still edit them, so each evaluation reads them again."""
 
     def __init__(self, records: Sequence[Record]) -> None:
-        self._records: list[Record] = []
-        self.image_ids: set[Key] = set()
-        key_counts: set[int] = set()
-        try:
-            for start in range(0, len(records), CACHED_RECORDS):
-                chunk = records[start : start + CACHED_RECORDS]
-                self._records += chunk
-                self.image_ids.update(map(itemgetter("image_id"), chunk))
-                key_counts.update(map(len, chunk))
-        except (LookupError, TypeError):
-            reader.read_detections(records, {})  # raises an error that names the faulty record
-            raise
-        # Searching every record is slow, so records with equally many keys are assumed to have the same keys.
-        has_areas = any("area" in record for record in (records if len(key_counts) > 1 else records[:1]))
+        self._records, origin = list(records), reader.coco_origin("the detections", "record")
+        columns = read_dicts(self._records, [Field("image_id"), Field("area")], origin.name).coded
+        self.image_ids = set(keys_of(columns["image_id"], origin, "image_id"))
         with contextlib.suppress(LookupError, TypeError, ValueError):  # the evaluation names a faulty record
-            self._overwrite_areas(has_areas)
+            self._overwrite_areas(has_areas=bool(columns["area"].values))
 
     def columns(self, iou_type: IouType) -> Detections:
         return reader.read_detections(self._records, {"iou_type": iou_type}, with_areas=True)
@@ -107,13 +110,16 @@ class ColumnResults:
 
     def records(self) -> list[Record]:
         rows = self._detections
-        images, classes = rows.images.ids, rows.classes.ids
-        areas = rows.boxes.areas() if rows.area is None else rows.area
-        columns = rows.image, rows.label, rows.boxes.values, rows.score, areas
-        return [
-            {"image_id": images[image], "category_id": classes[label], "bbox": box, "score": score, "area": area}
-            for image, label, box, score, area in zip(*(column.tolist() for column in columns), strict=True)
-        ]
+        columns = {
+            "image_id": pick(rows.images.ids, rows.image),
+            "category_id": pick(rows.classes.ids, rows.label),
+            "bbox": rows.boxes.values.tolist(),
+            "score": rows.score.tolist(),
+            "area": (rows.boxes.areas() if rows.area is None else rows.area).tolist(),
+        }
+        if rows.shapes is not None:
+            columns[SHAPE_KEYS[rows.shapes.IOU_TYPE]] = cast("BoxedShapes", rows.shapes).tolist()
+        return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
 class FileResults(ColumnResults):
@@ -127,11 +133,11 @@ class FileResults(ColumnResults):
     def columns(self, iou_type: IouType) -> Detections:
         if iou_type not in self._by_shape and self._file.stamp() == self._stamp:
             self._by_shape[iou_type] = reader.read_detections(self._file, {"iou_type": iou_type})
-        return self._by_shape.get(iou_type, self._detections)
+        return self._by_shape.get(iou_type) or replace(self._detections, shapes=None)
 
     def records(self) -> list[Record]:
         if self._file.stamp() != self._stamp:
-            kept = "its annotations keep only image_id, category_id, bbox and score"
+            kept = "its annotations keep only image_id, category_id, score and their shapes"
             warnings.warn(f"{self._file} has changed since loadRes read it, so {kept}.", stacklevel=2)
             return super().records()
         records: list[Record] = load_json(self._file)
@@ -159,9 +165,15 @@ def store_results(results: Any) -> StoredResults:
 
 
 def _store_file(path: PathLike) -> StoredResults:
-    stays_on_disk = os.path.getsize(path) > MOST_HELD_BOX_BYTES and _readable_shapes(Source(path)) == ["bbox"]
-    file = Source(os.path.abspath(path)) if stays_on_disk else copy_to_memory(path)
-    if shapes := _readable_shapes(file):
+    if os.path.getsize(path) > MOST_HELD_BYTES:
+        file = Source(os.path.abspath(path))
+        first = _first_result(file)
+        for shape in shapes_in(first)[-1:]:
+            if shape == "bbox" or first.keys() <= {*_PLAIN_KEYS, SHAPE_KEYS[shape]}:  # the columns can stand in for it
+                with contextlib.suppress(InputError):
+                    return FileResults(file, shape)
+    file = copy_to_memory(path)
+    if shapes := shapes_in(_first_result(file)):
         with contextlib.suppress(InputError):  # a faulty mask or pose does not matter if only the boxes are scored
             return FileResults(file, shapes[-1])
         return FileResults(file, shapes[0])
@@ -171,14 +183,14 @@ def _store_file(path: PathLike) -> StoredResults:
     return ListResults(records)
 
 
-def _readable_shapes(file: Source) -> list[IouType]:
-    """List the shapes of a file's first result, or none if the reader cannot read such a result."""
+def _first_result(file: Source) -> Record:
+    """Return a file's first result, or an empty dict if the reader cannot read such a result."""
     with file.open_utf8() as text:
         stream = JsonStream(text, str(file), file.size(), lambda _: None)
         first = json.loads(stream.take_value()) if stream.skip(b"[") and not stream.skip(b"]") else None
     if not isinstance(first, dict) or (isinstance(first.get("bbox"), list) and len(first["bbox"]) > 4):
-        return []
-    return shapes_in(first)
+        return {}
+    return first
 
 
 def shapes_in(record: Record) -> list[IouType]:

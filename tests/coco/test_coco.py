@@ -151,7 +151,7 @@ def test_files_may_change_or_vanish_once_loaded(iou_type, from_files, tmp_path):
 
 
 def test_a_large_file_of_boxes_is_read_again_or_else_rebuilt(from_files, tmp_path, monkeypatch):
-    monkeypatch.setattr("detmap.coco.stored.MOST_HELD_BOX_BYTES", 0)
+    monkeypatch.setattr("detmap.coco.stored.MOST_HELD_BYTES", 0)
     truth, results = scene(7)
     expected = from_files(REFERENCE, truth, results)[1].anns
     results[0]["note"] = "kept"
@@ -161,6 +161,23 @@ def test_a_large_file_of_boxes_is_read_again_or_else_rebuilt(from_files, tmp_pat
     (tmp_path / "results.json").write_text("[]")
     with pytest.warns(UserWarning, match="has changed since loadRes"):
         assert found.anns == expected
+
+
+@pytest.mark.parametrize(("given", "scored"), [("segm", "segm"), ("segm", "bbox"), ("keypoints", "keypoints")])
+@pytest.mark.parametrize("with_boxes", [True, False])
+def test_a_large_file_of_shapes_may_vanish(given, scored, with_boxes, from_files, tmp_path, monkeypatch):
+    monkeypatch.setattr("detmap.coco.stored.MOST_HELD_BYTES", 0)
+    truth, results = scene(7, given, with_boxes)
+    expected = finish(REFERENCE.COCOeval(*from_files(REFERENCE, truth, results), scored))
+    run = COCOeval(*from_files(detmap.coco, truth, results), scored)
+    _, noted = from_files(detmap.coco, truth, [{**each, "note": "kept"} for each in results])
+    (tmp_path / "results.json").unlink()
+
+    assert noted.anns[1]["note"] == "kept"
+    assert_same_results(finish(run), expected)
+    with pytest.warns(UserWarning, match="has changed since loadRes"):
+        assert len(run.cocoDt.anns) == len(results)
+    assert_same_results(finish(run), expected)
 
 
 @pytest.mark.parametrize("params", [{}, {"catIds": [1, 50], "imgIds": [4242]}])
@@ -323,6 +340,23 @@ def test_an_area_counts_only_if_set_after_load_res(iou_type, with_boxes, is_brow
         return finish(api.COCOeval(truth, found, iou_type))
 
     assert_same_results(*on_both(program, *scene(18, iou_type, with_boxes)))
+
+
+@pytest.mark.parametrize("area", [2000, None])
+def test_an_area_in_only_a_later_result_is_overwritten_too(area):
+    def program(api, truth, results):
+        for each in results:
+            each["note"] = ""
+        for each in results[1::2]:
+            each["area"] = area
+            del each["note"]
+        truth = filled(api, truth)
+        return finish(api.COCOeval(truth, truth.loadRes(results), "bbox"))
+
+    ours, theirs = on_both(program, *scene(18))
+
+    assert_same_results(ours, theirs)
+    assert ours.cocoDt.anns == theirs.cocoDt.anns
 
 
 def test_a_box_dropped_after_load_res_has_left_its_area():
