@@ -45,7 +45,7 @@ class Labels(NamedTuple):
 
     def holds(self, word: str) -> Flags:
         """Flag the rows that have this label."""
-        return np.array([each == word for each in self.words], bool).take(self.codes)
+        return self.codes == self.words.index(word) if word in self.words else np.zeros(len(self.codes), bool)
 
     def respelled(self, spelling: Sequence[str]) -> "Labels":
         """Replace each `words[i]` with `spelling[i]`, and merge the labels that become equal."""

@@ -5,9 +5,10 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from detmap._utils.arrays import Flags, Floats, Indices
 from detmap.data.dataset import Origin
@@ -28,12 +29,13 @@ class Columns:
     numbers: dict[str, Floats]
     coded: dict[str, Coded]
     origin: Origin
+    matrix: NDArray[np.float32] | None = None  # of shape (columns, rows), if `numbers` are views of one array
 
 
 class Cells(NamedTuple):
     """Unchecked columns, in the order in which they were requested. An empty cell is NaN or ABSENT."""
 
-    numbers: list[Floats]
+    numbers: list[Floats] | NDArray[Any]
     text: list[Coded]
     rows: int
     origin: Origin
@@ -43,7 +45,7 @@ class Table(ABC):
     """An open table. `header` holds the column names, stripped of white space; an unnamed column has the name ""."""
 
     separator = ","  # for writing the table back
-    keeps_float32 = False  # a caller may set this, to get columns that are stored as float32 in half the memory
+    keeps_float32 = False  # a caller may set this, to get a `matrix` of columns that are all stored as float32
 
     def __init__(self, name: str, header: Sequence[str]) -> None:
         self.name, self.header = name, list(map(_plain_cell, header))
@@ -90,7 +92,8 @@ class Table(ABC):
                 first = values[is_bad.argmax()]
                 problem = f"{quote(name)} is {'empty or NaN' if np.isnan(first) else first}"
                 _refuse_rows(is_bad, cells.origin, problem, "Every row needs a finite number there.")
-        return Columns(cells.rows, floats, coded, cells.origin)
+        matrix = None if isinstance(cells.numbers, list) else cells.numbers
+        return Columns(cells.rows, floats, coded, cells.origin, matrix)
 
     def cells(self, indices: Sequence[int]) -> list[list[str | None]]:
         """Read the columns at these indices as text, with None for an empty cell."""

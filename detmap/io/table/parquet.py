@@ -7,11 +7,14 @@ from itertools import product
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyarrow.parquet import ColumnChunkMetaData, FileMetaData, ParquetFile
 
+from detmap._utils import parallel
 from detmap._utils.arrays import Floats
 from detmap.data.dataset import Origin
 from detmap.errors import InputError, quote
+from detmap.io.keys import distinct_numbers
 from detmap.io.scanner.columns import admit
 from detmap.io.scanner.fields import Coded
 from detmap.io.source import Source
@@ -37,8 +40,25 @@ class ParquetTable(Table):
             if rows * (len(text) + len(numbers)) > MOST_CELLS:
                 limit = f"detmap reads at most {MOST_CELLS:,} cells of Parquet"
                 raise InputError(f"{self.name} has {rows:,} rows. {limit}.")
-            floats = [_numbers(self._column(file, at), origin, self.header[at], self.keeps_float32) for at in numbers]
-            return Cells(floats, [text_of(self._column(file, index)) for index in text], rows, origin)
+            texts = [text_of(self._column(file, index)) for index in text]
+            types = file.schema_arrow.types
+            if self.keeps_float32 and numbers and all(types[index] == pa.float32() for index in numbers):
+                return Cells(self._float32_matrix(numbers, rows), texts, rows, origin)
+            floats = [_numbers(self._column(file, index), origin, self.header[index]) for index in numbers]
+            return Cells(floats, texts, rows, origin)
+
+    def _float32_matrix(self, indices: Sequence[int], rows: int) -> NDArray[np.float32]:
+        """Read columns into one array of shape (columns, rows). Each thread opens the file for itself."""
+        matrix, threads = np.empty((len(indices), rows), np.float32), min(parallel.thread_count(), len(indices))
+
+        def fill(first: int) -> None:
+            with self._open() as file:
+                for at in range(first, len(indices), threads):
+                    chunks = [values_of(each, np.float32, np.nan) for each in self._column(file, indices[at]).chunks]
+                    np.concatenate(chunks or [matrix[at]], out=matrix[at])
+
+        parallel.map_parallel(fill, range(threads), matrix.size)
+        return matrix
 
     def holds_lists(self, name: str) -> bool:
         with self._open() as file:
@@ -91,9 +111,7 @@ class ParquetTable(Table):
                 raise InputError(f"{self._source} cannot be read as Parquet: {error}") from None
 
 
-def _numbers(column: pa.ChunkedArray, origin: Origin, name: str, keeps_float32: bool) -> Floats:
-    if keeps_float32 and column.type == pa.float32() and len(column):
-        return np.concatenate([values_of(chunk, np.float32, np.nan) for chunk in column.chunks])
+def _numbers(column: pa.ChunkedArray, origin: Origin, name: str) -> Floats:
     if not any(is_kind(column.type) for is_kind in (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean)):
         return as_numbers(text_of(column), origin, name)
     chunks = column.cast(pa.float64(), safe=False).chunks
@@ -102,6 +120,12 @@ def _numbers(column: pa.ChunkedArray, origin: Origin, name: str, keeps_float32: 
 
 def text_of(column: pa.ChunkedArray) -> Coded:
     """Convert each value to the text that a CSV file would hold."""
+    is_boolean = pa.types.is_boolean(column.type)
+    if (is_boolean or pa.types.is_integer(column.type)) and len(column) and not column.null_count:
+        column = column.cast(pa.uint8()) if is_boolean else column  # only the distinct values become text
+        dtype = np.dtype(str(column.type)).type
+        codes, numbers = distinct_numbers(np.concatenate([values_of(chunk, dtype, 0) for chunk in column.chunks]))
+        return Coded(codes, [("false", "true")[each] if is_boolean else str(each) for each in numbers.tolist()])
     codes, texts = coded_of(column.cast(pa.large_string()).combine_chunks().dictionary_encode())
     if pa.types.is_floating(column.type):
         texts = ["" if text == "nan" else text for text in texts]
