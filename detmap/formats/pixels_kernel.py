@@ -7,7 +7,7 @@ the array is compared with itself one row later, in order of memory, and only th
 
 import cython
 import numpy as np
-from cython.cimports.detmap._utils.intrinsics import load_word, trailing_zeros
+from cython.cimports.detmap._utils.intrinsics import equal_bytes, trailing_zeros
 from cython.cimports.detmap._utils.views import ByteTable, CountsOut, FloatsOut, IndicesOut, Text
 from cython.cimports.detmap.data.shapes.packing import BODY, COUNTS, FORM, HEIGHT, LENGTH, WIDTH
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
@@ -16,7 +16,6 @@ from cython.cimports.libc.string import memcmp
 from detmap._utils import arrays
 
 BLOCK = cython.declare(cython.const[cython.int], 256)  # bytes that one call of memcmp may skip
-WORD = cython.declare(cython.const[cython.int], 8)
 
 
 def pack_pixels(
@@ -73,16 +72,25 @@ def _find_changes(mask: Text, pixels: int64_t, stride: int64_t, changes: cython.
 @cython.exceptval(check=False)
 def _changes_in_block(mask: Text, start: int64_t, stride: int64_t, changes: cython.pointer[uint32_t]) -> int64_t:
     count: int64_t = 0
-    word: cython.int
-    for word in range(BLOCK // WORD):
-        first: int64_t = start + word * WORD
-        differing: uint64_t = load_word(mask + first) ^ load_word(mask + first - stride)
+    part: cython.int
+    for part in range(BLOCK // 64):
+        first: int64_t = start + 64 * part
+        differing: uint64_t = _zeros(mask + first) ^ _zeros(mask + first - stride)
         while differing:
-            byte: cython.int = trailing_zeros(differing) >> 3
-            changes[count] = first + byte
-            count += (mask[first + byte] != 0) != (mask[first + byte - stride] != 0)  # 1 and 255 are both set
-            differing &= ~(cython.cast(uint64_t, 0xFF) << 8 * byte)
+            changes[count] = first + trailing_zeros(differing)
+            count, differing = count + 1, differing & (differing - 1)
     return count
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _zeros(at: Text) -> uint64_t:
+    """Return a bit for each of 64 pixels, which is set if the pixel is not."""
+    return (
+        equal_bytes(at, 0) | equal_bytes(at + 16, 0) << 16 | equal_bytes(at + 32, 0) << 32 | equal_bytes(at + 48, 0) << 48
+    )
 
 
 @cython.cfunc

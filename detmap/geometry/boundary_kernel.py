@@ -44,7 +44,7 @@ def _load_band(mask: Decoder, row: cython.int, ratio: cython.double, core: Rle, 
     if row == mask.row:
         return 0
     mask.load(row)
-    diagonal: cython.double = sqrt(mask.size[row, 0] * mask.height + mask.size[row, 1] * mask.width)
+    diagonal: cython.double = sqrt(1.0 * mask.height * mask.height + 1.0 * mask.width * mask.width)
     depth: int64_t = max(1, cython.cast(int64_t, rint(ratio * diagonal)))
     core.count = 0
     if min(mask.height, mask.width) > 2 * depth:

@@ -77,7 +77,8 @@ class Decoder(Rle):
         if row == self.row:
             return 0
         mask: cython.p_const_double = cython.address(self.values[self.start[row]])
-        self.row, self.height, self.width = row, _whole(self.size[row, 0]), _whole(self.size[row, 1])
+        size: cython.p_const_double = cython.address(self.size[row, 0]) if mask[FORM] == POLYGONS else mask + HEIGHT
+        self.row, self.height, self.width = row, _whole(size[0]), _whole(size[1])
         if mask[FORM] == POLYGONS:
             crossings: int64_t = count_crossings(mask, self.width)
             self.reserve(2 * crossings)
