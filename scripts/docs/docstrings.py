@@ -1,0 +1,17 @@
+"""An extension of Griffe, which reads the source for the API reference."""
+
+import re
+
+import griffe
+
+
+class PrepareDocstrings(griffe.Extension):
+    def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
+        if not obj.docstring:
+            return
+        text = obj.docstring.value
+        if obj.is_function and obj.decorators and "**options" in obj.parameters and not obj.parent.is_function:
+            # A decorator adds the keyword options at import, so the source alone does not show them.
+            text = griffe.Docstring(griffe.dynamic_import(obj.path).__doc__).value
+        # Griffe sets a doctest as code only under the plural heading.
+        obj.docstring.value = re.sub(r"^Example:$", "Examples:", text, flags=re.MULTILINE)
