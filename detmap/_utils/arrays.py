@@ -1,8 +1,7 @@
 """The NumPy arrays that columns are made of. `views.pxd` declares their types for the kernels."""
 
-from collections.abc import Sequence
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -13,8 +12,6 @@ Counts = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Bits = NDArray[np.uint16]
 Bytes = NDArray[np.uint8]
-
-Item = TypeVar("Item")
 
 HUGE_PAGE = 1 << 21
 
@@ -31,9 +28,3 @@ def new_column(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> N
     memory = np.empty(size + 2 * HUGE_PAGE, np.uint8)
     start = -memory.__array_interface__["data"][0] % HUGE_PAGE
     return memory[start : start + size].view(dtype).reshape(shape)
-
-
-def pick(values: Sequence[Item], indices: Sequence[int] | Indices) -> list[Item]:
-    """Return the items at these indices. On a long list, NumPy does that several times faster than a loop."""
-    picked: list[Item] = np.fromiter(values, object, len(values))[np.asarray(indices, np.intp)].tolist()
-    return picked

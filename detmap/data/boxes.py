@@ -22,7 +22,8 @@ class Boxes:
     is_normalized: bool = False  # 0 to 1 across the image, instead of pixels
 
     def __getitem__(self, rows: slice | Indices) -> Self:
-        return replace(self, values=self.values[rows] if isinstance(rows, slice) else self.values.take(rows, axis=0))
+        values = self.values[rows] if isinstance(rows, slice) else self.values.take(rows, axis=0)
+        return type(self)(values, self.box_format, self.is_normalized)
 
     def sizes(self) -> tuple[Floats, Floats]:
         """Return the widths and the heights."""

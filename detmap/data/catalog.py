@@ -3,16 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from detmap._utils.arrays import Indices, pick
+from detmap._utils.arrays import Counts, Indices
+from detmap._utils.objects_kernel import as_int64, pick
 from detmap.data.names import plain_name
 
 Key = int | str
@@ -48,28 +47,33 @@ class Catalog:
 
     def take(self, indices: Sequence[int] | Indices) -> Self:
         names, image_files = (column and pick(column, indices) for column in (self.names, self.image_files))
-        return replace(self, ids=pick(self.ids, indices), names=names, image_files=image_files)
+        # New numbers lie in order in memory, which makes every later pass over them several times faster.
+        ids = pick(self.ids, indices) if self._numbers is None else self._numbers[np.asarray(indices, np.intp)].tolist()
+        return replace(self, ids=ids, names=names, image_files=image_files)
 
     def order_by_id(self) -> Indices:
         """Return the indices that sort the ids, numbers before text. The references use this order."""
-        if self._numbers is not None:
-            return np.argsort(self._numbers, kind="stable").astype(np.int32)
+        if self._sorted is not None:
+            return self._sorted.order
         ids = self.ids if len(set(map(type, self.ids))) < 2 else [(isinstance(key, str), key) for key in self.ids]
         return np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int32)
 
     def sorted_ids(self) -> list[Key]:
         """Return each id once, in the order of `order_by_id`."""
-        if self._numbers is None:
+        if self._sorted is None:
             distinct = Catalog(list(dict.fromkeys(self.ids)))
             return pick(distinct.ids, distinct.order_by_id())
-        rising = np.sort(self._numbers)
+        rising = self._sorted.numbers
         ids: list[Key] = rising[np.append(True, rising[1:] != rising[:-1])].tolist()
         return ids
 
+    def has_repeated_ids(self) -> bool:
+        return len(set(self.ids)) < len(self) if self._sorted is None else self._sorted.has_repeats
+
     def find_ids(self, ids: Sequence[Key]) -> Indices:
         """Find entries by id. The ids 7 and "7" are the same, unless the catalog has both."""
-        if self._numbers is not None and (numbers := _as_array(ids)) is not None:
-            return _search(self._numbers, numbers)
+        if self._sorted is not None and (wanted := as_int64(ids)) is not None:
+            return self._sorted.find(_SortedIds.of(wanted))
         indices = _look_up(self._by_id, ids)
         for query in np.flatnonzero(indices == UNKNOWN).tolist():
             indices[query] = self._by_number.get(as_number(ids[query]), UNKNOWN)
@@ -112,8 +116,12 @@ class Catalog:
         return {} if None in stems else _index(stems)
 
     @cached_property
-    def _numbers(self) -> NDArray[np.int64] | None:
-        return _as_array(self.ids)
+    def _numbers(self) -> Counts | None:
+        return as_int64(self.ids)
+
+    @cached_property
+    def _sorted(self) -> "_SortedIds | None":
+        return None if self._numbers is None else _SortedIds.of(self._numbers)
 
     @cached_property
     def _by_id(self) -> dict[Hashable, int]:
@@ -171,22 +179,32 @@ class _FileName(NamedTuple):
         return same_extension and (self.folder.endswith(other.folder) or other.folder.endswith(self.folder))
 
 
-def _as_array(ids: Sequence[Key]) -> NDArray[np.int64] | None:
-    """Return the ids as an array, which is far faster to search, or None unless all are 64-bit integers."""
-    with suppress(OverflowError):
-        if set(map(type, ids)) == {int}:
-            return np.fromiter(ids, np.int64, len(ids))
-    return None
+class _SortedIds(NamedTuple):
+    """Ids that are all 64-bit integers. As a sorted array, they are far faster to search than in a dict."""
 
+    numbers: Counts
+    order: Indices  # the index that each had; equal ids keep their order
+    has_repeats: bool
 
-def _search(numbers: NDArray[np.int64], wanted: NDArray[np.int64]) -> Indices:
-    """Find each of `wanted` among `numbers`, like `_look_up(_index(numbers), wanted)` but faster."""
-    order, wanted_order = np.argsort(numbers), np.argsort(wanted)  # queries in order stay within the cache
-    rising, queries = numbers[order], wanted[wanted_order]
-    first, end = rising.searchsorted(queries, "left"), rising.searchsorted(queries, "right")
-    indices = np.empty(len(wanted), np.int32)
-    indices[wanted_order] = np.select([end == first, end > first + 1], [UNKNOWN, AMBIGUOUS], order[end - 1])
-    return indices
+    @classmethod
+    def of(cls, numbers: Counts) -> Self:
+        if (numbers[1:] > numbers[:-1]).all():
+            return cls(numbers, np.arange(len(numbers), dtype=np.int32), has_repeats=False)
+        order = np.argsort(numbers)
+        rising = numbers[order]
+        has_repeats = bool((rising[1:] == rising[:-1]).any())
+        return cls(rising, (np.argsort(numbers, kind="stable") if has_repeats else order).astype(np.int32), has_repeats)
+
+    def find(self, wanted: Self) -> Indices:
+        """Return the index of each wanted id, or UNKNOWN or AMBIGUOUS. Queries in order stay within the CPU's cache."""
+        first = self.numbers.searchsorted(wanted.numbers)
+        is_known = self.numbers.take(first, mode="clip") == wanted.numbers
+        found = np.where(is_known, self.order.take(first, mode="clip"), UNKNOWN)
+        if self.has_repeats:
+            found[self.numbers.searchsorted(wanted.numbers, "right") > first + 1] = AMBIGUOUS
+        indices = np.empty(len(found), np.int32)
+        indices[wanted.order] = found
+        return indices
 
 
 def _index(keys: Sequence[Hashable]) -> dict[Hashable, int]:

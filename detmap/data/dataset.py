@@ -205,12 +205,14 @@ class GroundTruth(Annotations):
     possible_protocols: tuple[str, ...] = ()
 
     def select_images(self, indices: Sequence[int] | Indices) -> Self:
-        sizes = None if self.image_sizes is None else self.image_sizes[np.asarray(indices, np.intp)]
+        sizes = None if self.image_sizes is None else self.image_sizes.take(np.asarray(indices, np.intp), axis=0)
         return replace(super().select_images(indices), image_sizes=sizes)
 
     def in_order(self) -> Self:
         """Sort the images and the classes by id."""
-        return self.select_images(self.images.order_by_id()).select_classes(self.classes.order_by_id())
+        images, classes = self.images.order_by_id(), self.classes.order_by_id()
+        ordered = self if _changes_nothing(images) else self.select_images(images)
+        return ordered if _changes_nothing(classes) else ordered.select_classes(classes)
 
     def attribute(self, name: str, owner: Owner | None = None) -> Attribute | None:
         """Find a field by its plain name: `occluded` finds `attributes.occluded`. Return None if there is none.
@@ -281,8 +283,12 @@ def _new_index(indices: Sequence[int] | Indices, count: int) -> Indices:
     return new_index
 
 
+def _changes_nothing(new_index: Indices) -> bool:
+    return np.array_equal(new_index, np.arange(len(new_index), dtype=np.int32))
+
+
 def _renumber(column: Indices, new_index: Indices) -> Indices:
-    if np.array_equal(new_index, np.arange(len(new_index))):
+    if _changes_nothing(new_index):
         return column
     renumbered = new_column(len(column), np.int32)
     parts = parallel.row_ranges(len(column), parallel.CHEAP / 4)

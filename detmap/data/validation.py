@@ -10,6 +10,7 @@ import numpy as np
 from detmap._utils import parallel
 from detmap._utils.arrays import Flags, Floats
 from detmap.data.boxes import BOX_FORMATS, Boxes
+from detmap.data.boxes_kernel import are_valid
 from detmap.data.dataset import Annotations, Detections, GroundTruth
 from detmap.errors import InputError, Option, Phrase, more_like_it
 
@@ -82,7 +83,8 @@ def refuse_rows(
 
 def _validate_boxes(annotations: Annotations, allow_negative_sizes: bool) -> None:
     boxes, word = annotations.boxes, annotations.origin.box_word
-    if all(parallel.map_parallel(lambda rows: _are_valid(boxes[rows]), parallel.row_ranges(len(annotations)))):
+    parts = parallel.row_ranges(len(annotations), parallel.CHEAP)
+    if all(parallel.map_parallel(lambda rows: _are_valid(boxes[rows]), parts)):
         return
     is_out_of_range = ~(np.abs(boxes.values).max(axis=1) <= LARGEST_COORDINATE)
     if is_out_of_range.any():
@@ -116,7 +118,8 @@ def _valid_formats(detections: Detections) -> Iterator[Option]:
 
 
 def _are_valid(boxes: Boxes) -> bool:
-    return are_tame(boxes.values) and bool(np.minimum(*boxes.sizes()).min() >= 0)
+    values = np.ascontiguousarray(boxes.values, np.float64)
+    return are_valid(values, has_corners=boxes.box_format in ("xyxy", "yxyx"), largest=LARGEST_COORDINATE)
 
 
 def are_tame(coordinates: Floats) -> bool:

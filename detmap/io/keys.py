@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from detmap._utils.arrays import Flags, Floats, Indices
+from detmap._utils.arrays import Flags, Floats, Indices, new_column
+from detmap._utils.objects_kernel import as_int64
 from detmap.data.catalog import Catalog, Key
 from detmap.data.dataset import Origin
 from detmap.data.names import plain_name
@@ -24,7 +25,7 @@ def keys_of(column: Coded, origin: Origin, field: str) -> list[Key]:
     """Return the id that each code of a column stands for, and refuse a row without one. `field` is for messages."""
     if column.codes.min(initial=0) == ABSENT:
         refuse_value(column, ABSENT, origin, field, "Every record needs one.")
-    if set(map(type, column.values)) <= {int, str}:
+    if as_int64(column.values) is not None or set(map(type, column.values)) <= {int, str}:
         return column.values
     keys = []
     for code, value in enumerate(column.values):
@@ -111,7 +112,7 @@ def coded(values: Sequence[Hashable]) -> Coded:
 def distinct_numbers(column: NDArray[Any]) -> tuple[Indices, NDArray[Any]]:
     """Return each row's code, and the number that each code stands for, in the column's own type."""
     wide = np.require(column, np.float64 if column.dtype.kind == "f" else np.int64, "A")
-    vocabulary, codes = Vocabulary(), np.empty(len(column), np.int32)
+    vocabulary, codes = Vocabulary(), new_column(len(column), np.int32)
     vocabulary.add_numbers(wide.view(np.int64), codes)
     return codes, np.frombuffer(vocabulary.joined(), wide.dtype).astype(column.dtype)
 

@@ -9,8 +9,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
+from detmap._utils.arrays import Indices
 from detmap.data.attributes import MOST_FIELDS, Attribute, Owner, changed_since_read, flattened
 from detmap.errors import InputError
 from detmap.io.scanner.fields import Field
@@ -30,7 +29,7 @@ _KEY = rb'("[^"]{1,200}")\s*:'
 class OtherKeys:
     """The `read` function of a COCO document's `AttributeSource`. `kept` holds the records of its images."""
 
-    def __init__(self, document: Source | Mapping[str, Any], kept: Sequence[int], encoding: str | None) -> None:
+    def __init__(self, document: Source | Mapping[str, Any], kept: Indices, encoding: str | None) -> None:
         self._kept, self._encoding, self._name = kept, encoding, "the ground truth"
         self._document: Source | dict[str, list[Mapping[str, Any]]] | None
         if isinstance(document, Mapping):
@@ -50,7 +49,7 @@ class OtherKeys:
 
     def _read(self, keys: Mapping[str, Sequence[str]]) -> Iterator[Attribute]:
         for attribute in self._read_dicts(keys) if isinstance(self._document, dict) else self._scan(keys):
-            yield attribute[np.array(self._kept, np.int32)] if attribute.owner == "image" else attribute
+            yield attribute[self._kept] if attribute.owner == "image" else attribute
 
     def _read_dicts(self, keys: Mapping[str, Sequence[str]]) -> Iterator[Attribute]:
         assert isinstance(self._document, dict)

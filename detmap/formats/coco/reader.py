@@ -7,13 +7,14 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from operator import call, length_hint
 from typing import Any
 
 import numpy as np
 
 from detmap._utils import parallel
-from detmap._utils.arrays import Floats
+from detmap._utils.arrays import Floats, Indices, new_column
 from detmap._utils.tensors import as_array
 from detmap.data.attributes import AttributeSource
 from detmap.data.boxes import Boxes, BoxFormat
@@ -40,7 +41,7 @@ Document = Source | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 _ROW = [Field("image_id"), Field("category_id")]
 _SCORE = Field("score", 1)
 _CROWD_INDEX = Field("crowdIndex")  # with poses, it tells CrowdPose, as `vis_ratio` tells CityPersons
-_IMAGE = [Field("id"), Field("file_name")]
+_IMAGE = [Field("id", is_distinct=True), Field("file_name", is_distinct=True)]
 _CATEGORY = [Field("id"), Field("name")]
 _GROUND_TRUTH: Schema = {
     "images": [*_IMAGE, Field("width"), Field("height"), *lvis.IMAGE_FIELDS],
@@ -149,13 +150,14 @@ def read_array(rows: object, options: ReadOptions) -> Detections:
             "image_id, x, y, width, height, score, category_id.",
             *([WITHOUT_SCORES] if table.shape[1:] == (6,) else []),
         )
-    jobs: list[Callable[[], Any]] = [
-        lambda: np.array(table[:, 1:5], np.float64, order="C"),
-        lambda: coded_numbers(table[:, 0]),
-        lambda: coded_numbers(table[:, 6]),
-        lambda: np.array(table[:, 5], np.float64, order="C"),
-    ]
-    boxes, image, label, score = parallel.map_parallel(call, jobs, len(table))
+    boxes, score = new_column((len(table), 4)), new_column(len(table))
+
+    def copy(rows: slice) -> None:
+        boxes[rows], score[rows] = table[rows, 1:5], table[rows, 5]
+
+    jobs: list[Callable[[], Any]] = [partial(coded_numbers, table[:, column]) for column in (0, 6)]
+    jobs += [partial(copy, rows) for rows in parallel.row_ranges(len(table))]
+    image, label, *_ = parallel.map_parallel(call, jobs, len(table))
     return Detections(
         origin=origin,
         images=Catalog(keys_of(image, origin, "image_id")),
@@ -235,7 +237,7 @@ def _row_columns(rows: Records, origin: Origin, box_format: BoxFormat | None) ->
     return RowColumns(origin=origin, images=images, classes=classes, image=image.codes, label=label.codes, boxes=boxes)
 
 
-def _with_listed_images(rows: Rows, records: Records, options: ReadOptions) -> tuple[Rows, list[int]]:
+def _with_listed_images(rows: Rows, records: Records, options: ReadOptions) -> tuple[Rows, Indices]:
     """Make the rows refer to the document's list of images. Also return the records that the images came from."""
     images, kept = _listed(records, Origin(rows.origin.name, "image"), "file_name")
     return refer_to_images(rows, images, images.find_ids(rows.images.ids), "its list of images", options), kept
@@ -251,24 +253,23 @@ def _with_listed_classes(rows: Rows, lists: dict[str, Records], options: ReadOpt
     return refer_to_classes(rows, classes, classes.find_ids(rows.classes.ids), "its list of categories", options)
 
 
-def _listed(records: Records, origin: Origin, name_key: str) -> tuple[Catalog, list[int]]:
+def _listed(records: Records, origin: Origin, name_key: str) -> tuple[Catalog, Indices]:
     """Return the catalog of a list of images or categories, and the records that it keeps. A repeat counts once."""
     ids: list[Key] = records.coded["id"]._replace(values=keys_of(records.coded["id"], origin, "id")).tolist()
-    names = records.coded[name_key].tolist()
-    kept = list(range(len(ids)))
-    if len(set(ids)) < len(ids):
-        first: dict[Key, int] = {}
-        for record, key in enumerate(ids):
-            if names[first.setdefault(key, record)] != names[record]:
-                problem = f"id {quote(key)} stands for both {quote(names[first[key]])} and {quote(names[record])}."
-                raise InputError(problem, "Give each its own id.", location=origin.location(record))
-        kept = list(first.values())
-    if all(name is None for name in names):
-        names = []
-    elif set(map(type, names)) != {str}:
-        names = [str(key if name is None else name) for key, name in zip(ids, names, strict=True)]
-    catalog = Catalog(ids, names or None)
-    return catalog if len(kept) == len(ids) else catalog.take(kept), kept
+    names = shown = records.coded[name_key].tolist()
+    if (types := set(map(type, names))) != {str}:
+        has_names = not types <= {type(None)}
+        shown = [str(key if name is None else name) for key, name in zip(ids, names, strict=True)] if has_names else []
+    catalog = Catalog(ids, shown or None)
+    if not catalog.has_repeated_ids():
+        return catalog, np.arange(len(ids), dtype=np.int32)
+    first: dict[Key, int] = {}
+    for record, key in enumerate(ids):
+        if names[first.setdefault(key, record)] != names[record]:
+            problem = f"id {quote(key)} stands for both {quote(names[first[key]])} and {quote(names[record])}."
+            raise InputError(problem, "Give each its own id.", location=origin.location(record))
+    kept = np.fromiter(first.values(), np.int32)
+    return catalog.take(kept), kept
 
 
 def _sizes(images: Records, key: str) -> Floats:

@@ -1,6 +1,5 @@
 """Collect chunks of rows into whole columns, up to a limit on the number of rows."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -73,7 +72,7 @@ class GrowingColumns:
         self.rows = 0
         self._fields = fields
         self._arrays = list(map(_array_for, fields))
-        self._vocabularies = {field.key: Vocabulary() for field in fields if not field.width}
+        self._vocabularies = {field.key: Vocabulary(not field.is_distinct) for field in fields if not field.width}
         self._list_items = {
             field.key: GrowingArray(np.float32 if field.may_narrow else np.float64)
             for field in fields
@@ -103,7 +102,7 @@ class GrowingColumns:
                 lists[field.key] = Ragged(self._list_items[field.key].values, start.copy(), length.astype(np.int32))
             else:
                 known = self._vocabularies[field.key]
-                values = json.loads(b"[%b]" % known.joined(b",")) if as_json else list(map(bytes.decode, known.words()))
+                values = known.json_values() if as_json else list(map(bytes.decode, known.words()))
                 coded[field.key] = Coded(array.values, values)
         return Records(self.rows, numbers, coded, lists)
 

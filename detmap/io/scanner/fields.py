@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from detmap._utils.arrays import Floats, Indices, pick
+import numpy as np
+
+from detmap._utils.arrays import Floats, Indices
+from detmap._utils.objects_kernel import pick
 from detmap._utils.ragged import Ragged
 from detmap.errors import InputError, Location, Phrase
 
@@ -28,6 +31,7 @@ class Field(NamedTuple):
     key: str
     width: int = 0
     unless: "Field | None" = None  # skip this key in all records if the first record has that other field
+    is_distinct: bool = False  # few records share a value, so a file's values are listed without looking for repeats
     may_narrow: bool = False  # store a LIST from a file as float32 if that loses nothing, as with model output
     inner: "Sequence[Field]" = ()  # in a file: the fields of the record, or the list of records, under this key
     if_one_more: Phrase | None = None  # the remedy for a list that is one number too long
@@ -47,7 +51,8 @@ class Coded(NamedTuple):
 
     def tolist(self) -> list[Any]:
         """Return each row's value, with None where it is absent."""
-        return pick([*self.values, None], self.codes)
+        is_in_order = np.array_equal(self.codes, np.arange(len(self.values), dtype=np.int32))
+        return self.values if is_in_order else pick([*self.values, None], self.codes)
 
 
 @dataclass(frozen=True)

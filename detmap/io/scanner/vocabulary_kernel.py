@@ -1,7 +1,9 @@
 # mypy: allow-untyped-decorators, no-warn-return-any
 """Number the distinct byte strings of a column, so that Python handles each id or name only once."""
 
+import json
 import os
+from typing import Any
 
 import cython
 import numpy as np
@@ -9,7 +11,9 @@ from cython.cimports.detmap._utils.intrinsics import high_product, load_word
 from cython.cimports.detmap._utils.views import Bytes, BytesOut, CountsOut, IndexTable, IndicesOut, StridedWords, Text
 from cython.cimports.detmap.io.scanner.vocabulary_kernel import Slot
 from cython.cimports.libc.stdint import uint64_t
-from cython.cimports.libc.string import memcmp, memcpy
+from cython.cimports.libc.string import memchr, memcmp, memcpy
+
+from detmap._utils.arrays import new_column
 
 ABSENT = cython.declare(cython.const[cython.int], -1)
 FULL = cython.declare(cython.const[cython.int], -2)
@@ -19,7 +23,10 @@ SCATTER = cython.declare(cython.const[uint64_t], 0x5851F42D4C957F2D)
 @cython.final
 @cython.cclass
 class Vocabulary:
-    """A hash table from words to codes, which count up in order of first appearance."""
+    """A hash table from words to codes, which count up in order of first appearance.
+
+    Without `finds_repeats` there is no table, and a word gets a new code each time.
+    """
 
     size: cython.Py_ssize_t
     characters: BytesOut  # all words, end to end
@@ -28,11 +35,13 @@ class Vocabulary:
     slots: cython.pointer[Slot]
     slot_count: cython.Py_ssize_t
     secret: uint64_t
+    finds_repeats: cython.bint
 
-    def __init__(self) -> None:
+    def __init__(self, finds_repeats: bool = True) -> None:
+        self.finds_repeats = finds_repeats
         self.secret = int.from_bytes(os.urandom(8))  # so that no file can be made to collide
         self.characters, self.starts = np.empty(1 << 12, np.uint8), np.zeros(1, np.int64)
-        self._resize_table(1 << 10)
+        self._resize(1 << 10)
 
     def add_spans(self, text: Bytes, spans: IndexTable, codes: IndicesOut) -> None:
         """Code each (start, length) of `text`, which has eight spare bytes at its end. Length 0 is ABSENT."""
@@ -41,9 +50,10 @@ class Vocabulary:
             with cython.nogil:
                 while row < spans.shape[0]:
                     length: cython.int = spans[row, 1]
-                    codes[row] = self._code(cython.address(text[spans[row, 0]]), length) if length else ABSENT
-                    if codes[row] == FULL:
+                    code: cython.int = self._code(cython.address(text[spans[row, 0]]), length) if length else ABSENT
+                    if code == FULL:
                         break
+                    codes[row] = code
                     row += 1
             if row < spans.shape[0]:
                 self._grow(spans[row, 1])
@@ -54,46 +64,82 @@ class Vocabulary:
         while row < numbers.shape[0]:
             with cython.nogil:
                 while row < numbers.shape[0]:
-                    codes[row] = self._code(cython.cast(Text, cython.address(numbers[row])), 8)
-                    if codes[row] == FULL:
+                    code: cython.int = self._code(cython.cast(Text, cython.address(numbers[row])), 8)
+                    if code == FULL:
                         break
+                    codes[row] = code
                     row += 1
             if row < numbers.shape[0]:
                 self._grow(8)
 
-    def joined(self, separator: bytes = b"") -> bytes:
-        """Return all words in order of code, with a separator of one byte or none."""
-        characters = np.asarray(self.characters)[: self.starts[self.size]]
-        gaps = np.asarray(self.starts)[1 : self.size]
-        return (np.insert(characters, gaps, ord(separator)) if separator else characters).tobytes()
+    def joined(self) -> bytes:
+        """Return all words end to end, in order of code."""
+        return cython.cast(Text, cython.address(self.characters[0]))[: self.starts[self.size]]
 
     def words(self) -> list[bytes]:
         """Return the word of each code."""
+        return [self._word(code) for code in range(self.size)]
+
+    def json_values(self) -> list[Any]:
+        """Return the value of each word, which must be valid JSON."""
         characters: Text = cython.address(self.characters[0])
-        return [characters[self.starts[code] : self.starts[code + 1]] for code in range(self.size)]
+        values: list[Any] = []
+        others = []
+        code: cython.Py_ssize_t
+        for code in range(self.size):
+            value = _plain_value(characters + self.starts[code], self.starts[code + 1] - self.starts[code])
+            values.append(value)
+            if value is None:
+                others.append(code)
+        if others:
+            parsed = json.loads(b"[%b]" % b",".join([self._word(code) for code in others]))
+            for code, value in zip(others, parsed, strict=True):
+                values[code] = value
+        return values
+
+    @cython.cfunc
+    def _word(self, code: cython.Py_ssize_t) -> bytes:
+        return cython.cast(Text, cython.address(self.characters[0]))[self.starts[code] : self.starts[code + 1]]
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     @cython.exceptval(check=False)
     def _code(self, word: Text, length: cython.int) -> cython.int:
+        """Return the code of a word, or FULL. Most words are short and in their first slot, and take no call."""
+        if length <= 8:
+            hashed: uint64_t = self._hash(word, length)
+            slot: cython.pointer[Slot] = self.slots + self._first_slot(hashed)
+            if slot.hash == hashed and slot.length == length:
+                return slot.code
+        return self._search(word, length) if self.finds_repeats else self._append(word, length)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _search(self, word: Text, length: cython.int) -> cython.int:
         hashed: uint64_t = self._hash(word, length)
         index: cython.Py_ssize_t = self._first_slot(hashed)
         while self.slots[index].length:
             slot: Slot = self.slots[index]
-            # Up to eight bytes, the hash is the word itself.
-            if (
-                slot.hash == hashed
-                and slot.length == length
-                and (length <= 8 or self._has_word(slot.code, word, length))
-            ):
+            is_alike: cython.bint = slot.hash == hashed and slot.length == length
+            if is_alike and (length <= 8 or self._has_word(slot.code, word, length)):  # a short word is its own hash
                 return slot.code
             index = (index + 1) & (self.slot_count - 1)
+        code: cython.int = self._append(word, length)
+        if code != FULL:
+            self.slots[index] = Slot(hashed, length, code)
+        return code
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _append(self, word: Text, length: cython.int) -> cython.int:
         end: cython.Py_ssize_t = self.starts[self.size] + length
         if self.size + 1 == self.starts.shape[0] or end > self.characters.shape[0]:
             return FULL
         memcpy(cython.address(self.characters[end - length]), word, length)
-        self.slots[index] = Slot(hashed, length, self.size)
         self.size += 1
         self.starts[self.size] = end
         return self.size - 1
@@ -134,15 +180,17 @@ class Vocabulary:
     def _grow(self, word_length: int) -> None:
         needed = self.starts[self.size] + word_length
         if needed > self.characters.shape[0]:
-            self.characters = np.resize(self.characters, 2 * needed)
+            self.characters = _enlarged(self.characters, 4 * needed)
+        elif self.finds_repeats:
+            self._resize(4 * self.slot_count)
         else:
-            self._resize_table(4 * self.slot_count)
+            self.starts = _enlarged(self.starts, 4 * self.starts.shape[0])
 
-    def _resize_table(self, slot_count: int) -> None:
+    def _resize(self, slot_count: int) -> None:
         old_memory = self.memory.base if self.slot_count else None
         old_slots: cython.pointer[Slot] = self.slots
         old_count: cython.Py_ssize_t = self.slot_count
-        self.starts = np.resize(self.starts, slot_count // 3)  # mostly free slots keep the searches short
+        self.starts = _enlarged(self.starts, slot_count // 3)  # mostly free slots keep the searches short
         self.memory = np.zeros(slot_count * cython.sizeof(Slot), np.uint8)
         self.slots, self.slot_count = cython.cast(cython.pointer[Slot], cython.address(self.memory[0])), slot_count
         old: cython.Py_ssize_t
@@ -153,3 +201,24 @@ class Vocabulary:
                     index = (index + 1) & (self.slot_count - 1)
                 self.slots[index] = old_slots[old]
         del old_memory
+
+
+@cython.cfunc
+def _plain_value(word: Text, length: cython.Py_ssize_t) -> object:
+    """Convert JSON text that is a whole number of up to 18 digits, or a string without escapes. Else return None."""
+    if word[0] == ord('"'):
+        return None if memchr(word, ord("\\"), length) else word[1 : length - 1].decode("utf-8", "surrogatepass")
+    number: cython.longlong = 0
+    at: cython.Py_ssize_t
+    for at in range(length):
+        if at == 18 or not ord("0") <= word[at] <= ord("9"):
+            return None
+        number = 10 * number + (word[at] - ord("0"))
+    return number
+
+
+def _enlarged(column: Any, size: int) -> Any:
+    old = np.asarray(column)
+    new = new_column(size, old.dtype)
+    new[: len(old)] = old
+    return new
