@@ -14,9 +14,8 @@ from detmap._utils import arrays
 def pick(values: Sequence[Any], indices: Sequence[int] | arrays.Indices) -> list[Any]:
     """Return the items at these indices. A negative index counts from the end."""
     chosen: Indices = np.ascontiguousarray(indices, np.int32)
-    items: list[Any] = values if type(values) is list else list(values)
     with cython.boundscheck(True), cython.wraparound(True):
-        return [items[chosen[at]] for at in range(chosen.shape[0])]
+        return [values[chosen[at]] for at in range(chosen.shape[0])]
 
 
 def as_int64(values: Sequence[Any]) -> arrays.Counts | None:
