@@ -9,7 +9,7 @@ import cython
 import numpy as np
 from cython.cimports.detmap._utils.intrinsics import equal_bytes, trailing_zeros
 from cython.cimports.detmap._utils.views import ByteTable, CountsOut, FloatsOut, IndicesOut, Text
-from cython.cimports.detmap.data.shapes.packing import BODY, COUNTS, FORM, HEIGHT, LENGTH, WIDTH
+from cython.cimports.detmap.data.shapes.packing import BODY, FORM, HEIGHT, LENGTH, STRING, WIDTH
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcmp
 
@@ -36,10 +36,11 @@ def pack_pixels(
                 with cython.gil:
                     packed = np.concatenate([packed[:used], np.empty(used + BODY + count + 1)])
             mask: cython.p_double = cython.address(packed[used])
-            mask[FORM], mask[HEIGHT], mask[WIDTH], mask[LENGTH] = COUNTS, height, width, count + 1
             _sort_by_column(cython.address(changes[0]), count, pixels // stride, slots, mask + BODY)
-            _edges_to_counts(mask + BODY, count, pixels)
-            length[row] = BODY + count + 1
+            mask[BODY + count] = pixels
+            characters: int64_t = _compress(mask + BODY, count + 1)
+            mask[FORM], mask[HEIGHT], mask[WIDTH], mask[LENGTH] = STRING, height, width, characters
+            length[row] = BODY + (characters + 7) // 8
             used += length[row]
     return np.asarray(packed)[:used]
 
@@ -116,8 +117,19 @@ def _sort_by_column(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _edges_to_counts(edges: cython.p_double, count: int64_t, pixels: int64_t) -> cython.void:
+def _compress(edges: cython.p_double, count: int64_t) -> int64_t:
+    """Overwrite the running totals of the counts with COCO's string, which is shorter, and return its length."""
+    text: cython.p_uchar = cython.cast(cython.p_uchar, edges)
+    length: int64_t = 0
+    total: int64_t = 0
+    last: int64_t = 0
+    last_but_one: int64_t = 0
     at: int64_t
-    edges[count] = pixels
-    for at in range(count, 0, -1):
-        edges[at] -= edges[at - 1]
+    for at in range(count):
+        run: int64_t = cython.cast(int64_t, edges[at]) - total
+        rest: int64_t = run - last_but_one
+        total, last_but_one, last = total + run, last, run if at else 0
+        while not -16 <= rest < 16:
+            text[length], length, rest = ord("P") + (rest & 31), length + 1, rest >> 5
+        text[length], length = ord("0") + (rest & 31), length + 1
+    return length

@@ -27,4 +27,4 @@ def test_pixels_give_the_rle_of_pycocotools(layout, monkeypatch):
         encoded = read_masks(LAYOUTS[layout](masks), "masks").tolist()
 
         expected = coco_mask.encode(np.asfortranarray(masks.transpose(1, 2, 0), np.uint8))
-        assert [coco_mask.frPyObjects(rle, height, width) for rle in encoded] == expected
+        assert encoded == [{**rle, "counts": rle["counts"].decode()} for rle in expected]

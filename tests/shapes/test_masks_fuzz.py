@@ -62,7 +62,7 @@ def test_ious_areas_and_boxes_of_rle(is_crowd):
     for masks in read_masks(strings, "strings"), read_masks(detected, "arrays"):
         assert masks.areas().tolist() == [each.sum() for each in detected]
         assert masks.box.tolist() == [coco_mask.toBbox(each).tolist() for each in strings]
-    assert masks.tolist() == list(map(uncompressed, detected))
+    assert masks.tolist() == strings
 
 
 def is_sound(rle):

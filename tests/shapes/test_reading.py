@@ -244,7 +244,7 @@ def test_batches_of_arrays_join():
     points = np.arange(24.0).reshape(4, 2, 3)
     poses = Poses.concatenate([read_poses(part, "keypoints") for part in ([], points[:3], points[3:, :, :2])])
 
-    assert masks[np.array([3, 0])].tolist() == [uncompressed(pixels[3]), uncompressed(pixels[0])]
+    assert masks[np.array([3, 0])].tolist() == [compressed(pixels[3]), compressed(pixels[0])]
     assert masks.areas().tolist() == pixels.sum(axis=(1, 2)).tolist()
     assert poses.points.tolist() == [*points[:3].tolist(), [[18, 19, 1], [21, 22, 1]]]
 
