@@ -6,6 +6,7 @@ The ranking is one mark per row, best score first: whether the row is POSITIVE, 
 
 import cython
 import numpy as np
+from cython.cimports.detmap._utils.intrinsics import load_word
 from cython.cimports.detmap._utils.views import (
     Bytes,
     BytesOut,
@@ -18,13 +19,15 @@ from cython.cimports.detmap._utils.views import (
 )
 from cython.cimports.detmap.ranking.curve_kernel import Steps, area_under
 from cython.cimports.detmap.ranking.order_kernel import Entries, sort_rows
-from cython.cimports.detmap.ranking.tie_kernel import Pairs
+from cython.cimports.detmap.ranking.tie_kernel import Buckets, Pairs
+from cython.cimports.libc.stdint import int64_t
 
 from detmap._utils import arrays
 from detmap.ranking.order_kernel import sorting_room
 
 POSITIVE = cython.declare(cython.const[cython.int], 1)
 LAST = cython.declare(cython.const[cython.int], 2)
+BUCKETS_PER_LEVEL, MOST_BUCKETS = 16, 1 << 20
 
 
 def rank_rows(score: Floats, is_positive: Bytes, marks: BytesOut) -> arrays.Indices:
@@ -91,6 +94,88 @@ def place_rows(marks: Bytes, positives: cython.double, placement: FloatsOut) -> 
                     placement[start] = by_class[marks[start] & POSITIVE]
                     start += 1
                 tp_before = tp
+
+
+@cython.final
+@cython.cclass
+class Levels:
+    """Distinct scores in rising order, among which any score is placed without a sort.
+
+    A score's bucket comes from the bits of its distance from just below the first level. So the buckets grow with that
+    distance, which suits probabilities and logits alike, and few of them hold more than one level.
+    """
+
+    levels: Floats  # with infinity after the last
+    first_level: IndicesOut  # by bucket: the first level that is in it or above it
+    buckets: Buckets
+
+    def __init__(self, levels: arrays.Floats) -> None:
+        count: cython.Py_ssize_t = len(levels)
+        self.levels = np.append(levels, np.inf)
+        lowest, highest = self.levels[0], self.levels[count - 1]
+        origin: cython.double = lowest - (self.levels[min(1, count - 1)] - lowest)
+        self.buckets = Buckets(origin, max(_bits(lowest - origin), 0), max(_bits(highest - origin), 0), 0)
+        while _bucket_of(highest, self.buckets) >= min(BUCKETS_PER_LEVEL * count, MOST_BUCKETS):
+            self.buckets.shift += 1
+        self.first_level = np.empty(_bucket_of(highest, self.buckets) + 2, np.int32)
+        level: cython.Py_ssize_t = 0
+        bucket: int64_t
+        for bucket in range(self.first_level.shape[0]):
+            while level < count and _bucket_of(self.levels[level], self.buckets) < bucket:
+                level += 1
+            self.first_level[bucket] = level
+
+    def count(self, score: Floats) -> arrays.Indices:
+        """Count the scores below the first level, at it, between it and the next, and so on up to above the last."""
+        sizes = np.zeros(2 * self.levels.shape[0] - 1, np.int32)
+        size: IndicesOut = sizes
+        levels: cython.p_const_double = cython.address(self.levels[0])
+        first_level: cython.p_int = cython.address(self.first_level[0])
+        buckets: Buckets = self.buckets
+        at: cython.Py_ssize_t
+        with cython.nogil:
+            for at in range(score.shape[0]):
+                bucket: int64_t = _bucket_of(score[at], buckets)
+                level: cython.Py_ssize_t = first_level[bucket]
+                if levels[level + 1] <= score[at]:
+                    level = _last_reached(levels, level, first_level[bucket + 1], score[at])
+                size[2 * level + (levels[level] <= score[at]) + (levels[level] < score[at])] += 1
+        return sizes
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _last_reached(
+    levels: cython.p_const_double, start: cython.Py_ssize_t, end: cython.Py_ssize_t, score: cython.double
+) -> cython.Py_ssize_t:
+    """Find the last level before `end` that is at most `score`, as the one at `start` is."""
+    while end - start > 1:
+        middle: cython.Py_ssize_t = (start + end) >> 1
+        if levels[middle] <= score:
+            start = middle
+        else:
+            end = middle
+    return start
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _bucket_of(score: cython.double, buckets: Buckets) -> int64_t:
+    bits: int64_t = min(max(_bits(score - buckets.origin), buckets.least_bits), buckets.most_bits)
+    return (bits - buckets.least_bits) >> buckets.shift
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _bits(value: cython.double) -> int64_t:
+    """Return a whole number that rises with a positive value, and is negative for a negative one."""
+    return cython.cast(int64_t, load_word(cython.address(value)))
 
 
 @cython.cfunc

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from detmap._utils import parallel
 from detmap._utils.arrays import Bytes, Counts, Flags, Floats, Indices
 from detmap.ranking.order_kernel import distribute_rows, find_bands
-from detmap.ranking.tie_kernel import integrate, place_rows, rank_rows
+from detmap.ranking.tie_kernel import Levels, integrate, place_rows, rank_rows
 
 Scores = NDArray[Any]  # float64, or float32 that is widened wherever it is used
 
@@ -99,20 +99,17 @@ def areas_by_counting(blocks: Sequence[Scores], positive_scores: Scores) -> Area
     """Compute the same areas as `areas_of`, faster and in little memory if the positives are few.
 
     `blocks` hold all scores, those of the positives included. Only the number of negatives at and between the
-    positives' scores matters, so each block is sorted by itself, and without its row indices.
+    positives' scores matters, so nothing else is sorted.
     """
-    levels, positives = np.unique(positive_scores, return_counts=True)
-    edges = levels.repeat(2)
-    with np.errstate(over="ignore", under="ignore"):
-        edges[1::2] = np.nextafter(levels, levels.dtype.type(np.inf))
-    ends = np.zeros(len(edges) + 2, np.int64)  # 0, the number of scores below each level and up to it, and all
+    if not len(positive_scores):
+        return Areas(np.nan, np.nan)
+    levels, positives = np.unique(positive_scores.astype(np.float64), return_counts=True)
+    counter, sizes = Levels(levels), np.zeros(2 * len(levels) + 1, np.int32)
 
-    def add(counts: Counts) -> None:
-        ends[1:-1] += counts
+    def count(block: Scores) -> Indices:
+        return counter.count(block.astype(np.float64, copy=False).ravel("K"))
 
-    parallel.run_in_order(lambda block: np.sort(block.ravel("K")).searchsorted(edges), blocks, add, len(blocks))
-    ends[-1] = sum(block.size for block in blocks)
-    sizes = (ends[1:] - ends[:-1])[::-1]
+    parallel.run_in_order(count, blocks, lambda own: np.add(sizes, own[::-1], out=sizes), len(blocks))
     # Each level is three weighted rows of a ranking: the negatives above it, those tied with it, and its positives.
     weights, marks = np.empty(3 * len(levels) + 1, np.int32), np.zeros(3 * len(levels) + 1, np.uint8)
     weights[::3], weights[1::3], weights[2::3] = sizes[::2], sizes[1::2] - positives[::-1], positives[::-1]
