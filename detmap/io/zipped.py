@@ -6,6 +6,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 
 from detmap._utils.files_read import record
 from detmap.errors import InputError
@@ -28,7 +29,8 @@ class _Zip:
         opened = ExitStack()
         weakref.finalize(self, opened.close)
         try:
-            self.members = opened.enter_context(open_zip(file.path, file.path, self._check_count))
+            # The finalizer holds `opened`, so nothing in it may refer to `self`, or the file would never be closed.
+            self.members = opened.enter_context(open_zip(file.path, file.path, partial(_check_count, file)))
         except OSError as error:
             raise InputError(f"cannot read {file}: {error.strerror or error}.") from None
         sizes = (each.size or 0 for path, each in self.members.items() if not _is_image(path))
@@ -42,9 +44,10 @@ class _Zip:
                     break
                 self.folders[folder].add(name)
 
-    def _check_count(self, count: int) -> None:
-        if count > MOST_MEMBERS:
-            raise InputError(f"{self.file} holds more than {MOST_MEMBERS:,} files, detmap's limit.", _UNPACK)
+
+def _check_count(file: Source, count: int) -> None:
+    if count > MOST_MEMBERS:
+        raise InputError(f"{file} holds more than {MOST_MEMBERS:,} files, detmap's limit.", _UNPACK)
 
 
 _open_zips: weakref.WeakValueDictionary[object, _Zip] = weakref.WeakValueDictionary()

@@ -296,6 +296,13 @@ def test_the_top_folder_of_an_export_has_splits(here, path, notes):
         detmap.read_ground_truth("gt.zip")
 
 
+def test_a_zip_is_closed_when_nothing_read_from_it_is_left(here):
+    """Windows cannot delete or replace a file that is open."""
+    here({"closed.zip": as_zip({"gt.json": TRUTH})})
+    assert metrics("closed.zip/gt.json", RESULTS) == EXPECTED
+    assert "closed.zip" not in [archive.file.name for archive in zipped._open_zips.values()]
+
+
 def test_a_path_may_lead_into_a_zip(here):
     square = [[1, 1, 101, 1, 101, 101, 1, 101]]
     masks = ground_truth(box(*A, segmentation=square))
