@@ -11,7 +11,8 @@ from detmap.errors import InputError, Option, Phrase, more_like_it
 from detmap.io.image_files import IMAGE_SUFFIXES
 from detmap.io.source import Source
 
-_FileId = tuple[int, int]  # device and inode: the same for all links to a file and all spellings of its path
+# The same for all links to a file and all spellings of its path: its device and inode, or else its real path.
+_FileId = tuple[int, int] | str
 
 _ELSEWHERE = "Write to another location."
 _SUFFIXES_OF = {
@@ -52,7 +53,9 @@ def _check_suffix(path: PathLike, file_format: str) -> None:
 def check_folder(path: PathLike, images: PathLike | None = None) -> None:
     """Refuse, before any work, an output folder that cannot be made, or that lies in the folder `images`."""
     folder = Path(os.path.realpath(path))
-    nearest = next(each for each in (folder, *folder.parents) if each.exists())
+    nearest = next(filter(os.path.exists, (folder, *folder.parents)), None)
+    if nearest is None:
+        raise InputError(f"cannot make the folder {path}: there is no drive {folder.drive}.")
     if not nearest.is_dir():
         raise InputError(f"cannot make the folder {path}: {nearest} is a file.")
     if nearest != folder and (suffix := folder.suffix.lower()) in _FORMAT_SUFFIXES:
@@ -162,4 +165,6 @@ def _file_id(path: PathLike) -> _FileId | None:
         status = os.stat(path)
     except (OSError, ValueError):
         return None
+    if not status.st_ino:  # some network and cloud drives on Windows have no inodes
+        return os.path.normcase(os.path.realpath(path))
     return status.st_dev, status.st_ino

@@ -90,7 +90,10 @@ def _move_into_place(draft: Path, path: PathLike) -> None:
     target = Path(os.path.realpath(path))  # write through a link
     if target.exists():
         draft.chmod(target.stat().st_mode)
-    draft.replace(target)
+    try:
+        draft.replace(target)
+    except PermissionError as error:  # Windows does not replace a file that is open, as in a spreadsheet
+        raise InputError(f"cannot write {path}: {error.strerror}.", "Is it open in another program?") from None
 
 
 def _send(draft: Path, path: PathLike) -> None:
@@ -112,7 +115,8 @@ def _is_stream(path: PathLike) -> bool:
 def _standard_stream(path: PathLike) -> int | None:
     for descriptor in _STANDARD_STREAMS:
         with suppress(OSError):
-            if os.path.samestat(os.stat(path), os.fstat(descriptor)):
+            status = os.stat(path)
+            if status.st_ino and os.path.samestat(status, os.fstat(descriptor)):  # Windows gives NUL and pipes no inode
                 return descriptor
     return None
 
@@ -153,10 +157,12 @@ def write_folder(path: PathLike, files: Mapping[str, str], overwrite: bool) -> N
         if folder.exists():
             check_data_set_folder(folder, files, overwrite)
         beside = folder if folder.exists() else make_folder(folder.parent)
-        with tempfile.TemporaryDirectory(prefix=".", dir=beside) as scratch:
-            draft = Path(scratch, "draft")
+        draft = beside / f".{os.urandom(6).hex()}"  # on Windows, files made in a `TemporaryDirectory` stay private
+        try:
             _write_all(draft, files)
             _move(draft, folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _write_all(folder: Path, files: Mapping[str, str]) -> None:
