@@ -210,5 +210,5 @@ def write_texts(folder: PathLike, texts: Mapping[str, str]) -> list[Path]:
     with all_or_none():
         for name, text in texts.items():
             with replacing(make_folder(folder) / name) as draft:
-                draft.write_text(text, "utf-8")
+                draft.write_bytes(text.encode())
     return [Path(folder, name) for name in texts]
