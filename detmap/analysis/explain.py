@@ -99,7 +99,11 @@ class _Explainer:
 
     def __init__(self, inputs: Inputs, result: Result, options: Options) -> None:
         # Unlike the result's, these have the images that the first protocol skips.
-        self._ground_truth, self._detections = load_shapes(*inputs.aligned(), result.protocol)
+        try:
+            aligned = inputs.aligned()
+        except InputError:  # one of those has no size, so no protocol can score it
+            aligned = pipeline.without_skipped(inputs, result.protocol).aligned()
+        self._ground_truth, self._detections = load_shapes(*aligned, result.protocol)
         self._start = start = self._with_sigmas(_traceable(result.protocol))
         self._classes = None
         if (classes := options.get("classes")) is not None:

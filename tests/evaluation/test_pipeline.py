@@ -321,3 +321,8 @@ def test_a_damaged_image_that_the_protocol_skips_hides_no_misread_file(with_dama
         each["bbox"] = [*each["bbox"][:2], *np.add(each["bbox"][:2], 20).tolist()]
     with pytest.raises(detmap.InputError, match="as corners"):
         detmap.evaluate(labels, results, protocol="ultralytics")
+
+
+def test_a_damaged_image_that_the_protocol_skips_is_skipped_by_explain_too(with_damaged_image):
+    why = detmap.explain(*with_damaged_image, protocol="ultralytics")
+    assert why.metrics["ultralytics"] == pytest.approx(0.995)
