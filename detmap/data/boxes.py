@@ -13,7 +13,7 @@ BOX_FORMATS: tuple[BoxFormat, ...] = get_args(BoxFormat)
 LARGEST_NORMALIZED = 1.5  # a normalized box may reach past the edge of the image, but not this far
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Boxes:
     """One row of four numbers per box."""
 

@@ -19,6 +19,8 @@ Key = int | str
 UNKNOWN = -1
 AMBIGUOUS = -2
 
+_FEW_IDS = 500  # up to here, a dict is quicker than sorting
+
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,100}")
 _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,4}\Z")
 _PLAIN_FILE = re.compile(r"(?:.*[/\\])?([^./\\]+)(?:\.[A-Za-z][A-Za-z0-9]{1,4})?")
@@ -72,7 +74,7 @@ class Catalog:
 
     def find_ids(self, ids: Sequence[Key]) -> Indices:
         """Find entries by id. The ids 7 and "7" are the same, unless the catalog has both."""
-        if self._sorted is not None and (wanted := as_int64(ids)) is not None:
+        if len(self) + len(ids) > _FEW_IDS and self._sorted is not None and (wanted := as_int64(ids)) is not None:
             return self._sorted.find(_SortedIds.of(wanted))
         indices = _look_up(self._by_id, ids)
         for query in np.flatnonzero(indices == UNKNOWN).tolist():

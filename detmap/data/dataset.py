@@ -18,7 +18,7 @@ from detmap.errors import InputError, Location, Notice, Phrase
 from detmap.ranking.order_kernel import gather
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Origin:
     """Where rows came from, and what their format tells about them.
 

@@ -16,7 +16,7 @@ from detmap.formats.lookup import find_images, refer_to_images
 from detmap.io.keys import class_key
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Inputs:
     """A ground truth and detections on the same images.
 

@@ -392,5 +392,6 @@ def _shared_outcomes(is_inside: Flags, protocol: Protocol) -> Bits:
 
     Two more classes lie outside of all: detections that are excused unless they match, and those left out.
     """
-    ignored = np.where(np.pad(is_inside, [(0, 2), (0, 0)]), 0, 0xFFFF).astype(np.uint16)
+    ignored = np.full((len(is_inside) + 2, is_inside.shape[1]), 0xFFFF, np.uint16)
+    ignored[:-2][is_inside] = 0
     return np.repeat(ignored[:, :, None], -(-len(protocol.iou_thresholds) // WORD_BITS), axis=2)

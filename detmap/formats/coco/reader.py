@@ -171,8 +171,10 @@ def read_array(rows: object, options: ReadOptions) -> Detections:
 
 def fits_ultralytics(document: Document, options: ReadOptions) -> bool:
     """Tell whether the first result has a `file_name` whose stem is its `image_id`, as recent versions write it."""
-    image_id, file_name = (_first_value(document, key, options) for key in ("image_id", "file_name"))
-    return image_id is not None and file_name is not None and as_number(image_id) == as_number(stem_of(file_name))
+    if (file_name := _first_value(document, "file_name", options)) is None:
+        return False
+    image_id = _first_value(document, "image_id", options)
+    return image_id is not None and as_number(image_id) == as_number(stem_of(file_name))
 
 
 def read_ultralytics(document: Document, options: ReadOptions) -> Detections:
@@ -198,6 +200,8 @@ def _first_value(document: Document, key: str, options: ReadOptions) -> str | No
     """Return the text or whole number under `key` at the start of a bare list of records, if there is one."""
     if isinstance(document, Source):
         head = document.head(options.get("encoding"))
+        if f'"{key}"' not in head:  # compiling the pattern takes longer than scanning a small file
+            return None
         is_list = head.lstrip().startswith("[") or is_json_lines(document, options.get("encoding"))
         match = re.search(rf'"{key}"\s*:\s*(?:"([^"]*)"|(-?\d+))', head) if is_list else None
         return match and (match[1] or match[2])

@@ -55,7 +55,7 @@ class Coded(NamedTuple):
         return self.values if is_in_order else pick([*self.values, None], self.codes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Records:
     """The columns of one list of records. A row of `numbers[key]` starts with NaN where the record lacks the key."""
 

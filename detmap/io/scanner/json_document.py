@@ -27,7 +27,6 @@ BARE = ""  # the key under which a bare list is asked for and returned
 LINES_SUFFIXES = (".jsonl", ".ndjson", ".odgt")
 MOST_KEYS = 10_000
 WINDOW_BYTES = 1 << 19
-_FILLED = rb'"%b"\s*:\s*[\[{]\s*[^\s\]}]'
 _FIRST_KEY = re.compile(rb'\{\s*"[^"]*"|\{')
 _TWO_LINES = re.compile(r"\s*\{.*\}[ \t]*[\r\n]\s*\{")
 
@@ -117,7 +116,9 @@ def _lacks(record: bytes, field: Field) -> bool:
 
 def _fills(record: bytes, field: Field) -> bool:
     """Tell whether a record has a list or an object that is not empty under the key of this field."""
-    return b'"%b"' % field.key.encode() in record and bool(re.search(_FILLED % field.key.encode(), record))
+    compact = record.translate(None, b" \t\r\n")
+    value = compact.partition(b'"%b":' % field.key.encode())[2]
+    return value.startswith((b"[", b"{")) and not value.startswith((b"[]", b"{}"))
 
 
 class _Window:
