@@ -2,6 +2,7 @@ import csv
 import io
 import os
 import pickle
+from random import Random
 
 import numpy as np
 import pandas as pd
@@ -21,8 +22,10 @@ def rows_of(source, **options):
     return list(zip(*cells, strict=True))
 
 
-@pytest.fixture
-def saved(tmp_path):
+@pytest.fixture(params=[0, delimited.SMALL_FILE_BYTES], ids=["in bulk", "by row"])
+def saved(tmp_path, monkeypatch, request):
+    monkeypatch.setattr(delimited, "SMALL_FILE_BYTES", request.param)
+
     def save(content, name="table.csv"):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return tmp_path / name
@@ -163,12 +166,19 @@ def test_rows_and_their_lines_survive_any_cut_into_windows(saved, monkeypatch, s
     assert open_table(path).read(["id"]).origin.row_number.tolist() == lines
 
 
+def test_an_untidy_file_is_read_in_bulk_and_its_rows_keep_their_lines(saved, monkeypatch):
+    table = open_table(saved(CLEAN + ",,\n \n\ufeff" + CLEAN + ",,\r\n7,a,1,,\n8"))
+    if not delimited.SMALL_FILE_BYTES:
+        monkeypatch.delattr(delimited.DelimitedTable, "_parse_by_row")
+    assert table.read(["id"], ["score"], ["score"]).origin.row_number.tolist() == [2, 3, 4, 8, 9, 10, 12, 13]
+
+
 @pytest.mark.parametrize("separator", SEPARATORS)
 def test_rows_are_split_as_the_csv_module_splits_them(separator):
-    random = np.random.default_rng(0)
+    random = Random(0)
     pieces = [separator, separator, '"', '"', '""', " ", "\n", "\r\n", "\r", "a", "次", "\ufeff", "\\"]
     for _ in range(500):
-        text = "".join(random.choice(pieces, random.integers(25))) + "z"
+        text = "".join(random.choices(pieces, k=random.randrange(25))) + "z"
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
         expected = [(cells or [""], reader.line_num) for cells in reader]
         assert [(row.cells, row.stop) for row in split_rows(text, separator)] == expected, text

@@ -1,6 +1,6 @@
 """Parse CSV with pyarrow, and convert its arrays to NumPy. Its own `to_numpy` imports pandas, which is slow."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -8,31 +8,35 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from detmap._utils.arrays import Floats
 from detmap.io.scanner.fields import ABSENT, Coded
-
-STRING, CODED_STRING, FLOAT = pa.string(), pa.dictionary(pa.int32(), pa.string()), pa.float64()
 
 _Number = TypeVar("_Number", np.int32, np.float32, np.float64)
 
 
 def parse_csv(
-    data: bytes,
-    separator: str,
-    width: int,
-    types: Mapping[int, pa.DataType],
-    decimal_mark: str = ".",
-    skip_empty_lines: bool = True,
-) -> pa.Table:
-    """Parse rows of `width` cells on the calling thread, and return the columns whose indices are in `types`."""
-    by_name = {str(index): each for index, each in types.items()}
-    return pyarrow.csv.read_csv(
-        reader_of(data),
-        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=list(map(str, range(width)))),
-        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=skip_empty_lines),
-        pyarrow.csv.ConvertOptions(
-            column_types=by_name, include_columns=list(by_name), null_values=[""], decimal_point=decimal_mark
-        ),
-    )
+    data: bytes, separator: str, width: int, text: Sequence[int], numbers: Sequence[int], decimal_mark: str
+) -> tuple[list[Coded], list[Floats]] | None:
+    """Parse the columns at these indices on the calling thread. Return None unless each row fits them and `width`."""
+    types = dict.fromkeys(map(str, text), pa.dictionary(pa.int32(), pa.string()))
+    types |= dict.fromkeys(map(str, numbers), pa.float64())
+    names = list(map(str, range(width)))
+    try:
+        table = pyarrow.csv.read_csv(
+            reader_of(data),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                column_types=types, include_columns=list(types), null_values=[""], decimal_point=decimal_mark
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if not table.num_rows or not len(types) == len(text) + len(numbers) > 0:  # a column can be parsed in only one way
+        return None
+    arrays = [column.chunk(0) for column in table.combine_chunks().columns]
+    floats = [values_of(array, np.float64, np.nan) for array in arrays[len(text) :]]
+    return list(map(coded_of, arrays[: len(text)])), floats
 
 
 def reader_of(data: bytes) -> pa.BufferReader:

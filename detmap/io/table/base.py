@@ -81,12 +81,10 @@ class Table(ABC):
         cells = self._read(list(map(self.index_of, text)), list(map(self.index_of, numbers)))
         coded, floats = dict(zip(text, cells.text, strict=True)), dict(zip(numbers, cells.numbers, strict=True))
         for name, column in coded.items():
-            self._check_length(name, len(column.codes), cells.rows)
             if name not in may_be_empty and column.codes.min(initial=0) == ABSENT:
                 is_empty = column.codes == ABSENT
                 _refuse_rows(is_empty, cells.origin, f"{quote(name)} is empty", "Fill the cell in, or remove the row.")
         for name, values in floats.items():
-            self._check_length(name, len(values), cells.rows)
             is_bad = np.isinf(values) if name in may_be_empty else ~np.isfinite(values)
             if is_bad.any():
                 first = values[is_bad.argmax()]
@@ -114,11 +112,6 @@ class Table(ABC):
         """Return the indices of the columns with exactly this name, or else of those with a similar one."""
         name = plain_name(str(name))
         return self._indices_by_name.get(name) or self._indices_by_key.get(name_key(name), [])
-
-    def _check_length(self, name: str, length: int, rows: int) -> None:
-        if length != rows:
-            problem = f"{self.name} is damaged: it has {rows:,} rows, but {length:,} values of {quote(name)}."
-            raise InputError(problem, "Write it again.")
 
     def _not_lists(self, name: str, width: int) -> InputError:
         return InputError(f"{quote(name)} must hold a list of {width} numbers in every row.", location=self.name)

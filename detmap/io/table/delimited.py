@@ -1,13 +1,14 @@
 """A text file of separated values as a table. It is read in blocks of whole rows, on several threads."""
 
+import codecs
 import io
+import re
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from detmap._utils import parallel, progress
 from detmap._utils.arrays import Flags, Floats, Indices
@@ -17,18 +18,19 @@ from detmap.io.keys import coded
 from detmap.io.scanner.columns import GrowingArray, admit
 from detmap.io.scanner.fields import Coded
 from detmap.io.source import Source
-from detmap.io.table import arrow
 from detmap.io.table.base import Cells, Table, TextCodes, as_numbers, decimal_mark, tidy
 from detmap.io.table.rows import SEPARATORS, RowReader, find_dialect
 
 BLOCK_BYTES = 1 << 21
 LONGEST_ROW_BYTES = 1 << 28
+SMALL_FILE_BYTES = 1 << 17  # up to here, reading row by row takes less time than importing pyarrow
 
 
 class _RowBlock(NamedTuple):
     text: bytes
     first_line: int
     lines: int
+    size: int  # in the file, in bytes
 
 
 class _ParsedBlock(NamedTuple):
@@ -65,7 +67,11 @@ class DelimitedTable(Table):
         codes, floats = [GrowingArray(np.int32) for _ in text], [GrowingArray(np.float64) for _ in numbers]
 
         def parse(block: _RowBlock) -> _ParsedBlock:
-            parsed = self._parse_in_bulk(block, text, numbers, mark)
+            parsed = None
+            if size > SMALL_FILE_BYTES and b"\0" not in block.text:
+                if not (b'"' in block.text and b' "' in block.text):  # pyarrow takes a quote after a space for text
+                    parsed = self._parse_in_bulk(block, text, numbers, mark)
+                parsed = parsed or self._parse_in_bulk(self._tidied(block), text, numbers, mark)
             if parsed is None or (mark in ambiguous_marks and any(map(_has_fractions, parsed.numbers))):
                 return self._parse_by_row(block, text, numbers, ambiguous_marks)
             return parsed
@@ -104,7 +110,7 @@ class DelimitedTable(Table):
                 text, rest = text[:end], text[end:]
                 if text:
                     lines = _count(text, "\n") + (not text.endswith(b"\n"))
-                    yield _RowBlock(text, line, lines)
+                    yield _RowBlock(text, line, lines, len(text))
                     line += lines
                 if not more:
                     return
@@ -113,31 +119,40 @@ class DelimitedTable(Table):
         self, block: _RowBlock, text: Sequence[int], numbers: Sequence[int], mark: str
     ) -> _ParsedBlock | None:
         """Parse a block quickly if each of its lines is empty or a plain, full row. Otherwise return None."""
-        types = dict.fromkeys(text, arrow.CODED_STRING) | dict.fromkeys(numbers, arrow.FLOAT)
-        if len(types) < len(text) + len(numbers) or not types or b"\0" in block.text:
+        from detmap.io.table import arrow
+
+        if not (columns := arrow.parse_csv(block.text, self.separator, len(self.header), text, numbers, mark)):
             return None
-        if b'"' in block.text and b' "' in block.text:  # pyarrow takes a quote after a space for text
-            return None
-        try:
-            table = arrow.parse_csv(block.text, self.separator, len(self.header), types, mark)
-        except pa.ArrowInvalid:
-            return None
+        coded_text, floats = columns
+        rows = len(floats[0] if floats else coded_text[0].codes)
         line = np.arange(block.first_line, block.first_line + block.lines, dtype=np.int32)
-        line = line if table.num_rows == block.lines else line[_have_content(block.text)]
-        if not 0 < table.num_rows == len(line):
+        line = line if rows == block.lines else line[_have_content(block.text)]
+        have_gaps = all(np.isnan(values).any() for values in floats)
+        if rows != len(line) or (have_gaps and self._may_have_rows_to_skip(coded_text)):
             return None
-        arrays = [column.chunk(0) for column in table.combine_chunks().columns]
-        coded_text, number_arrays = list(map(arrow.coded_of, arrays[: len(text)])), arrays[len(text) :]
-        if all(array.null_count for array in number_arrays) and self._may_have_rows_to_skip(coded_text):
-            return None
-        floats = [arrow.values_of(array, np.float64, np.nan) for array in number_arrays]
-        return _ParsedBlock(floats, coded_text, line, len(block.text))
+        return _ParsedBlock(floats, coded_text, line, block.size)
+
+    def _tidied(self, block: _RowBlock) -> _RowBlock:
+        """Rewrite a block for pyarrow, with every row on its own line as before.
+
+        Drop the spaces before an opening quote, clear empty rows and repeats of the header, and give each other line
+        as many separators as the header has.
+        """
+        separator, count = self.separator.encode(), len(self.header) - 1
+        text = b"\n" + block.text.removesuffix(b"\n")
+        if b' "' in text:
+            text = b"".join(re.split(rb'([\n%b]) *+("(?:[^"]++|"")*+"?)' % separator, text))
+        header = self.separator.join(self.header).encode() if self._reader.can_repeat_header else b""
+        skipped, padding = (b"", header, codecs.BOM_UTF8 + header), separator + b" \r"
+        lines = (line.rstrip(padding) for line in text.split(b"\n")[1:])
+        even = [b"" if line in skipped else line + separator * (count - line.count(separator)) for line in lines]
+        return block._replace(text=b"\n".join([*even, b""]))
 
     def _may_have_rows_to_skip(self, columns: Sequence[Coded]) -> bool:
         """Tell whether all the cells of some row could belong to an empty row or to a repeated header."""
         is_suspect: Flags | None = None
         for codes, values in sorted(columns, key=lambda column: sum(map(len, column.values))):
-            left = range(len(values)) if is_suspect is None else np.unique(codes[is_suspect]).tolist()
+            left = range(len(values)) if is_suspect is None else set(codes[is_suspect].tolist())
             if not (suspects := [code for code in left if self._reader.is_title_or_empty(values[code])]):
                 return False
             is_suspect = np.isin(codes, suspects) & (True if is_suspect is None else is_suspect)
@@ -152,7 +167,7 @@ class DelimitedTable(Table):
         origin = Origin(self.name, self.unit, row_number=line)
         columns = {index: tidy(*coded([cells[index] for cells in rows.values()])) for index in {*text, *numbers}}
         floats = [as_numbers(columns[index], origin, self.header[index], ambiguous_marks) for index in numbers]
-        return _ParsedBlock(floats, [columns[index] for index in text], line, len(block.text))
+        return _ParsedBlock(floats, [columns[index] for index in text], line, block.size)
 
 
 def _end_of_rows(text: bytes, source: Source) -> int:

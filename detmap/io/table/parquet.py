@@ -102,6 +102,11 @@ class ParquetTable(Table):
         self._check_length(self.header[index], table.num_rows if table.num_columns else 0, file.metadata.num_rows)
         return table.column(0)
 
+    def _check_length(self, name: str, length: int, rows: int) -> None:
+        if length != rows:
+            problem = f"{self.name} is damaged: it has {rows:,} rows, but {length:,} values of {quote(name)}."
+            raise InputError(problem, "Write it again.")
+
     @contextmanager
     def _open(self) -> Iterator[ParquetFile]:
         with self._source.open() as file:

@@ -1,4 +1,4 @@
-"""Read delimited text row by row, for what pyarrow cannot read in bulk: titles, empty rows and rows of any length.
+"""Read delimited text row by row, for small files and for what pyarrow cannot read, such as titles and short rows.
 
 Sniffers that find the separator and the header themselves (DuckDB's, the csv module's) silently lose rows: those that
 start with `#`, and all before a run of wider ones. Here a wrong choice can only end in a refusal, because columns are
@@ -9,7 +9,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from statistics import median_low
+from functools import lru_cache
 from typing import NamedTuple
 
 from detmap.data.names import name_key
@@ -36,9 +36,10 @@ class Row(NamedTuple):
 
 
 def split_rows(text: str, separators: Sequence[str]) -> Iterator[Row]:
-    r"""Split text into rows of cells at any of the `separators`, of which the first must be a single character.
+    r"""Split text into rows of cells at any of the `separators`.
 
-    A cell in quotes may hold separators and line breaks. Spaces at the start of a cell are dropped.
+    A cell in quotes may hold separators and line breaks. Spaces at the start of a cell are dropped. The csv module
+    does the same, but its limit on the length of a cell can only be raised for the whole process.
 
     >>> [row.cells for row in split_rows('3, "dog, small"\nsofa->couch', [",", "->"])]
     [['3', 'dog, small'], ['sofa', 'couch']]
@@ -49,28 +50,18 @@ def split_rows(text: str, separators: Sequence[str]) -> Iterator[Row]:
         for index, line in enumerate(re.split(_LINE_BREAK, text)):
             yield Row(split(line.lstrip(" ")), index, index + 1)
         return
-    # pyarrow needs rows of equal length. So it gets one cell per line, and the cuts inside quotes are undone afterward.
-    parts = re.split(f"((?:{separator}|{_LINE_BREAK}) *)", text.lstrip(" "))
-    cuts, cells, start, inner_breaks = iter(parts[1::2]), [], 0, 0
-    for cell in _unquote("\n".join(parts[::2]), separators[0]):
-        if "\n" in cell:
-            cell = re.sub("\n", lambda _: next(cuts, ""), cell)
-            inner_breaks += len(re.findall(_LINE_BREAK, cell))
-        cells.append(cell)
-        if next(cuts, "\n")[0] in "\r\n":
+    cell = rf' *+(?:"((?:[^"]++|"")*+)"?)?+([^\r\n]*?)(?:({separator})|({_LINE_BREAK})|\Z)'
+    cells, start, inner_breaks = [], 0, 0
+    for quoted, plain, has_next_cell, has_next_line in re.findall(cell, text):
+        cells.append(quoted.replace('""', '"') + plain)
+        if "\n" in quoted or "\r" in quoted:
+            inner_breaks += len(re.findall(_LINE_BREAK, quoted))
+        if not has_next_cell:
             stop = start + inner_breaks + 1
             yield Row(cells, start, stop)
+            if not has_next_line:
+                return
             cells, start, inner_breaks = [], stop, 0
-
-
-def _unquote(text: str, unused_character: str) -> list[str]:
-    """Parse text as a table of one column."""
-    from detmap.io.table import arrow
-
-    data = f"header\n{text}\n".encode(errors="replace")  # without a first line, pyarrow would drop a byte order mark
-    table = arrow.parse_csv(data, unused_character, 1, {0: arrow.STRING}, skip_empty_lines=False)
-    cells: list[str] = table.column(0).to_pylist()
-    return cells[1:]
 
 
 class Dialect(NamedTuple):
@@ -101,7 +92,7 @@ def find_dialect(text: str, expected: Sequence[str], name: str, separators: str 
         raise InputError(f"{name} is empty.", "A table needs a header and rows.")
     most = max(map(count_expected, rows))
     candidates = [row for row in rows if count_expected(row) == most]
-    usual = median_low(row.filled for row in rows)
+    usual = sorted(row.filled for row in rows)[(len(rows) - 1) // 2]
     # A title fills few cells. An index column, as pandas and R write it, has no name but counts as filled.
     full = (row for row in candidates if 3 * (row.filled + (not row.cells[0].strip())) > 2 * usual)
     return Dialect(separator, rows[rows.index(next(full, candidates[0])) :])
@@ -126,8 +117,8 @@ class RowReader:
 
     def __init__(self, name: str, header: Sequence[str], has_header: bool, separator: str) -> None:
         self._name, self._width, self._separator = name, len(header), separator
-        can_repeat = has_header and len(header) > 1 and not all(map(is_number, header))
-        self._header = list(map(name_key, header)) if can_repeat else []
+        self.can_repeat_header = has_header and len(header) > 1 and not all(map(is_number, header))
+        self._header = list(map(name_key, header)) if self.can_repeat_header else []
         self._titles = {"", *self._header}
 
     def is_title_or_empty(self, cell: str) -> bool:
@@ -176,6 +167,7 @@ class RowReader:
         return keys == self._header
 
 
+@lru_cache(maxsize=1 << 10)  # the first cell of one row is mostly that of the row before
 def _title_key(cell: str) -> str:
     """Return the `name_key` of a cell, without the byte order mark that each concatenated file may start with."""
     return name_key(cell.strip('\ufeff"'))
