@@ -35,10 +35,12 @@ plugins:
             docstring_options: { warn_missing_types: false }
             extensions: [scripts/docs/docstrings.py]
             filters: ["!^_"]
+            inherited_members: true
+            line_length: 100
             members_order: source
-            merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_overloads: false
             show_root_full_path: false
             show_root_heading: true
@@ -71,7 +73,7 @@ nav:
           - leaderboard.md
   - Metrics: measures.md
   - Reference:
-      - reference/README.md
+      - Overview: reference/README.md
       - Interfaces:
           - reference/commands.md
           - reference/output.md

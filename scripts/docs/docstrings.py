@@ -13,5 +13,7 @@ class PrepareDocstrings(griffe.Extension):
         if obj.is_function and obj.decorators and "**options" in obj.parameters and not obj.parent.is_function:
             # A decorator adds the keyword options at import, so the source alone does not show them.
             text = griffe.Docstring(griffe.dynamic_import(obj.path).__doc__).value
-        # Griffe sets a doctest as code only under the plural heading.
-        obj.docstring.value = re.sub(r"^Example:$", "Examples:", text, flags=re.MULTILINE)
+        # Griffe sets a doctest as code only if it stands under the plural heading.
+        text = re.sub(r"(?m)^Example:$", "Examples:", text)
+        text = re.sub(r"(?m)^>>> (.+\n?)+", r"```pycon\n\g<0>\n```\n", text)
+        obj.docstring.value = re.sub(r"docs/([\w/-]+\.md)", r"[\g<0>](../\1)", text)

@@ -1,13 +1,14 @@
 """The MkDocs hooks that complete the site at build time.
 
 The pages are written to be read on a git host, so they link to files outside docs/. Each such file becomes a page,
-and the README becomes the home page. A comment such as `<!-- generated: commands -->` is replaced by a reference that
-comes from the source, and `<!-- generated: api detmap.analysis -->` by that of a package.
+and the README becomes the home page. The text from `<!-- generated: WHAT -->` to `<!-- end -->` is replaced by a
+reference that comes from the source. WHAT is `commands`, `api PACKAGE`, or `member PATH` for one function or class.
 """
 
 import argparse
 import importlib
 import inspect
+import json
 import posixpath
 import re
 from pathlib import Path
@@ -16,12 +17,17 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files, InclusionLevel
 from mkdocs.structure.pages import Page
 
+import detmap
 from detmap.cli.main import COMMANDS
 
 ROOT = Path(__file__).parents[2]
 ROOT_PAGES = {"README.md": "index.md", "CHANGELOG.md": "changelog.md", "CONTRIBUTING.md": "contributing.md"}
 LOCAL_LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#\s]+")
-GENERATED = re.compile(r"<!-- generated: (?:commands|api (?P<package>[\w.]+)) -->.*?<!-- end -->", re.DOTALL)
+GENERATED = re.compile(r"<!-- generated: (?P<kind>\w+) ?(?P<name>[\w.]*) -->.*?<!-- end -->", re.DOTALL)
+# The API reference shows a constructor only if users call it.
+CREATED_BY_USERS = {"COCO", "COCOeval", "COCOeval_faster", "Competition", "Evaluator", "MeanAveragePrecision"}
+# Users only pass these from one function to another, so their methods are internal.
+ONLY_PASSED_ON = {"Detections", "GroundTruth", "Protocol"}
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
@@ -41,7 +47,9 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
         return posixpath.relpath(_address(_target(page.file, link[0])), posixpath.dirname(page.file.src_uri) or ".")
 
     def reference(marker: re.Match[str]) -> str:
-        return _api(marker["package"]) if marker["package"] else "\n".join(map(_command, COMMANDS))
+        if marker["kind"] == "commands":
+            return "\n".join(map(_command, COMMANDS))
+        return _api(marker["name"]) if marker["kind"] == "api" else _member(marker["name"], marker["name"])
 
     if page.file.src_uri.startswith("source/"):
         return markdown
@@ -72,15 +80,28 @@ def _source_page(path: str) -> str:
 
 
 def _api(package_name: str) -> str:
-    """Ask mkdocstrings for each public function of a package, and then each class, under the name that users import."""
+    """Describe the public functions of a package, then its classes, then the other classes that the functions return."""
     package = importlib.import_module(package_name)
-    members = {name: getattr(package, name) for name in package.__all__}
-    blocks = []
-    for name, member in sorted(members.items(), key=lambda item: inspect.isclass(item[1])):
-        if callable(member) and member.__module__.startswith("detmap."):
-            options = f"{{heading: {package_name}.{name}, toc_label: {name}}}"
-            blocks.append(f"::: {member.__module__}.{member.__qualname__}\n    options: {options}\n")
-    return "\n".join(blocks)
+    exports = {f"{package_name}.{name}": getattr(package, name) for name in package.__all__}
+    functions = {name: each for name, each in exports.items() if inspect.isfunction(each)}
+    classes = {name: each for name, each in exports.items() if _is_our_class(each)}
+    returned = [function.__annotations__.get("return") for function in functions.values()]
+    unexported = [each for each in filter(_is_our_class, returned) if each not in classes.values()]
+    members = functions | classes | {each.__name__: each for each in unexported if each.__name__ not in detmap.__all__}
+    return "\n".join(_member(f"{each.__module__}.{each.__qualname__}", name) for name, each in members.items())
+
+
+def _is_our_class(value: object) -> bool:
+    return inspect.isclass(value) and value.__module__.startswith("detmap.")
+
+
+def _member(path: str, heading: str) -> str:
+    """Ask mkdocstrings for the function or class at `path`, under the name that users import."""
+    name = heading.rpartition(".")[2]
+    options = {"heading": heading, "toc_label": name, "merge_init_into_class": name in CREATED_BY_USERS}
+    if name in ONLY_PASSED_ON:
+        options |= {"members": False, "inherited_members": False}
+    return f"::: {path}\n    options: {json.dumps(options)}\n"
 
 
 def _command(name: str) -> str:
