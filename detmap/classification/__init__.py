@@ -4,7 +4,6 @@
 it is undefined. As in scikit-learn, they take `y_true` and then the scores, as lists, arrays, Series or tensors.
 """
 
-from detmap.classification.by_fold import ClassificationFoldResult
 from detmap.classification.evaluation import ClassificationOptions, TableOptions, evaluate, evaluate_table
 from detmap.classification.functions import (
     average_precision,
@@ -16,6 +15,7 @@ from detmap.classification.functions import (
     roc_auc,
 )
 from detmap.classification.result import ClassificationResult
+from detmap.classification.subsets import ClassificationFoldResult
 
 __all__ = [
     "ClassificationFoldResult",

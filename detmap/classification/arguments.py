@@ -1,6 +1,6 @@
 """Turn lists, arrays, pandas objects and tensors into `Samples`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from detmap.classification.classes import classes_named_by, has_score_column
 from detmap.classification.label_lists import samples_of_lists, separator_of
 from detmap.classification.samples import Samples
 from detmap.classification.tasks import ScoreColumns, multi_label, single_label
+from detmap.data.attributes import Attribute
 from detmap.data.names import canonical_labels
 from detmap.errors import InputError, Option, Phrase, counted, more_like_it, quote, some
 from detmap.io.label_columns import flags_of_table, headers_of, plain_flags
@@ -124,6 +125,19 @@ def check_rows(y_true: object, other: object, rows: int, other_rows: int, name: 
         )
 
 
+def fields_of_arrays(by: Any, y_true: object, rows: int) -> Iterator[Attribute]:
+    """Read one value per row, or a dict or data frame of such columns."""
+    is_table = isinstance(by, Mapping) or hasattr(by, "columns")
+    names = getattr(by, "column_names", getattr(by, "columns", by)) if is_table else [getattr(by, "name", None) or "by"]
+    for name in names:
+        column = by[name] if is_table else by
+        values = as_array(np.array(column, object) if isinstance(column, list | tuple | str) else column, "by")
+        if values.ndim != 1:
+            raise InputError(Phrase(Option("by"), " must hold one value per row, or be a dict of such columns."))
+        check_rows(y_true, column, rows, len(values), "by")
+        yield Attribute.of(str(name), "object", values)
+
+
 def _multi_label(
     y_true: object,
     y_score: object,
@@ -143,7 +157,7 @@ def _multi_label(
     is_predicted = plain_flags(score)
     if is_predicted is None or threshold is not None:
         raise InputError("predicted must hold 0 and 1, and takes no threshold.", "Give scores as y_score.")
-    return Samples(task="multi-label", classes=names, y_true=is_true, score=None, predicted=is_predicted)
+    return Samples("multi-label", names, is_true, None, is_predicted)
 
 
 def _names(classes: object) -> list[str]:

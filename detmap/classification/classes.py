@@ -62,6 +62,22 @@ def classes_named_by(headers: Sequence[str], words: Sequence[str]) -> list[str]:
     ]
 
 
+def classes_of_columns(headers: Sequence[str], words: list[str], *columns: Labels | None) -> list[str]:
+    """Return the class of each column of scores, and refuse a label in `columns` that has none."""
+    classes = classes_named_by(headers, words)
+    known = set(classes)
+    if len(known) < len(classes):
+        raise InputError(f"the columns of scores are {some(headers, 20)}, but each class may have only one.")
+    for column in filter(None, columns):
+        if unknown := [word for word in column.words if word not in known]:
+            column.refuse(
+                unknown[0],
+                f"No column of scores is named after that class: they are {some(headers, 20)}.",
+                "Give one column per class, named as the class is, or one column for the positive class.",
+            )
+    return classes
+
+
 def without_shared_text(headers: Sequence[str]) -> list[str]:
     """Cut the words that all headers start or end with.
 

@@ -4,22 +4,23 @@ The options are declared as in `detmap.data.options`: each is at once a keyword 
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Annotated, TypedDict, Unpack, cast, overload
 
 from numpy.typing import ArrayLike
 
 from detmap._utils.files_read import recording
 from detmap._utils.parallel import thread_limit
-from detmap.classification.arguments import check_rows, samples_of
-from detmap.classification.by_fold import ClassificationFoldResult
+from detmap.classification.arguments import check_rows, fields_of_arrays, samples_of
 from detmap.classification.operating import at_chosen_threshold, choose_thresholds, goals_of
 from detmap.classification.result import ClassificationResult
 from detmap.classification.samples import Samples
-from detmap.classification.tables import ColumnNames, open_tables, samples_in
+from detmap.classification.subsets import ClassificationFoldResult, score_slices
+from detmap.classification.tables import ColumnNames, field_of_tables, samples_in
 from detmap.data.options import Help, check_options, documenting
 from detmap.folds.slices import field_names
 from detmap.io.labels import labels_of
-from detmap.io.table import TableLike
+from detmap.io.table import TableLike, open_table
 
 
 class ClassificationOptions(TypedDict, total=False):
@@ -128,8 +129,6 @@ def evaluate(
         samples = samples_of(y_true, y_score, predicted, classes, positive, threshold, options.get("label_separator"))
         result = _score(samples, options)
         if by is not None:
-            from detmap.classification.by_field import fields_of_arrays, score_slices
-
             result.slices = score_slices(result, fields_of_arrays(by, y_true, len(samples)))
         if folds is None:
             return result
@@ -179,12 +178,12 @@ def evaluate_table(
         by=field_names(given.get("by") or ()),
     )
     with thread_limit(given.get("threads")), recording():
-        first, second = open_tables(table, scores, columns, given.get("encoding"))
+        opened = partial(open_table, encoding=given.get("encoding"), expected=columns.names())
+        first = opened(table, name="the table" if scores is None else "the labels")
+        second = first if scores is None else opened(scores, name="the scores")
         samples, folds = samples_in(first, second, columns, given.get("positive"), given.get("threshold"))
         result = _score(samples, given)
         if columns.by:
-            from detmap.classification.by_field import field_of_tables, score_slices
-
             result.slices = score_slices(result, [field_of_tables(first, second, by, columns.id) for by in columns.by])
         return result if folds is None else ClassificationFoldResult(result, folds)
 

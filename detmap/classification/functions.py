@@ -9,8 +9,9 @@ from detmap._utils.arrays import Floats
 from detmap._utils.tensors import as_array
 from detmap.classification.arguments import check_rows, label_table, samples_of, scores_of
 from detmap.classification.classes import refuse_unrelated
-from detmap.classification.measures import MetricCalculator, as_metric
-from detmap.classification.samples import coverages, one_errors, ranking_losses_and_precisions, reaches
+from detmap.classification.measures import MetricCalculator
+from detmap.classification.rows import coverages, label_rows
+from detmap.classification.samples import reaches
 from detmap.classification.tasks import threshold_for
 from detmap.errors import InputError, Option, Phrase, invalid_option
 from detmap.io.label_columns import plain_flags
@@ -120,7 +121,7 @@ def one_error(y_true: ArrayLike, y_score: ArrayLike) -> float:
         >>> one_error([[1, 0, 0, 1]], [[0.3, 0.8, 0.2, 0.5]])
         1.0
     """
-    return _mean(one_errors(*label_table(y_true, y_score)))
+    return _mean(label_rows(*label_table(y_true, y_score)).one_error)
 
 
 def coverage(y_true: ArrayLike, y_score: ArrayLike) -> float:
@@ -155,7 +156,7 @@ def ranking_loss(y_true: ArrayLike, y_score: ArrayLike) -> float:
         >>> ranking_loss([[1, 0, 0, 1]], [[0.3, 0.8, 0.2, 0.5]])
         0.5
     """
-    return _mean(ranking_losses_and_precisions(*label_table(y_true, y_score))[0])
+    return _mean(label_rows(*label_table(y_true, y_score)).ranking_loss)
 
 
 def label_ranking_average_precision(y_true: ArrayLike, y_score: ArrayLike) -> float:
@@ -172,7 +173,7 @@ def label_ranking_average_precision(y_true: ArrayLike, y_score: ArrayLike) -> fl
         >>> label_ranking_average_precision([[1, 0, 0, 1]], [[0.9, 0.8, 0.7, 0.6]])
         0.75
     """
-    return _mean(ranking_losses_and_precisions(*label_table(y_true, y_score))[1])
+    return _mean(label_rows(*label_table(y_true, y_score)).precision)
 
 
 def _area(
@@ -188,11 +189,9 @@ def _area(
     else:
         calculator = MetricCalculator(samples_of(y_true, y_score, None, classes, positive))
         prefix = "" if average == "macro" or calculator.samples.task == "binary" else f"{average}_"
-        value = (calculator.micro_areas() if prefix == "micro_" else calculator.means(calculator.class_areas))[
-            prefix + name
-        ]
-    area: float | None = as_metric(value)
-    return area
+        metrics = calculator.micro_areas() if prefix == "micro_" else calculator.means(calculator.class_areas)
+        value = metrics[prefix + name]
+    return None if np.isnan(value) else float(value)
 
 
 def _error_rate(y_true: ArrayLike, predicted: ArrayLike) -> float:

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from detmap._utils.arrays import Flags, Indices
-from detmap.classification.classes import classes_named_by, refuse_unrelated
+from detmap.classification.classes import classes_named_by, classes_of_columns, refuse_unrelated
 from detmap.classification.samples import Samples
-from detmap.classification.tasks import ScoreColumns, classes_of_columns, multi_label
+from detmap.classification.tasks import ScoreColumns, multi_label
 from detmap.errors import InputError, Notice, Option, Phrase, quote
 from detmap.io.labels import Labels, in_natural_order, spelled_alike
 from detmap.ranking.ties import MOST_ROWS
@@ -73,14 +73,9 @@ def samples_of_lists(
     if predicted_labels.words:
         refuse_unrelated(true_labels, predicted_labels)
     classes = in_natural_order(list({*true_labels.words, *predicted_labels.words}))
-    return Samples(
-        task="multi-label",
-        classes=classes,
-        y_true=_flags(len(y_true.codes), true_rows, true_labels, classes),
-        score=None,
-        predicted=_flags(len(y_true.codes), predicted_rows, predicted_labels, classes),
-        notices=(notice,),
-    )
+    is_true = _flags(len(y_true.codes), true_rows, true_labels, classes)
+    is_predicted = _flags(len(y_true.codes), predicted_rows, predicted_labels, classes)
+    return Samples("multi-label", classes, is_true, None, is_predicted, notices=(notice,))
 
 
 def _parts(cell: str, separator: str) -> list[str]:

@@ -128,7 +128,7 @@ class MetricCalculator:
         }
 
     def _top_k(self) -> Metrics:
-        return {f"top_{k}_accuracy": self._row_mean(self.samples.true_class_rank < k) for k in self.top_k}
+        return {f"top_{k}_accuracy": self._row_mean(self.samples.class_rows.rank < k) for k in self.top_k}
 
     def _label_decisions(self) -> Metrics:
         y_true, predicted = self.samples.y_true, self.samples.predicted
@@ -177,18 +177,17 @@ class MetricCalculator:
             chosen = None if weights is None else weights[where]
             return np.bincount(column[where], chosen, len(self.samples.classes)).astype(np.int64)
         table = column.reshape(len(column), -1)
-        return np.asarray(table.sum(axis=0, dtype=np.int64) if weights is None else weights.astype(np.int64) @ table)
+        if weights is None and table.shape[1] == 1:
+            return np.array([np.count_nonzero(table)])  # many times faster than a sum
+        counts = table.sum(axis=0, dtype=np.int32) if weights is None else weights @ table
+        return np.asarray(counts, np.int64)
 
 
-def _mean(values: Floats, weights: Counts | None = None) -> float:
+def _mean(values: Floats, weights: Counts | int = 1) -> float:
     """Average over the classes for which the metric is defined."""
     is_defined = ~np.isnan(values)
-    counted_weights = is_defined if weights is None else is_defined * weights
-    return (
-        float((values * counted_weights)[is_defined].sum() / counted_weights.sum())
-        if counted_weights.any()
-        else math.nan
-    )
+    total = (is_defined * weights).sum()
+    return float((values * weights)[is_defined].sum() / total) if total else math.nan
 
 
 def _checked_top_k(samples: Samples, top_k: int | Sequence[int] | None) -> list[int]:

@@ -1,10 +1,8 @@
 """Choose a classifier's score threshold: for the best F1, or for a precision or a recall to reach."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from detmap._utils import display
 from detmap._utils.arrays import Flags
@@ -69,8 +67,10 @@ def choose_thresholds(samples: Samples, goals: dict[str, Goal]) -> dict[str, Cho
         raise InputError("choosing a threshold needs scores, but only predicted classes were given.")
 
     def points(scores: Scores, is_positive: Flags) -> list[OperatingPoint | None]:
-        right, wrong = (np.sort(scores[rows]).astype(np.float64, copy=False) for rows in (is_positive, ~is_positive))
-        sweep = Sweep(right, wrong, len(right))
+        own, others = scores[is_positive], scores[~is_positive]
+        own.sort()
+        others.sort()  # in place, since these may be nearly all the scores
+        sweep = Sweep(own, others, len(own))
         return [goal.choose(sweep) for goal in goals.values()]
 
     by_class = samples.each_column(lambda column: points(score[:, column], samples.is_positive(column)))
@@ -87,12 +87,12 @@ def choose_thresholds(samples: Samples, goals: dict[str, Goal]) -> dict[str, Cho
 
 def at_chosen_threshold(samples: Samples, chosen: ChosenThresholds) -> Samples:
     """Predict from the overall threshold, unless the highest score or a column of predictions decides."""
-    if samples.task == "multi-class" or (samples.predicted is not None and samples.threshold is None):
+    if samples.task == "multi-class" or samples.given_predictions is not None:
         return samples.with_notice("The chosen thresholds are only listed. They do not change the predicted classes.")
     if chosen.overall is None:
         return samples.with_notice(f"{chosen.title}: no threshold meets this goal, so the default threshold stays.")
     notice = "The threshold was chosen on these same rows, so new data will probably score a little lower at it."
-    return samples.at_threshold(chosen.overall.threshold).with_notice(notice)
+    return replace(samples, threshold=chosen.overall.threshold).with_notice(notice)
 
 
 def _as_dict(point: OperatingPoint | None) -> dict[str, Any]:

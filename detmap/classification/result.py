@@ -211,9 +211,7 @@ class ClassificationResult(Loggable):
             raise InputError(
                 f"the weights stand for {total:,.0f} rows, which is past detmap's limit of {MOST_ROWS:,} scores."
             )
-        calculator = MetricCalculator(
-            self.samples, self.beta, self._calculator.top_k, weights.astype(np.int32, copy=False)
-        )
+        calculator = MetricCalculator(self.samples, self.beta, self._calculator.top_k, weights.astype(np.int32))
         value: float | None = as_metric(calculator.groups()[self._group_of[name]]()[name]) if total else None
         return value
 
@@ -279,8 +277,7 @@ class ClassificationResult(Loggable):
 
     def _thresholds(self, name: object, rows: Any = None) -> Thresholds:
         column = self._column_of_scores(name)
-        assert self.samples.score is not None
-        score = self.samples.score[:, column]
+        score = self.samples.scores()[:, column]
         if rows is None:
             return self.samples.ranking(column).thresholds(score)
         if not len(score := score[rows]):

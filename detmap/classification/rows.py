@@ -1,19 +1,85 @@
-"""Work through a table of scores in blocks of rows, so that no temporary array is as large as the table."""
+"""Compute the metrics that each row has by itself. Scores and true labels have the shape (rows, columns)."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from detmap._utils import parallel
+from detmap._utils.arrays import Flags, Floats, Indices
+from detmap.classification.row_kernel import find_coverages, find_label_losses, rank_classes, rank_labels
 from detmap.ranking.ties import Scores
 
-Done = TypeVar("Done")
-
 CELLS_PER_TASK = 1 << 18
+ROUNDING_PER_CLASS = 0.0051  # of a probability that is written with two decimals
+MOST_ROUNDING = 0.05
 
 
-def map_row_blocks(work: Callable[[slice], Done], score: Scores) -> list[Done]:
-    """Call `work(rows)` for each block of a (rows, columns) table, on several threads."""
+class Losses(NamedTuple):
+    log_loss: Floats
+    brier_score: Floats
+
+
+class ClassRows(NamedTuple):
+    """How each row of a multi-class task ranks the classes."""
+
+    top: Indices  # the first class with the highest score
+    is_tied: Flags  # whether another class has that score too
+    rank: Indices  # of the true class, from 0. Of tied classes the later comes first, as in scikit-learn
+    losses: Losses | None  # None if the scores are no probabilities
+
+
+class LabelRows(NamedTuple):
+    """How each row of a multi-label task ranks the labels. Of tied labels, the false ones come first."""
+
+    one_error: Floats
+    ranking_loss: Floats
+    precision: Floats  # the average precision of its labels
+
+
+def class_rows(true_class: Indices, score: Scores) -> ClassRows:
+    """Rank the classes in each row."""
+    top, rank = np.empty((2, len(score)), np.int32)
+    is_tied, losses = np.empty(len(score), np.uint8), Losses(*np.empty((2, len(score))))
+    kernel = partial(rank_classes, rounding=min(score.shape[1] * ROUNDING_PER_CLASS, MOST_ROUNDING))
+    _run_on_rows(kernel, score, true_class=true_class, top=top, is_tied=is_tied, rank=rank, **losses._asdict())
+    return ClassRows(top, is_tied.view(bool), rank, None if np.isnan(losses.brier_score).any() else losses)
+
+
+def label_losses(is_true: Flags, score: Scores) -> Losses | None:
+    """Average the binary losses over each row. Return None if the scores are no probabilities."""
+    if score.min() < 0 or score.max() > 1:
+        return None
+    losses = Losses(*np.empty((2, len(score))))
+    _run_on_rows(find_label_losses, score, is_true=is_true.view(np.uint8), **losses._asdict())
+    return losses
+
+
+def coverages(is_true: Flags, score: Scores) -> Floats:
+    """Compute the coverage of each row."""
+    coverage = np.empty(len(score))
+    _run_on_rows(find_coverages, score, is_true=is_true.view(np.uint8), coverage=coverage)
+    return coverage
+
+
+def label_rows(is_true: Flags, score: Scores) -> LabelRows:
+    """Rank the labels in each row."""
+    metrics = LabelRows(*np.empty((3, len(score))))
+    _run_on_rows(rank_labels, score, is_true=is_true.view(np.uint8), **metrics._asdict())
+    return metrics
+
+
+def _run_on_rows(kernel: Callable[..., None], score: Scores, **arrays: NDArray[Any]) -> None:
+    """Call a kernel whose arguments all have one entry per row, in blocks, so that no copy of all scores is made."""
+
+    def run_block(rows: slice) -> None:
+        others = {name: np.ascontiguousarray(array[rows]) for name, array in arrays.items()}
+        kernel(score=np.ascontiguousarray(score[rows], np.float64), **others)
+
     if score.size <= CELLS_PER_TASK:
-        return [work(slice(None))]
-    step = max(CELLS_PER_TASK // score.shape[1], 1)
-    return parallel.map_parallel(work, [slice(start, start + step) for start in range(0, len(score), step)])
+        run_block(slice(None))
+    else:
+        step = max(CELLS_PER_TASK // score.shape[1], 1)
+        parallel.map_parallel(run_block, [slice(start, start + step) for start in range(0, len(score), step)])

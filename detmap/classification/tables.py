@@ -8,21 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detmap._utils import parallel
 from detmap._utils.arrays import Indices
 from detmap.classification.classes import classes_named_by, has_score_column, without_shared_text
-from detmap.classification.confidence import could_be_confidence, predictions_beside, refuse_confidence
 from detmap.classification.label_lists import samples_of_lists, separator_of
+from detmap.classification.lone_column import could_be_confidence, predictions_beside, refuse_confidence
 from detmap.classification.samples import Samples
 from detmap.classification.tasks import ScoreColumns, multi_label, single_label
+from detmap.data.attributes import Attribute
 from detmap.data.names import canonical_labels
 from detmap.errors import InputError, Notice, Option, Phrase, more_like_it, quote, some
+from detmap.formats.table_attributes import read_attribute
 from detmap.io.label_columns import join, other_columns, refuse_repeats, yes_or_no
 from detmap.io.labels import Labels, labels_in, spelled_alike
-from detmap.io.table import Columns, Table, TableLike, open_table
+from detmap.io.table import Columns, Table
 from detmap.io.totals import refuse_totals_in
 from detmap.ranking.ties import Scores
 
 _VALUE = re.compile(r"[-+]?[0-9.,]+(e[-+]?[0-9]+)?|true|false|yes|no", re.IGNORECASE)
+_MOVED = np.empty(0)
 _NAME_THE_ANSWERS = Phrase(
     "Name the scores with ", Option("score"), ", or the predicted classes with ", Option("predicted"), "."
 )
@@ -49,20 +53,11 @@ class SamplesWithFolds(NamedTuple):
     folds: Labels | None
 
 
-def open_tables(
-    labels: TableLike, scores: TableLike | None, chosen: ColumnNames, encoding: str | None
-) -> tuple[Table, Table]:
-    """Open the table of labels and that of the answers, which is the same one if there are no `scores`."""
-    first = open_table(labels, encoding, expected=chosen.names(), name="the table" if scores is None else "the labels")
-    second = first if scores is None else open_table(scores, encoding, expected=chosen.names(), name="the scores")
-    second.keeps_float32 = True
-    return first, second
-
-
 def samples_in(
     first: Table, second: Table, chosen: ColumnNames, positive: object, threshold: float | None = None
 ) -> SamplesWithFolds:
     """Read the labels from `first` and the answers from `second`, which may be the same table."""
+    second.keeps_float32 = True
     if first is second and chosen.label is None and not chosen.labels and len(chosen.score) > 1:
         others = other_columns(first, *chosen.names())
         named = classes_named_by(chosen.score, others) if others else []
@@ -70,14 +65,8 @@ def samples_in(
     _check_names(first, second, chosen)
     if chosen.label is None:
         if positive is not None:
-            raise InputError(
-                Phrase(
-                    Option("positive"),
-                    " needs ",
-                    Option("label"),
-                    ". With one column per label, 1 or true is positive.",
-                )
-            )
+            reason = ". With one column per label, 1 or true is positive."
+            raise InputError(Phrase(Option("positive"), " needs ", Option("label"), reason))
         return _multi_label(first, second, chosen, threshold)
     score = chosen.score
     if not (score or chosen.predicted):  # a submission's only column often has the label's own name
@@ -91,13 +80,21 @@ def samples_in(
     labels = labels_in(y_true, chosen.label)
     if separator:
         samples = samples_of_lists(labels, values, predicted, separator, positive, threshold)
-        return SamplesWithFolds(samples, _folds(y_true, given, order, chosen.fold))
-    samples = single_label(labels, values, predicted, positive, threshold)
-    if predicted is None and values and len(score) == 1 and could_be_confidence(values.values):
+    else:
+        samples = single_label(labels, values, predicted, positive, threshold)
+    if predicted is None and samples.task == "binary" and len(score) == 1 and could_be_confidence(samples.scores()):
         classes = list(dict.fromkeys([samples.classes[1], *canonical_labels(labels.words)]))
         if (unnamed := predictions_beside(second, headers[0], chosen.names(), classes)) is not None:
             refuse_confidence(samples, headers[0], _reordered(unnamed, order), len(classes))
     return SamplesWithFolds(samples, _folds(y_true, given, order, chosen.fold))
+
+
+def field_of_tables(first: Table, second: Table, name: str, id_column: str | None) -> Attribute:
+    """Read a column from the table of labels, or else from that of scores, in the row order of the labels."""
+    if first.find(name) or not second.find(name) or id_column is None:
+        return read_attribute(first, name, "object")
+    order = join(*(labels_in(table.read([id_column]), id_column) for table in (first, second)))
+    return read_attribute(second, name, "object")[order]
 
 
 def _check_names(first: Table, second: Table, chosen: ColumnNames) -> None:
@@ -134,19 +131,11 @@ def _multi_label(first: Table, second: Table, chosen: ColumnNames, threshold: fl
     is_true = np.column_stack([yes_or_no(labels_in(y_true, name)) for name in labels])
     notices = [f"Not taken for labels, since they hold text: {some(passed_over)}."] if passed_over else []
     if chosen.fold is None and (fold := first.find("fold") or second.find("fold")):
-        notices.append(
-            Notice(
-                f"The column {quote(fold)} is not taken for a label.",
-                Phrase("To score each fold, pass ", Option(fold=fold), "."),
-            )
-        )
+        remedy = Phrase("To score each fold, pass ", Option(fold=fold), ".")
+        notices.append(Notice(f"The column {quote(fold)} is not taken for a label.", remedy))
     if len(labels) == 1:
-        notices.append(
-            Notice(
-                "There is only one label.",
-                Phrase("For the metrics of a binary task, name it with ", Option("label"), "."),
-            )
-        )
+        remedy = Phrase("For the metrics of a binary task, name it with ", Option("label"), ".")
+        notices.append(Notice("There is only one label.", remedy))
     samples = multi_label(labels, is_true, _stacked(given, score, order), threshold, notices)
     return SamplesWithFolds(samples, _folds(y_true, given, order, chosen.fold))
 
@@ -178,10 +167,8 @@ def _pair_columns(first: Table, second: Table, chosen: ColumnNames) -> tuple[dic
     paired = {name: header_of[name] for name in labels if name in header_of}
     without_scores = [] if chosen.score else [name for name in labels if name not in paired]
     taken, passed_over = set(paired.values()), []
-    for table, unpaired, other in (
-        (first, without_scores, second),
-        (second, [h for h in headers if h not in taken], first),
-    ):
+    without_labels = [header for header in headers if header not in taken]
+    for table, unpaired, other in ((first, without_scores, second), (second, without_labels, first)):
         text = _text_columns(table, unpaired) if paired and unpaired else []
         passed_over += text
         if (unknown := [name for name in unpaired if name not in text]) or not (labels and headers):
@@ -224,12 +211,8 @@ def _read_joined(
     if not y_true.count:
         raise InputError(f"{first.name} has a header but no rows.")
     # A row of totals in the second table alone has an id that the first lacks, which `join` refuses.
-    refuse_totals_in(
-        first,
-        y_true,
-        [*labels, *_given(chosen.predicted if first is second else None)],
-        partial(has_score_column, score),
-    )
+    named = [*labels, *_given(chosen.predicted if first is second else None)]
+    refuse_totals_in(first, y_true, named, partial(has_score_column, score))
     order = None
     if chosen.id is not None and first is second:
         refuse_repeats(labels_in(y_true, chosen.id))
@@ -274,11 +257,13 @@ def _stacked(columns: Columns, names: Sequence[str], order: Indices | None) -> S
         return columns.numbers[names[0]][rows, None].astype(np.float64, copy=False)
     values = [columns.numbers[name] for name in names]
     columns.numbers.clear()
-    table = np.empty((columns.count, len(names)), np.result_type(*{each.dtype for each in values}), order="F")
-    while values:
-        column = values.pop()
-        table[:, len(values)] = column[rows]
-    return table
+    table = np.empty((len(names), columns.count)) if columns.matrix is None else columns.matrix
+
+    def move(index: int) -> None:
+        table[index], values[index] = values[index][rows], _MOVED
+
+    parallel.map_parallel(move, range(len(names))[::-1], table.size)
+    return table.T
 
 
 def _given(*names: str | None) -> list[str]:

@@ -110,17 +110,19 @@ def undefined_notices(samples: Samples, metrics: Row, per_class: Sequence[Row]) 
     if samples.score is not None and samples.losses is None:
         rule = "lie within 0 to 1" + (" and add up to 1 in each row" if samples.task == "multi-class" else "")
         yield f"Log loss and the Brier score are n/a: the scores are no probabilities, which {rule}."
-    yield from (
-        _binary_reasons(len(samples), per_class[0])
-        if samples.task == "binary"
-        else _class_reasons(len(samples), per_class)
-    )
+    if samples.task == "binary":
+        yield from _binary_reasons(len(samples), per_class[0])
+    else:
+        yield from _class_reasons(len(samples), per_class)
     if samples.task == "multi-class" and metrics["mcc"] is None:
         yield "MCC is n/a: all rows have one class, or all are predicted as one."
 
 
 def cautions(samples: Samples, metrics: Row, per_class: Sequence[Row]) -> Iterator[str]:
-    """Say when a metric that looks good means little."""
+    """Say when a metric rests on a convention, or looks good but means little."""
+    is_by_top_score = samples.task == "multi-class" and samples.given_predictions is None
+    if is_by_top_score and (ties := int(samples.class_rows.is_tied.sum())):
+        yield f"In {counted(ties, 'row')} the highest score is tied; the first of those columns counts as predicted."
     if metrics.get("accuracy") is not None and metrics["accuracy"] <= metrics["majority_accuracy"] < 1:
         yield "Accuracy is no better than always answering the most common class."
     support = per_class[0]["support"]

@@ -239,7 +239,9 @@ class ClassificationTask:
         task, classes = self._outline.task, self._outline.classes
         first_scored = 1 if task == "binary" else 0
         is_true = y_true if y_true.ndim == 2 else y_true[:, None] == np.arange(first_scored, len(classes))
-        return Samples(task=task, classes=classes, y_true=y_true, score=is_true.astype(np.float64), predicted=y_true)
+        return Samples(
+            task=task, classes=classes, y_true=y_true, score=is_true.astype(np.float64), given_predictions=y_true
+        )
 
     def count_answers(self, in_split: Flags) -> tuple[int | None, int | None, list[str]]:
         y_true, classes = self._y_true[in_split], self._outline.classes
@@ -264,9 +266,11 @@ class ClassificationTask:
         if score is None:
             self._require_metric(metric, table.name, "one column of scores per class", score=None)
         elif predicted is None:
-            self._require_metric(metric, table.name, "scores from 0 to 1, to cut at 0.5", predicted=None)
+            self._require_metric(metric, table.name, "scores from 0 to 1, to cut at 0.5", given_predictions=None)
         y_true = self._y_true
-        samples = Samples(task=outline.task, classes=outline.classes, y_true=y_true, score=score, predicted=predicted)
+        samples = Samples(
+            task=outline.task, classes=outline.classes, y_true=y_true, score=score, given_predictions=predicted
+        )
         return ClassificationEntry(samples, [])
 
     def _require_metric(self, metric: str, name: str, needs: str, **lacking: Any) -> None:

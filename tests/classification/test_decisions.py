@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics as sk
 
 from detmap import InputError
-from detmap.classification import evaluate, evaluate_table
+from detmap.classification import evaluate, evaluate_table, rows
 from detmap.cli.main import main
 
 NAMES = ["beach", "snow", "sunset"]
@@ -91,9 +91,9 @@ def test_folds_have_their_curves_and_the_pooled_matrix(tmp_path, capsys):
     (tn, fp), (fn, tp) = sk.confusion_matrix(y_true, score >= 0.5)
     assert f"0 TN {tn} FP {fp} 1 FN {fn} TP {tp}" in " ".join(capsys.readouterr().out.split())
     written = pd.read_csv(curves)
-    for fold, rows in table.groupby("fold"):
+    for fold, part in table.groupby("fold"):
         own = written.loc[written["fold"] == fold, ["false_positive_rate", "true_positive_rate", "threshold"]]
-        np.testing.assert_allclose(own.T, sk.roc_curve(rows["y"], rows["s"], drop_intermediate=False))
+        np.testing.assert_allclose(own.T, sk.roc_curve(part["y"], part["s"], drop_intermediate=False))
 
 
 def test_macro_means_are_labeled_beside_folds():
@@ -133,6 +133,43 @@ def test_predicted_lists_and_their_faults():
         evaluate(["beach;snow", "snow;rain"], score[:2], classes=NAMES)
     with pytest.raises(InputError, match="row 2: 'tags' is empty"):
         evaluate_table({"tags": ["a", "", "b"], "answer": ["a", "b", "c"]}, label="tags", predicted="answer")
+
+
+@pytest.mark.parametrize("spread", ["smooth", "ties", "constant", "clustered", "extreme"])
+def test_few_positives_among_scores_of_any_spread(monkeypatch, spread):
+    monkeypatch.setattr(rows, "CELLS_PER_TASK", 500)
+    random = np.random.default_rng(0)
+    y_true = random.integers(0, 10, 400)
+    is_true = y_true[:, None] == np.arange(10)
+    score = random.normal(is_true)
+    score = {
+        "smooth": score,
+        "ties": score.round(),  # with both 0.0 and -0.0
+        "constant": score * 0,
+        "clustered": score.round() + score * 1e-14,
+        "extreme": score * 10.0 ** random.choice([-320, 0, 307], score.shape),
+    }[spread]
+    metrics = evaluate(y_true, score).metrics
+    order = np.unique(score, return_inverse=True)[1].reshape(score.shape)  # scikit-learn subtracts, and would overflow
+    for prefix, average in {"": "macro", "micro_": "micro"}.items():
+        assert metrics[f"{prefix}roc_auc"] == close(sk.roc_auc_score(is_true, order, average=average))
+        assert metrics[f"{prefix}average_precision"] == close(
+            sk.average_precision_score(is_true, order, average=average)
+        )
+
+
+def test_the_log_loss_of_many_labels_that_are_all_wrong():
+    y_true = np.ones((2, 100), bool)
+    assert evaluate(y_true, np.zeros((2, 100))).metrics["log_loss"] == close(sk.log_loss([1], [0], labels=[0, 1]))
+
+
+def test_float32_scores_in_parquet_are_joined_by_id(tmp_path):
+    y_true, score = yes_or_no(9000, 4)
+    labels, scores = (pd.DataFrame(each, columns=list("abcd")).assign(id=range(9000)) for each in (y_true, score))
+    scores = scores.astype(dict.fromkeys("abcd", np.float32)).sample(frac=1, random_state=0)
+    scores.to_parquet(tmp_path / "scores.parquet", index=False, row_group_size=4000)
+    result = evaluate_table(labels, tmp_path / "scores.parquet", id="id", threads=3)
+    assert result.metrics == evaluate(y_true, score.astype(np.float32)).metrics
 
 
 @pytest.mark.parametrize("is_multi_label", [False, True])

@@ -1,4 +1,7 @@
-"""Refuse the confidence of the predicted class, as PyCaret writes it, in place of the positive class's score."""
+"""Refuse a binary task's one column of scores if it is not the positive class's.
+
+It may be the negative class's, or the confidence of the predicted class, as PyCaret writes it.
+"""
 
 import re
 from collections.abc import Collection, Sequence
@@ -6,9 +9,10 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from detmap._utils.arrays import Flags, Floats
+from detmap.classification.classes import is_named_after
 from detmap.classification.samples import Samples
 from detmap.data.names import name_key
-from detmap.errors import InputError, quote
+from detmap.errors import InputError, Notice, Option, Phrase, quote
 from detmap.io.labels import Labels, labels_in, labels_of, spelled_alike
 from detmap.io.table import Table
 from detmap.ranking.ties import areas_of
@@ -19,10 +23,24 @@ _PREDICTED = ("predictionlabel", "predictedlabel", "predictedclass", "predlabel"
 _MORE_PREDICTED = ("ypred", "预测", "预测类别", "预测标签", "预测结果")
 
 
+def checked_against_header(samples: Samples, header: str) -> Samples:
+    """Refuse scores that are named after the negative class, if they also favor it. `p0` may mean the first model."""
+    if not is_named_after(header, samples.classes[0]):
+        return samples
+    negative, positive = map(quote, samples.classes)
+    if areas_of(samples.scores()[:, 0], samples.is_positive(0)).roc_auc < 0.5:
+        raise InputError(
+            f"{quote(header)} is named after {negative} and is higher for it, but the positive class is {positive}.",
+            f"Give the scores of {positive}.",
+            Phrase(f"To make {negative} the positive class, pass ", Option(positive=samples.classes[0]), "."),
+        )
+    problem = f"{quote(header)} is ranked as the score of {positive}, though named after the other class."
+    return samples.with_notice(Notice(problem, Phrase("See ", Option("positive"), ".")))
+
+
 def refuse_confidence(samples: Samples, header: str, predicted: Labels, class_count: int) -> None:
     """Refuse a binary task's scores if they are high whichever class is predicted."""
-    assert samples.score is not None
-    score, positive = samples.score[:, 0], samples.classes[1]
+    score, positive = samples.scores()[:, 0], samples.classes[1]
     is_yes = predicted.holds(positive)
     if is_yes.all() or not could_be_confidence(score):
         return
