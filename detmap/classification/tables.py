@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detmap._utils import parallel
-from detmap._utils.arrays import Indices
+from detmap._utils.arrays import Flags, Indices
 from detmap.classification.classes import classes_named_by, has_score_column, without_shared_text
 from detmap.classification.label_lists import samples_of_lists, separator_of
 from detmap.classification.lone_column import could_be_confidence, predictions_beside, refuse_confidence
@@ -76,7 +76,7 @@ def samples_in(
     headers = [second.header[second.index_of(name)] for name in score]
     if not headers and predicted is None:
         raise InputError(f"{second.name} has no column of scores.", _NAME_THE_ANSWERS)
-    values = ScoreColumns(_stacked(given, score, order), headers) if score else None
+    values = ScoreColumns(stacked_scores(given, score, order), headers) if score else None
     labels = labels_in(y_true, chosen.label)
     if separator:
         samples = samples_of_lists(labels, values, predicted, separator, positive, threshold)
@@ -128,7 +128,7 @@ def _multi_label(first: Table, second: Table, chosen: ColumnNames, threshold: fl
     )
     labels, score = list(header_of), list(header_of.values())
     y_true, given, order, _ = _read_joined(first, second, chosen, labels, score)
-    is_true = np.column_stack([yes_or_no(labels_in(y_true, name)) for name in labels])
+    is_true = stacked_flags(y_true, labels)
     notices = [f"Not taken for labels, since they hold text: {some(passed_over)}."] if passed_over else []
     if chosen.fold is None and (fold := first.find("fold") or second.find("fold")):
         remedy = Phrase("To score each fold, pass ", Option(fold=fold), ".")
@@ -136,7 +136,7 @@ def _multi_label(first: Table, second: Table, chosen: ColumnNames, threshold: fl
     if len(labels) == 1:
         remedy = Phrase("For the metrics of a binary task, name it with ", Option("label"), ".")
         notices.append(Notice("There is only one label.", remedy))
-    samples = multi_label(labels, is_true, _stacked(given, score, order), threshold, notices)
+    samples = multi_label(labels, is_true, stacked_scores(given, score, order), threshold, notices)
     return SamplesWithFolds(samples, _folds(y_true, given, order, chosen.fold))
 
 
@@ -250,7 +250,12 @@ def _reordered(labels: Labels, order: Indices | None) -> Labels:
     return labels._replace(codes=labels.codes[order], origin=origin)
 
 
-def _stacked(columns: Columns, names: Sequence[str], order: Indices | None) -> Scores:
+def stacked_flags(columns: Columns, names: Sequence[str]) -> Flags:
+    """Convert the named columns of yes or no to one table of the shape (rows, labels)."""
+    return np.array([yes_or_no(labels_in(columns, name)) for name in names]).T
+
+
+def stacked_scores(columns: Columns, names: Sequence[str], order: Indices | None) -> Scores:
     """Move the named columns into one table. Each is freed once it is copied, so that the scores are held only once."""
     rows = slice(None) if order is None else order.astype(np.intp)
     if len(names) == 1:

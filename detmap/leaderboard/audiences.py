@@ -96,9 +96,8 @@ def participant_at_fault() -> Iterator[None]:
         except InputError as error:  # raised anew, since a platform may show the traceback and its causes
             raise InputError(error.problem, *error.remedies, location=error.location) from None
         except MemoryError:
-            raise InputError(
-                "the submission does not fit in the scoring machine's memory.", "Make it smaller."
-            ) from None
+            problem = "the submission does not fit in the scoring machine's memory."
+            raise InputError(problem, "Make it smaller.") from None
 
 
 def participant_notices(notices: Iterable[Notice]) -> list[str]:

@@ -19,7 +19,7 @@ from detmap.data.options import PathLike
 from detmap.errors import InputError, Option, Phrase, invalid_option, quote
 from detmap.io.guard import check_files
 from detmap.io.output import all_or_none, replacing
-from detmap.leaderboard.competition import KIT_COMMENT, Competition, score_key
+from detmap.leaderboard.competition import Competition, score_key
 from detmap.leaderboard.kaggle import kaggle_files
 from detmap.leaderboard.overview import check_competition
 from detmap.leaderboard.packing import BASE_IMAGE, Files, installer, own_wheel, reference_data, zipped
@@ -76,7 +76,7 @@ class _Launch:
         logo = io.BytesIO()
         Image.new("RGB", (256, 256), "#0072b2").save(logo, "PNG")
         pages = {f"{name}.html": f"<p>{html.escape(text)}</p>\n" for name, text in texts.items()}
-        return {**pages, "logo.png": logo.getvalue(), "starting_kit.zip": zipped(self.competition.kit(KIT_COMMENT))}
+        return {**pages, "logo.png": logo.getvalue(), "starting_kit.zip": zipped(self.competition.kit())}
 
     def programs(self, metadata_name: str) -> Files:
         """Return the scoring program and the reference data of Codabench and CodaLab."""

@@ -1,24 +1,25 @@
 """A competition in classification. Its ids and its list of classes are public; which row has which class is not."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detmap._utils.arrays import Flags, Floats
+from detmap._utils.arrays import Flags, Floats, Indices
 from detmap.classification.classes import binary_classes, classes_named_by, has_score_column, is_named_after
 from detmap.classification.measures import COUNTS
 from detmap.classification.result import LOWER_IS_BETTER, ClassificationResult
 from detmap.classification.samples import Samples, Task
+from detmap.classification.tables import stacked_flags, stacked_scores
 from detmap.classification.tasks import threshold_for
 from detmap.data.dataset import Origin
 from detmap.errors import InputError, Notice, quote, some
-from detmap.io.label_columns import convention_of, join, other_columns, refuse_repeats, yes_or_no
+from detmap.io.label_columns import convention_of, join, other_columns, refuse_repeats
 from detmap.io.labels import Labels, in_natural_order, labels_in, labels_of, spelled_alike
 from detmap.io.scanner.fields import Coded
 from detmap.io.source import Source
@@ -26,12 +27,8 @@ from detmap.io.table import Table, TableLike, open_table
 from detmap.io.table.base import as_numbers
 from detmap.io.totals import refuse_totals_in
 from detmap.leaderboard.picking import pick_results
-from detmap.leaderboard.sample import as_csv
 from detmap.leaderboard.settings import CompetitionSettings
-from detmap.leaderboard.submission import Submission
-
-if TYPE_CHECKING:
-    from detmap.analysis.bootstrap import Bootstrap
+from detmap.leaderboard.submission import Submission, as_csv
 
 # The counts would reveal how many rows have a class, and one well-chosen submission's loss the labels of many rows.
 _WITHHELD = (*COUNTS, "majority_accuracy", "log_loss", "brier_score")
@@ -40,33 +37,26 @@ _BY_CLASS = {"mAP": "average_precision", "accuracy": "recall", "balanced_accurac
 _ZERO_IF_UNDEFINED = ("mcc", "precision", "micro_precision")  # as in scikit-learn, so that always saying no gets a rank
 
 
-@dataclass
-class ClassificationEntry:
-    """An accepted submission. `in_split` marks the rows of a split, or is None for all rows."""
+class ClassificationScores:
+    """An accepted submission on one split. `DetectionScores` has the same members, and describes them."""
 
-    samples: Samples
-    notices: list[Notice]
+    def __init__(self, samples: Samples, in_split: Flags) -> None:
+        self._in_split = in_split
+        self._result = ClassificationResult(samples if in_split.all() else samples.take(in_split))
+        metrics = self._result.metrics
+        self.metrics = {name: self._or_zero(name, value) for name, value in metrics.items() if name not in _WITHHELD}
 
-    def metrics(self, in_split: Flags | None) -> dict[str, float | None]:
-        metrics = self._result(in_split).metrics
-        return {name: self._or_zero(name, value) for name, value in metrics.items() if name not in _WITHHELD}
+    def measure(self, metric: str, weights: Indices) -> float | None:
+        return self._or_zero(metric, self._result.measure(metric, weights[self._in_split]))
 
-    def resample(self, bootstrap: "Bootstrap", metric: str, in_split: Flags | None) -> Floats:
-        result = self._result(in_split)
-        every_row = np.ones(len(result.samples), bool)
-        scores = bootstrap.run(lambda weights: self._or_zero(metric, result.measure(metric, weights)), every_row)
-        return np.array(scores, np.float64)
-
-    def per_class(self, metric: str, in_split: Flags | None) -> tuple[str, dict[str, float]]:
-        rows = self._result(in_split).per_class
+    def per_class(self, metric: str) -> tuple[str, dict[str, float]]:
+        rows = self._result.per_class
         name = next((key for key in (_BY_CLASS.get(metric, metric), "f1") if key in rows[0]), "roc_auc")
         return name, {row["name"]: row[name] for row in rows if row.get(name) is not None}
 
     def _or_zero(self, name: str, value: float | None) -> float | None:
-        return 0.0 if value is None and name in _ZERO_IF_UNDEFINED and self.samples.predicted is not None else value
-
-    def _result(self, in_split: Flags | None) -> ClassificationResult:
-        return ClassificationResult(self.samples if in_split is None else self.samples.take(in_split))
+        has_predictions = self._result.samples.predicted is not None
+        return 0.0 if value is None and name in _ZERO_IF_UNDEFINED and has_predictions else value
 
 
 class _TableOutline(NamedTuple):
@@ -82,27 +72,17 @@ class _TableOutline(NamedTuple):
         """Return the class of each row, as `Samples` holds it."""
         return labels.holds(self.classes[1]).view(np.uint8) if self.task == "binary" else labels.among(self.classes)
 
-    def read(self, table: Table, threshold: float | None) -> tuple[Floats | None, NDArray[Any] | None]:
-        """Return the scores and the predicted classes of a submission, in the order of the ids."""
+    def read(self, table: Table) -> tuple[Floats | None, NDArray[Any] | None]:
+        """Return the scores and the predicted classes that a submission gives, in the order of the ids."""
         table.index_of(self.id_column)  # refuses a table without it
         headers = other_columns(table, self.id_column)
         if self.task != "multi-label" and len(headers) == 1:
-            score, predicted = self._read_one_column(table, headers[0])
-        else:
-            score, predicted = self._read_scores(table, self._columns_by_class(table, headers)), None
-        if predicted is not None or score is None:
-            return score, predicted
-        if self.task == "multi-class":
-            return score, score.argmax(axis=1).astype(np.int32)
-        if (threshold := threshold_for(score, threshold)) is None:
-            return score, None
-        is_positive = score >= threshold
-        return score, is_positive if self.task == "multi-label" else is_positive[:, 0].view(np.uint8)
+            return self._read_one_column(table, headers[0])
+        return self._read_scores(table, self._columns_by_class(table, headers)), None
 
     def _read_scores(self, table: Table, headers: Sequence[str]) -> Floats:
         columns = table.read([self.id_column], headers)
-        order = join(self.ids, labels_in(columns, self.id_column))
-        return np.column_stack([columns.numbers[name][order] for name in headers])
+        return stacked_scores(columns, headers, join(self.ids, labels_in(columns, self.id_column)))
 
     def _read_one_column(self, table: Table, header: str) -> tuple[Floats | None, NDArray[Any] | None]:
         """Read predicted classes if the column holds nothing else, and otherwise the scores of the positive class."""
@@ -190,9 +170,9 @@ class ClassificationTask:
         elif is_outline:
             y_true = np.zeros((columns.count, len(wanted)), bool)
         else:
-            y_true = np.column_stack([yes_or_no(labels_in(columns, name)) for name in wanted])
+            y_true = stacked_flags(columns, wanted)
         self._y_true = y_true[np.argsort(ids.among(sorted_ids.words))]
-        names = [_DEFAULT_METRICS[self._outline.task], *self._perfect_metrics(codes == 0)]
+        names = [_DEFAULT_METRICS[self._outline.task], *self._perfect_metrics(self._y_true[:1])]
         self.metric_names = list(dict.fromkeys(names))
 
     def _settle_classes(self, labels: Labels | None) -> NDArray[Any]:
@@ -211,7 +191,9 @@ class ClassificationTask:
             pair = list(binary_classes(listed.words, None if positive is None else named.words[0]))
             names = in_natural_order(list({*names, *pair})) if len(names) < 2 else names
             self._outline = self._outline._replace(task="binary", classes=pair, listed=names)
-        return np.zeros(len(self), np.int32) if labels is None else self._outline.encode(spelled)
+        return self._outline.encode(
+            spelled._replace(codes=np.zeros(len(self), np.int32)) if labels is None else spelled
+        )
 
     def __len__(self) -> int:
         return len(self._outline.ids.words)
@@ -227,21 +209,16 @@ class ClassificationTask:
             wanted.refuse(wanted.words[wanted.codes[indices.argmin()]], "The ground truth has no such id.")
         return np.isin(ids.codes, indices)
 
-    def is_defined(self, metric: str, in_split: Flags | None) -> bool:
-        return self._perfect_metrics(in_split)[metric] is not None
+    def is_defined(self, metric: str, in_split: Flags) -> bool:
+        y_true = self._y_true[in_split]  # one row that has each class, and one that lacks it, are enough to tell
+        rows = np.union1d(y_true.argmax(axis=0), y_true.argmin(axis=0))
+        return self._perfect_metrics(y_true[rows] if y_true.ndim == 2 else np.unique(y_true))[metric] is not None
 
-    def _perfect_metrics(self, in_split: Flags | None) -> dict[str, float | None]:
-        samples = self._perfect_samples(self._y_true if in_split is None else self._y_true[in_split])
+    def _perfect_metrics(self, y_true: NDArray[Any], **lacking: Any) -> dict[str, float | None]:
+        """Score a submission without a mistake, but with the fields of `Samples` that are `lacking`."""
+        samples = Samples(self._outline.task, self._outline.classes, y_true, None, y_true)
+        samples = replace(replace(samples, score=samples.positive_cells().astype(np.float64)), **lacking)
         return {name: value for name, value in ClassificationResult(samples).metrics.items() if name not in _WITHHELD}
-
-    def _perfect_samples(self, y_true: NDArray[Any]) -> Samples:
-        """Make the samples of a submission without a mistake."""
-        task, classes = self._outline.task, self._outline.classes
-        first_scored = 1 if task == "binary" else 0
-        is_true = y_true if y_true.ndim == 2 else y_true[:, None] == np.arange(first_scored, len(classes))
-        return Samples(
-            task=task, classes=classes, y_true=y_true, score=is_true.astype(np.float64), given_predictions=y_true
-        )
 
     def count_answers(self, in_split: Flags) -> tuple[int | None, int | None, list[str]]:
         y_true, classes = self._y_true[in_split], self._outline.classes
@@ -251,36 +228,36 @@ class ClassificationTask:
     def tolerated_faults(self) -> Iterator[tuple[Notice, InputError]]:
         return iter(())
 
-    def check(self, submission: Submission, metric: str) -> list[Notice]:
-        return self.accept(submission, metric).notices
+    def check(self, submission: Submission, metric: str) -> Sequence[Notice]:
+        return self.accept(submission, metric, np.zeros(len(self), bool))[1]
 
-    def accept(self, submission: Submission, metric: str) -> ClassificationEntry:
+    def accept(
+        self, submission: Submission, metric: str, is_published: Flags
+    ) -> tuple[Callable[[Flags], ClassificationScores], Sequence[Notice]]:
         source, notices = pick_results(submission, None)
-        return replace(
-            self.accept_table(open_table(source, expected=[self._outline.id_column]), metric), notices=notices
-        )
+        samples = self._read(open_table(source, expected=[self._outline.id_column]), metric)
+        return partial(ClassificationScores, samples), notices
 
-    def accept_table(self, table: Table, metric: str) -> ClassificationEntry:
-        outline = self._outline
-        score, predicted = outline.read(table, self._settings.threshold)
+    def score_table(self, table: Table, metric: str) -> ClassificationScores:
+        return ClassificationScores(self._read(table, metric), np.ones(len(self), bool))
+
+    def _read(self, table: Table, metric: str) -> Samples:
+        task, classes = self._outline.task, self._outline.classes
+        score, predicted = self._outline.read(table)
+        threshold = None
         if score is None:
             self._require_metric(metric, table.name, "one column of scores per class", score=None)
-        elif predicted is None:
+        elif task != "multi-class" and (threshold := threshold_for(score, self._settings.threshold)) is None:
             self._require_metric(metric, table.name, "scores from 0 to 1, to cut at 0.5", given_predictions=None)
-        y_true = self._y_true
-        samples = Samples(
-            task=outline.task, classes=outline.classes, y_true=y_true, score=score, given_predictions=predicted
-        )
-        return ClassificationEntry(samples, [])
+        return Samples(task, classes, self._y_true, score, predicted, threshold)
 
     def _require_metric(self, metric: str, name: str, needs: str, **lacking: Any) -> None:
         """Refuse a submission if the metric needs the column that it lacks. Made-up rows keep the labels out of it."""
         classes = len(self._outline.classes)
-        rows = max(classes, 2)
-        y_true = (
-            np.eye(rows, classes, dtype=bool) if self._y_true.ndim == 2 else np.arange(rows, dtype=self._y_true.dtype)
-        )
-        if ClassificationResult(replace(self._perfect_samples(y_true), **lacking)).metrics.get(metric) is None:
+        y_true = np.arange(max(classes, 2), dtype=np.uint8 if self._outline.task == "binary" else np.int32)
+        if self._outline.task == "multi-label":
+            y_true = np.equal.outer(y_true, np.arange(classes))
+        if self._perfect_metrics(y_true, **lacking).get(metric) is None:
             raise InputError(f"{name} cannot be measured by {metric}, which needs {needs}.")
 
     def describe(self) -> Mapping[str, object]:
@@ -295,9 +272,6 @@ class ClassificationTask:
         outline = self._outline
         known = {"id": outline.id_column, "label": self._label, "classes": outline.listed, "encoding": None}
         return "ids.csv", as_csv(zip([outline.id_column, *outline.ids.words])), self._settings.as_table() | known
-
-    def size_table(self) -> None:
-        """Return nothing, since rows have no image sizes."""
 
     def columns(self) -> dict[str, list[object]]:
         """Return the ids and the labels as a table that reads back as the same task."""

@@ -2,10 +2,11 @@
 
 import os
 import re
-import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from detmap._utils.arrays import Flags
 from detmap._utils.files_read import record
@@ -19,10 +20,13 @@ from detmap.leaderboard.settings import WHOLE_SET, CompetitionSettings, read_set
 from detmap.leaderboard.submission import open_submission
 
 if TYPE_CHECKING:
-    from detmap.leaderboard.classification import ClassificationEntry, ClassificationTask
-    from detmap.leaderboard.detection import DetectionEntry, DetectionTask
+    from detmap.leaderboard.classification import ClassificationScores, ClassificationTask
+    from detmap.leaderboard.detection import DetectionScores, DetectionTask
 
-KIT_COMMENT = "Check with: detmap score competition.toml SUBMISSION --check"  # for a reader of the file
+# An accepted submission, as a function that scores it on the images or rows of a split.
+Entry = Callable[[Flags], "DetectionScores | ClassificationScores"]
+
+_KIT_COMMENT = "# Check with: detmap score competition.toml SUBMISSION --check"
 _KIT_STARTS = {"images.json": r'\{"info": \{"normalized": \w+, "classes_have_names"', "ids.csv": r'"[^"]*"\r?\n'}
 
 
@@ -79,9 +83,8 @@ class Competition:
         self.task = _load_task(self.settings, only_checks)
         with host_at_fault():
             self.metric = self.settings.choose_metric(self.task.metric_names, self.task.protocol)
-        # Each split marks its images or rows. None stands for all of them.
         names = [] if only_checks else self.settings.splits or [WHOLE_SET]
-        self.splits = {name: self._read_split(name) for name in names}
+        self.splits = {name: self._read_split(name) for name in names}  # each marks its images or rows
 
     def score(self, submission: PathLike) -> Scores:
         """Score a submission on the published splits.
@@ -105,18 +108,17 @@ class Competition:
         with participant_at_fault(), open_submission(os.fspath(submission), self.settings.limits) as opened:
             return participant_notices(self.task.check(opened, self.metric))
 
-    def accept(self, submission: PathLike) -> "tuple[DetectionEntry | ClassificationEntry, list[str]]":
+    def accept(self, submission: PathLike) -> tuple[Entry, list[str]]:
         """Compare the `submission` with the answers. Return it ready to be measured on any split, with its notices."""
+        is_published = np.any([self.splits[name] for name in self.settings.published], axis=0)
         with participant_at_fault(), open_submission(os.fspath(submission), self.settings.limits) as opened:
-            entry = self.task.accept(opened, self.metric)
-        return entry, participant_notices(entry.notices)
+            entry, notices = self.task.accept(opened, self.metric, np.asarray(is_published))
+        return entry, participant_notices(notices)
 
-    def measure(
-        self, entry: "DetectionEntry | ClassificationEntry", splits: Iterable[str]
-    ) -> dict[str, dict[str, float]]:
+    def measure(self, entry: Entry, splits: Iterable[str]) -> dict[str, dict[str, float]]:
         """Return the defined metrics of an accepted `entry` on each of these `splits`, published or not."""
         return {
-            split: {name: value for name, value in entry.metrics(self.splits[split]).items() if value is not None}
+            split: {name: value for name, value in entry(self.splits[split]).metrics.items() if value is not None}
             for split in splits
         }
 
@@ -131,19 +133,19 @@ class Competition:
             raise HostError(faults[0][1])
         return [str(notice) for notice, _ in faults]
 
-    def write_kit(self, folder: PathLike, comment: str = KIT_COMMENT) -> list[Path]:
+    def write_kit(self, folder: PathLike) -> list[Path]:
         """Write what a participant needs for `check` into a new or empty `folder`, and return the files.
 
         A kit is the competition file and the ground truth, without the answers and the splits, and a sample
-        submission. `comment` heads it.
+        submission.
         """
         if os.path.exists(folder) and (not os.path.isdir(folder) or os.listdir(folder)):
             raise InputError(f"{folder} is in use.", "A kit is handed out whole, so name a new or empty folder.")
         check_folder(folder)
-        return write_texts(folder, self.kit(comment))
+        return write_texts(folder, self.kit())
 
-    def kit(self, comment: str) -> dict[str, str]:
-        """Return the files of the kit, as texts by name. `comment` heads its competition file."""
+    def kit(self) -> dict[str, str]:
+        """Return the files of the kit, as texts by name."""
         import tomli_w
 
         name, text, settings = self.task.kit()
@@ -153,11 +155,13 @@ class Competition:
             settings["protocol"] = "protocol.toml"
             texts["protocol.toml"] = Source(protocol).read_text()
         table = {key: value for key, value in settings.items() if value is not None}
-        texts["competition.toml"] = f"# {comment}\n{tomli_w.dumps(table)}"
+        texts["competition.toml"] = f"{_KIT_COMMENT}\n{tomli_w.dumps(table)}"
         return texts | self._accepted_sample()
 
     def _accepted_sample(self) -> dict[str, str]:
         """Return the sample submission, unless the settings refuse it, as when they demand another format."""
+        import tempfile
+
         name, text = self.task.sample()
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, name).write_text(text, "utf-8")
@@ -167,13 +171,10 @@ class Competition:
                 return {}
         return {name: text}
 
-    def _read_split(self, name: str) -> Flags | None:
-        settings = self.settings
-        summary = (
-            None if name in settings.published else "the list of a split that is not published is missing or wrong."
-        )
-        with host_at_fault(summary):
-            in_split = None if name == WHOLE_SET else self.task.read_split(settings.splits[name])
+    def _read_split(self, name: str) -> Flags:
+        settings, summary = self.settings, "the list of a split that is not published is missing or wrong."
+        with host_at_fault(None if name in settings.published else summary):
+            in_split = self.task.read_split(settings.splits[name]) if settings.splits else np.ones(len(self.task), bool)
         with host_at_fault(f"{self.metric} cannot be measured with the ground truth {settings.ground_truth}."):
             if not self.task.is_defined(self.metric, in_split):
                 where = settings.splits.get(name, settings.ground_truth)

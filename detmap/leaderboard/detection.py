@@ -1,82 +1,68 @@
-"""A competition in detection. A submission is checked against the outline alone, and only matching sees the objects."""
+"""A competition in detection: its ground truth, and how a submission is read and matched."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from detmap._utils.arrays import Counts, Flags, Floats
+from detmap._utils.arrays import Flags, Indices
 from detmap.data.catalog import UNKNOWN, Catalog
 from detmap.data.dataset import Detections, GroundTruth
-from detmap.data.options import GroundTruthOptions, MetricOptions, Options, ReadOptions, declarations, select_options
+from detmap.data.options import GroundTruthOptions, Options, ReadOptions, declarations, select_options
 from detmap.data.protocol import NO_LIMIT, Protocol
 from detmap.data.shapes import SHAPES
 from detmap.detection.accumulate import Ranking, rank_matches
-from detmap.detection.align import Inputs, align, align_images
+from detmap.detection.align import Inputs, align_images
 from detmap.detection.matches import Matches
 from detmap.detection.matching import match
 from detmap.detection.notices import objects_beyond_max_detections
 from detmap.detection.summary import summarize, terms_of
-from detmap.errors import InputError, Notice, Option, Phrase, counted, invalid_option, quote, some
+from detmap.errors import InputError, Notice, Option, Phrase, invalid_option, some
 from detmap.evaluation import pipeline
 from detmap.formats.class_names import read_class_map, read_names
 from detmap.formats.lookup import listed_images
 from detmap.formats.read import load_detections
 from detmap.formats.registry import DETECTION_FORMATS
-from detmap.geometry.choose import choose_geometry, load_shapes, with_own_areas
+from detmap.geometry.choose import load_shapes
 from detmap.io.scanner.columns import row_limit
 from detmap.io.source import Source, as_source
-from detmap.leaderboard.misread import ambiguous_classes, check_boxes_fit_images, likely_mistakes
-from detmap.leaderboard.outline import outline_as_json, outline_of, read_outline, with_listed_classes
+from detmap.leaderboard import vetting
+from detmap.leaderboard.outline import outline_as_json, outline_of, read_outline, sample_submission, with_listed_classes
 from detmap.leaderboard.picking import pick_results
-from detmap.leaderboard.sample import as_csv, sample_submission
 from detmap.leaderboard.settings import SPARE_ROWS, CompetitionSettings
 from detmap.leaderboard.submission import Submission
 
 if TYPE_CHECKING:
-    from detmap.analysis.bootstrap import Bootstrap
     from detmap.formats.prediction_string import Grouping
     from detmap.io.table import Table
 
 # The options that apply to the host's files alone. No submission is read with them, and no kit holds them.
 _HOST_OPTIONS = declarations(GroundTruthOptions).keys() - {"iou_type", "split", "names", "ignore_unknown"}
 _UNBOUNDED_AREA = 1e10  # how COCO's area ranges write infinity
-_LEAST_IN_PIXELS = 2  # a normalized coordinate is seldom much above 1
-_SAMPLE = 1000  # boxes, which are enough to tell the unit
 _AMBIGUOUS_PROTOCOL = Phrase("The labels fit several protocols, and ", Option("protocol"), " is not set.")
 _OBJECTS_BEYOND_LIMIT = Phrase("Objects lie beyond the limit on detections, and ", Option("max_dets"), " is not set.")
 
 
-@dataclass
-class DetectionEntry:
-    """An accepted submission. `in_split` marks the images of a split, or is None for all images."""
+class DetectionScores:
+    """An accepted submission on one split. `ClassificationScores` has the same members."""
 
-    matches: Matches
-    notices: list[Notice]
+    def __init__(self, matches: Matches, in_split: Flags) -> None:
+        self._ranking = rank_matches(matches if in_split.all() else matches.within(in_split))
+        self._rows = matches.protocol.summary_rows()
+        self.metrics = summarize(self._ranking).metrics
 
-    def metrics(self, in_split: Flags | None) -> dict[str, float | None]:
-        return summarize(self._ranking(in_split)).metrics
+    def measure(self, metric: str, weights: Indices) -> float | None:
+        """Compute one metric with each image of the competition taken a whole number of times."""
+        return terms_of(self._ranking, self._rows[metric], weights).mean()
 
-    def resample(self, bootstrap: "Bootstrap", metric: str, in_split: Flags | None) -> Floats:
-        ranking, row = self._ranking(in_split), self.matches.protocol.summary_rows()[metric]
-        among = np.ones(len(self.matches.images), bool) if in_split is None else in_split
-        return np.array(bootstrap.run(lambda weights: terms_of(ranking, row, weights).mean(), among), np.float64)
-
-    def per_class(self, metric: str, in_split: Flags | None) -> tuple[str, dict[str, float]]:
+    def per_class(self, metric: str) -> tuple[str, dict[str, float]]:
         """Return the name of the metric that is given by class, and its value for each class that has one."""
-        classes = self.matches.classes
-        terms = terms_of(self._ranking(in_split), self.matches.protocol.summary_rows()[metric])
-        values = terms.per_class(len(classes))
-        return metric, {
-            classes.title(index): float(values[index]) for index in np.flatnonzero(~np.isnan(values)).tolist()
-        }
-
-    def _ranking(self, in_split: Flags | None) -> Ranking:
-        """Sort only the split: outside it, no object counts, and every detection is beyond the max detections."""
-        return rank_matches(self.matches if in_split is None else self.matches.within(in_split))
+        classes = self._ranking.matches.classes
+        values = terms_of(self._ranking, self._rows[metric]).per_class(len(classes)).tolist()
+        return metric, {classes.title(index): value for index, value in enumerate(values) if not math.isnan(value)}
 
 
 class DetectionTask:
@@ -92,9 +78,7 @@ class DetectionTask:
         # The shape is always named, so that a submission cannot choose it.
         read_options = {name: value for name, value in options.items() if name not in _HOST_OPTIONS}
         self._read_options = select_options(read_options | {"iou_type": self.protocol.iou_type}, ReadOptions)
-        self._align_options = select_options(
-            {**self._read_options, "class_agnostic": self.protocol.class_agnostic}, MetricOptions
-        )
+        self._align_options: Options = {**self._read_options, "class_agnostic": self.protocol.class_agnostic}
         if settings.classes:
             ground_truth = with_listed_classes(ground_truth, settings.classes)
         _check_ground_truth(ground_truth, options, self.protocol)
@@ -115,10 +99,10 @@ class DetectionTask:
         in_split[listed_images(ground_truth.images, ground_truth.origin.name, path, encoding)] = True
         return in_split
 
-    def is_defined(self, metric: str, in_split: Flags | None) -> bool:
+    def is_defined(self, metric: str, in_split: Flags) -> bool:
+        """Tell whether a split has anything for this metric to count."""
         row = {metric: self.protocol.summary_rows()[metric]}
-        weights = None if in_split is None else in_split.astype(np.int32)
-        return summarize(self.without_detections, row, weights).metrics[metric] is not None
+        return summarize(self.without_detections, row, in_split.astype(np.int32)).metrics[metric] is not None
 
     @cached_property
     def without_detections(self) -> Ranking:
@@ -147,21 +131,34 @@ class DetectionTask:
             except InputError as fault:
                 yield Notice(summary, "`detmap rank` without submissions gives the details."), fault
 
-    def check(self, submission: Submission, metric: str) -> list[Notice]:
+    def check(self, submission: Submission, metric: str) -> Sequence[Notice]:
         """Refuse a submission, or return its notices. Neither depends on the objects."""
-        return list(self.vet(self._read(submission)).notices)
+        return self._vet(self._read(submission)).notices
 
-    def accept(self, submission: Submission, metric: str) -> DetectionEntry:
-        """Check a submission, and match it."""
-        return self.match(self.vet(self._read(submission)))
+    def accept(
+        self, submission: Submission, metric: str, is_published: Flags
+    ) -> tuple[Callable[[Flags], DetectionScores], Sequence[Notice]]:
+        """Check and match a submission. Return a function that scores it on a split, and its notices."""
+        detections = self._read(submission)
+        vetted = self._vet(detections)
+        if is_published.any() and vetting.may_count_from_one(self.outline, detections, self._align_options):
+            options = self._align_options
+            vetting.refuse_classes_from_one(self.ground_truth, detections, self.protocol, options, is_published)
+        return partial(DetectionScores, self._match(vetted)), vetted.notices
+
+    def score_table(self, table: "Table", id_column: str) -> DetectionScores:
+        """Score a table in Kaggle's layout on all images."""
+        detections = self._vet(self._from_strings(table, id_column))
+        return DetectionScores(self._match(detections), np.ones(len(self), bool))
 
     def _read(self, submission: Submission) -> Detections:
+        """Find and read the results among the files of a submission."""
         source, notices = pick_results(submission, self.outline.images)
         limits = submission.limits
-        with row_limit(limits.detections + SPARE_ROWS, partial(limits.check_detections, submission.name)):
+        with row_limit(limits.detections + SPARE_ROWS, partial(limits.check, "detections", submission.name)):
             table = _prediction_strings(source, self._settings)
             if table is not None:
-                detections = self.detections_from_strings(table)
+                detections = self._from_strings(table)
             elif source.suffix == ".csv" and "predictionstring" in source.head().lower():
                 problem = f"{source} has a PredictionString, which this competition does not take."
                 raise InputError(problem, "Give one row per box.")
@@ -169,7 +166,7 @@ class DetectionTask:
                 detections = load_detections(source, self._read_options)
         return replace(detections, notices=(*notices, *detections.notices))
 
-    def detections_from_strings(self, table: "Table", id_column: str | None = None) -> Detections:
+    def _from_strings(self, table: "Table", id_column: str | None = None) -> Detections:
         """Read a table in Kaggle's layout."""
         from detmap.formats.prediction_string import read_detections
 
@@ -180,63 +177,11 @@ class DetectionTask:
         any_class = classes.take([0]) if len(classes) else Catalog([0 if classes.names is None else "object"])
         return replace(detections, classes=any_class)
 
-    def vet(self, detections: Detections) -> Detections:
-        """Check detections against the outline. Return them aligned, with the areas of their own shapes and notices."""
-        name, limits = detections.origin.name, self._settings.limits
-        limits.check_detections(name, len(detections))
-        if not self.protocol.class_agnostic:
-            doubts = ambiguous_classes(self.outline, detections, self._read_options)
-            detections = replace(detections, notices=(*detections.notices, *doubts))
-        outline, detections = align(self.outline, self._with_checked_units(detections), self._align_options)
-        classes = self.outline.classes
-        has_names = classes.names is not None
-        if classes.is_open and len(outline.classes) and (str in map(type, outline.classes.ids)) != has_names:
-            kind = "names" if has_names else "numbers"
-            remedy = "Write names, or add a classes.txt to YOLO files." if has_names else "Write numbers."
-            problem = f"{name} has the classes {some(outline.classes.ids)}, but the competition's are {kind}."
-            raise InputError(problem, remedy)
-        per_image = np.bincount(detections.image, minlength=1)
-        fullest = int(per_image.argmax())
-        limits.check_image(f"{name}: image {quote(outline.images.title(fullest))}", int(per_image[fullest]))
-        if SHAPES[self.protocol.iou_type].is_upright_box:
-            detections = check_boxes_fit_images(outline, detections)
-        detections = with_own_areas(outline, detections, self.protocol)
-        choose_geometry(outline, detections, np.zeros(0, bool), self.protocol)  # refuses shapes of the wrong kind
-        return replace(detections, notices=(*detections.notices, *map(Notice, self._notices(detections, per_image))))
+    def _vet(self, detections: Detections) -> Detections:
+        return vetting.vet(self.outline, detections, self.protocol, self._align_options, self._settings.limits)
 
-    def _with_checked_units(self, detections: Detections) -> Detections:
-        """Compare the units with the competition's, which `align` cannot do without objects."""
-        boxes = detections.boxes[:_SAMPLE]
-        if not (boxes.is_normalized or self.outline.boxes.is_normalized):
-            notice = "The boxes look normalized, but were read as pixels."
-            return detections.with_notice(notice) if boxes.look_normalized() else detections
-        if len(detections) and np.median(boxes.values) > _LEAST_IN_PIXELS:
-            raise InputError(
-                f"{detections.origin.name} has boxes in pixels, but the competition takes normalized boxes.",
-                "Divide them by the width and height of the image.",
-            )
-        return detections.as_normalized(True)
-
-    def _notices(self, detections: Detections, per_image: Counts) -> Iterator[str]:
-        """Describe the submission alone, whichever splits its images are in."""
-        protocol, classes = self.protocol, self.outline.classes
-        if not len(detections):
-            yield "There are no detections, so every object is missed."
-        yield from likely_mistakes(detections)
-        if classes.is_open and not protocol.class_agnostic and classes.names is not None:
-            yield "The competition lists no classes, so a misspelled class is not refused: its objects count as missed."
-        is_per_image = protocol.class_agnostic or protocol.cap_per == "image"
-        counts = per_image
-        if not is_per_image and per_image.max() > protocol.max_dets:
-            cells = detections.image.astype(np.int64) * len(detections.classes) + detections.label
-            counts = np.unique(cells, return_counts=True)[1]
-        if dropped := int(np.maximum(counts - protocol.max_dets, 0).sum()):
-            scope = "image" if is_per_image else "image and class"
-            left_out = counted(dropped, "detection")
-            yield f"Only the best {protocol.max_dets:,} per {scope} count, which leaves out {left_out}."
-
-    def match(self, detections: Detections) -> DetectionEntry:
-        """Match detections that `vet` returned. Unlisted classes without objects all become one extra class."""
+    def _match(self, detections: Detections) -> Matches:
+        """Match detections that were vetted. Unlisted classes without objects all become one extra class."""
         ground_truth, classes = self.ground_truth, self.ground_truth.classes
         if classes.is_open:
             indices = classes.find_ids(detections.classes.ids)
@@ -247,8 +192,7 @@ class DetectionTask:
             detections = replace(detections, classes=classes)
         # OKS does not bound the extent of a pose, so a participant could choose the size of each false positive.
         size_by_image = not SHAPES[self.protocol.iou_type].has_trusted_size
-        matches = match(ground_truth, detections, self.protocol, size_by_image=size_by_image)
-        return DetectionEntry(matches, list(detections.notices))
+        return match(ground_truth, detections, self.protocol, size_by_image=size_by_image)
 
     def describe(self) -> Mapping[str, object]:
         """Say how the metrics are computed, for the record of a ranking."""
@@ -265,13 +209,6 @@ class DetectionTask:
         protocol = self._settings.options.get("protocol") or self.ground_truth.default_protocol
         settings = self._settings.as_table() | withheld | {"protocol": protocol}
         return "images.json", outline_as_json(self.outline), settings
-
-    def size_table(self) -> str | None:
-        """Return the known image sizes as a table for the setting `image_sizes`."""
-        images, sizes = self.ground_truth.images, self.ground_truth.image_sizes
-        rows = enumerate([] if sizes is None else sizes.tolist())
-        known = [(images.title(index), *size) for index, size in rows if not math.isnan(sum(size))]
-        return as_csv([("file_name", "width", "height"), *known]) if known else None
 
     def sample(self) -> tuple[str, str]:
         """Return the file name and the text of a submission that is made up from the outline alone."""

@@ -6,11 +6,9 @@ A PredictionString holds only classes and boxes. Further columns hold the rest o
 import tomllib
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import tomli_w
-from numpy.typing import NDArray
 
 from detmap.data.catalog import Catalog, Key
 from detmap.data.dataset import GroundTruth
@@ -21,8 +19,9 @@ from detmap.io.source import MemorySource
 from detmap.io.table import Table
 from detmap.leaderboard.competition import Competition
 from detmap.leaderboard.detection import DetectionTask, ground_truth_from_strings, prepare_settings
-from detmap.leaderboard.sample import as_csv, sample_submission
+from detmap.leaderboard.outline import sample_submission
 from detmap.leaderboard.settings import CompetitionSettings, parse_settings
+from detmap.leaderboard.submission import as_csv
 
 _USUAL_GROUP = "class score xmin ymin xmax ymax"
 _ID = "image_id"
@@ -44,9 +43,8 @@ def kaggle_files(competition: Competition) -> tuple[dict[str, str], dict[str, ob
     if not isinstance(task, DetectionTask):
         return {"solution.csv": _with_usage(task.columns(), usage), "sample_submission.csv": task.sample()[1]}, settings
     if not SHAPES[task.protocol.iou_type].is_upright_box or "protocol" in competition.settings.files():
-        raise InputError(
-            "Kaggle's PredictionString takes only boxes, under a preset protocol.", "Use another platform."
-        )
+        problem = "Kaggle's PredictionString takes only boxes, under a preset protocol."
+        raise InputError(problem, "Use another platform.")
     parsed, classes = prepare_settings(parse_settings(settings, competition.path)), objects.classes
     solution = _with_usage(_columns(objects, Grouping.parse(parsed.prediction_string or "", "")), usage)
     categories = None if classes.is_open else {key: classes.title(index) for index, key in enumerate(classes.ids)}
@@ -61,14 +59,13 @@ def _usage(competition: Competition) -> list[str]:
     usage = np.full(len(competition.task), "Ignored")
     for name, in_split in competition.splits.items():
         word = "Public" if name in competition.settings.published else "Private"
-        rows = slice(None) if in_split is None else in_split
         if word in usage:
             problem = f"Kaggle has only one {word.lower()} split, and {quote(name)} would be a second."
             raise InputError(problem, "Change [splits] or `publish`.", location=competition.path)
-        if shared := int(np.count_nonzero(usage[rows] != "Ignored")):
+        if shared := int(np.count_nonzero(usage[in_split] != "Ignored")):
             problem = f"{quote(name)} shares {counted(shared, competition.task.unit)} with the other split."
             raise InputError(problem, "On Kaggle, each may be in only one split.", location=competition.path)
-        usage[rows] = word
+        usage[in_split] = word
     return list(map(str, usage))
 
 
@@ -93,11 +90,7 @@ def _columns(objects: GroundTruth, grouping: Grouping) -> dict[str, list[object]
     columns[_ORDER] = list(range(len(objects.images)))
     if (sizes := objects.image_sizes) is not None and not (objects.boxes.is_normalized or np.isnan(sizes).any()):
         columns |= dict(zip(_SIZES, sizes.T.tolist(), strict=True))
-    per_object: list[NDArray[Any]] = [
-        objects.is_crowd.view(np.uint8),
-        objects.is_difficult.view(np.uint8),
-        objects.areas(),
-    ]
+    per_object = objects.is_crowd.view(np.uint8), objects.is_difficult.view(np.uint8), objects.areas()
     for name, values in zip(_PER_OBJECT, per_object, strict=True):
         if values.any():
             columns[name] = by_image(list(map(str, values.tolist())))

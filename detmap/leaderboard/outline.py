@@ -1,22 +1,27 @@
 """The outline of a ground truth: its images and listed classes, without its objects.
 
-A submission is checked against the outline alone, and a kit holds nothing more.
+A submission is checked against the outline alone, and a kit holds nothing more than it and a sample made from it.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from detmap.data.boxes import Boxes
 from detmap.data.catalog import Catalog, Key
 from detmap.data.dataset import GroundTruth, Origin
-from detmap.data.options import ReadOptions
+from detmap.data.options import Options, ReadOptions
+from detmap.data.protocol import Protocol
+from detmap.data.shapes import SHAPES
 from detmap.detection.align import listed_classes
 from detmap.errors import InputError, some
 from detmap.formats.read import load_ground_truth
 from detmap.io.keys import class_key
 from detmap.io.source import Source
+from detmap.leaderboard.settings import CompetitionSettings
+from detmap.leaderboard.submission import as_csv
 
 
 def with_listed_classes(ground_truth: GroundTruth, listed: Sequence[Key]) -> GroundTruth:
@@ -107,3 +112,40 @@ def read_outline(source: Source, options: ReadOptions) -> GroundTruth | None:
     if info.get("classes_have_names") and not len(classes):
         classes = replace(classes, names=[])
     return replace(outline, classes=classes, split=options.get("split"))
+
+
+def sample_submission(outline: GroundTruth, settings: CompetitionSettings, protocol: Protocol) -> tuple[str, str]:
+    """Make up a submission with one detection in each of the first images. Return its file name and its text."""
+    options, images = settings.options, outline.images.ids
+    is_normalized = options.get("normalized") or outline.boxes.is_normalized
+    box = Boxes(np.array([[1, 2, 4, 3]]) / (16 if is_normalized else 0.25), "xywh")
+    label, scores = _first_class(outline, options), [0.9, 0.5, 0.1]
+    if settings.prediction_string is not None:
+        from detmap.formats.prediction_string import COLUMN, Grouping
+
+        grouping = Grouping.parse(settings.prediction_string, "")
+        cells = [grouping.write(label, box.as_format(grouping.box_format)[0].tolist(), score) for score in scores]
+        cells += [settings.no_boxes or ""] * len(images)
+        return "sample_submission.csv", as_csv([("image_id", COLUMN), *zip(images, cells, strict=False)])
+    left, top, right, bottom = box.as_format("xyxy")[0].tolist()
+    outline_points = [left, top, right, top, right, bottom, left, bottom]
+    shapes = {"segmentation": [outline_points], "keypoints": [left, top, 1] * len(protocol.sigmas or range(17))}
+    shape, record = SHAPES[protocol.iou_type], {"bbox": box.as_format(options.get("box_format") or "xywh")[0].tolist()}
+    if not shape.is_upright_box:
+        record |= {shape.coco_key: shapes[shape.coco_key]} if shape.coco_key in shapes else {"poly": outline_points}
+    records = [
+        json.dumps({"image_id": image, "category_id": label, **record, "score": score})
+        for image, score in zip(images, scores, strict=False)
+    ]
+    return "sample_submission.json", "[\n" + ",\n".join(records) + "\n]\n"
+
+
+def _first_class(outline: GroundTruth, options: Options) -> Key:
+    """Return how a submission writes the first class."""
+    classes, class_map = outline.classes, options.get("class_map")
+    first: Key = classes.ids[0] if len(classes) else 0 if classes.names is None else "object"
+    if isinstance(class_map, Mapping) and class_map:
+        first = next(iter(class_map))
+    elif class_map or options.get("names"):
+        first = 0
+    return int(first) - (options.get("class_offset") or 0) if str(first).isdecimal() else first

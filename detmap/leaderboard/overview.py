@@ -1,8 +1,7 @@
 """The host's check: what each split holds. It depends on the answers, so it is for the host alone."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from detmap.leaderboard.audiences import HostError
 from detmap.leaderboard.competition import Competition
 
 
-class Overlap(NamedTuple):
+@dataclass(frozen=True)
+class Overlap:
     first: str
     second: str
     size: int
@@ -40,11 +40,8 @@ class Overview:
     overlaps: list[Overlap]
     in_no_split: int
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"overlaps": [each._asdict() for each in self.overlaps]}
-
     def notices(self) -> list[str]:
-        notices = [f"{one} and {other} share {counted(size, self.unit)}." for one, other, size in self.overlaps]
+        notices = [f"{each.first} and {each.second} share {counted(each.size, self.unit)}." for each in self.overlaps]
         if self.in_no_split:
             notices.append(f"No split lists {counted(self.in_no_split, self.unit)} of the ground truth.")
         for split in self.splits:
@@ -66,8 +63,7 @@ class Overview:
 def check_competition(competition: Competition) -> Overview:
     """Describe the splits, and raise `HostError` for a fault with which a competition should not open."""
     competition.host_notices(refuse=True)
-    task, published = competition.task, competition.settings.published
-    marks = {name: np.ones(len(task), bool) if each is None else each for name, each in competition.splits.items()}
+    task, marks, published = competition.task, competition.splits, competition.settings.published
     _refuse_exposed_splits(marks, published, task.unit)
     splits = [
         SplitOverview(name, name in published, int(in_split.sum()), *task.count_answers(in_split))

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import math
 import os
 import re
 import sys
@@ -18,11 +19,14 @@ import tomli_w
 
 import detmap
 from detmap._utils.files_read import FilesRead, recording
+from detmap.data.dataset import GroundTruth
 from detmap.errors import InputError
 from detmap.io.image_files import IMAGE_SUFFIXES
 from detmap.leaderboard.audiences import HostError
 from detmap.leaderboard.competition import Competition
+from detmap.leaderboard.detection import DetectionTask
 from detmap.leaderboard.standings import hash_answers
+from detmap.leaderboard.submission import as_csv
 
 Files = dict[str, str | bytes]  # by path, with forward slashes
 
@@ -39,9 +43,8 @@ def zipped(files: Mapping[str, str | bytes]) -> bytes:
         for name, content in files.items():
             entry = zipfile.ZipInfo(name)
             entry.external_attr = (0o40755 if entry.is_dir() else 0o100644) << 16
-            archive.writestr(
-                entry, content, zipfile.ZIP_STORED if name.endswith((".zip", ".whl")) else zipfile.ZIP_DEFLATED
-            )
+            entry.compress_type = zipfile.ZIP_STORED if name.endswith((".zip", ".whl")) else zipfile.ZIP_DEFLATED
+            archive.writestr(entry, content)
     return packed.getvalue()
 
 
@@ -114,13 +117,25 @@ def reference_data(competition: Competition, log: FilesRead) -> Files:
         files[place(path) + "/" * path.is_dir()] = b"" if is_empty else path.read_bytes()
     table = settings.as_table() | {name: place(path) for name, path in settings.files().items()}
     table["splits"] = {name: place(path) for name, path in settings.splits.items()}
-    if any(path.suffix.lower() in IMAGE_SUFFIXES for path in paths) and (sizes := competition.task.size_table()):
+    has_images = any(path.suffix.lower() in IMAGE_SUFFIXES for path in paths)
+    if (
+        has_images
+        and isinstance(competition.task, DetectionTask)
+        and (sizes := _size_table(competition.task.ground_truth))
+    ):
         table["image_sizes"], files["image_sizes.csv"] = "image_sizes.csv", sizes
     files["competition.toml"] = tomli_w.dumps(table)
     if problem := next(_differences(competition, files), None):
         remedy = "Put all its files in one folder, and name them by relative paths, also inside a data.yaml."
         raise InputError(f"{competition.path} would not work on another machine: {problem}", remedy)
     return files
+
+
+def _size_table(ground_truth: GroundTruth) -> str | None:
+    """Return the known image sizes as a table for the setting `image_sizes`."""
+    rows = enumerate([] if ground_truth.image_sizes is None else ground_truth.image_sizes.tolist())
+    known = [(ground_truth.images.title(index), *size) for index, size in rows if not math.isnan(sum(size))]
+    return as_csv([("file_name", "width", "height"), *known]) if known else None
 
 
 def _differences(competition: Competition, files: Files) -> Iterator[str]:

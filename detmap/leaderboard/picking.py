@@ -12,7 +12,7 @@ from detmap.formats.lookup import find_images
 from detmap.io.archive import ZIP_SIGNATURES
 from detmap.io.keys import is_number
 from detmap.io.source import Source, is_litter
-from detmap.leaderboard.submission import GZIP_SIGNATURE, Submission, check_parquet
+from detmap.leaderboard.submission import GZIP_SIGNATURE, Submission
 
 _ARCHIVES = (".zip", ".gz", ".tgz", ".tar", ".7z", ".rar", ".bz2", ".xz", ".zst")
 _ARCHIVE_SIGNATURES = (*ZIP_SIGNATURES, GZIP_SIGNATURE, b"7z\xbc\xaf", b"Rar!\x1a", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
@@ -61,6 +61,8 @@ def _checked_document(submission: Submission, path: str) -> Source:
     if start.startswith(_ARCHIVE_SIGNATURES) or start.endswith(b"ustar"):
         raise _nested_archive(str(source))
     if start.startswith(b"PAR1"):
+        from detmap.leaderboard.parquet_limits import check_parquet  # imports pyarrow
+
         check_parquet(source, submission)
     return source
 

@@ -95,10 +95,9 @@ def kaggle_score(
     try:
         with participant_at_fault():
             if isinstance(task, DetectionTask):
-                detections = task.detections_from_strings(open_strings(submission, name="the submission"), id_column)
-                score = task.match(task.vet(detections)).metrics(None)[metric]
+                score = task.score_table(open_strings(submission, name="the submission"), id_column).metrics[metric]
             else:
-                score = task.accept_table(open_table(submission, name="the submission"), metric).metrics(None)[metric]
+                score = task.score_table(open_table(submission, name="the submission"), metric).metrics[metric]
     except InputError as error:
         raise refusal(str(error)) from None
     if score is None:

@@ -25,6 +25,14 @@ _ANY_RATIO_BYTES = 1 << 26  # up to this size, a file may compress by any ratio
 _SCORE_KEY = re.compile(r"\w[\w.@-]*")  # what every platform accepts as the key of a score
 _FOR_BOTH_TASKS = ("ground_truth", "task", "metric", "publish", "splits", "limits", "classes", "encoding")
 _FOR_CLASSIFICATION = ("id", "label", "positive", "threshold")
+_PAST_LIMIT = {
+    "bytes": ("has", "bytes", "Submit fewer detections, or write fewer digits."),
+    "unpacked_bytes": ("comes to", "unpacked bytes", "Submit only the results, without padding or repeats."),
+    "compression": ("unpacks to", "times its size", "Submit only the results, without padding or repeats."),
+    "members": ("has", "members", "Submit only the files with results."),
+    "detections": ("has", "detections or rows", "Leave out the lowest scores."),
+    "detections_per_image": ("has", "detections", "Leave out the lowest scores."),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,32 +51,19 @@ class Limits:
             if limit < 1:
                 raise InputError(f"the limit {name} is {limit}, but must be a whole number from 1 up.")
 
-    def check_bytes(self, name: str, size: int) -> None:
-        if size > self.bytes:
-            raise _past_limit(f"{name} has", self.bytes, "bytes", "Submit fewer detections, or write fewer digits.")
+    def check(self, limit: str, name: str, count: int) -> None:
+        """Refuse the submission or the image that is called `name` if `count` is past the limit called `limit`."""
+        if count > getattr(self, limit):
+            verb, unit, remedy = _PAST_LIMIT[limit]
+            raise InputError(
+                f"{name} {verb} more than {getattr(self, limit):,} {unit}, the competition's limit.", remedy
+            )
 
     def check_unpacked(self, name: str, size: int, packed_size: int) -> None:
-        remedy = "Submit only the results, without padding or repeats."
-        if size > self.unpacked_bytes:
-            raise _past_limit(f"{name} comes to", self.unpacked_bytes, "unpacked bytes", remedy)
-        if size > max(_ANY_RATIO_BYTES, self.compression * packed_size):
-            raise _past_limit(f"{name} unpacks to", self.compression, "times its size", remedy)
-
-    def check_members(self, name: str, count: int) -> None:
-        if count > self.members:
-            raise _past_limit(f"{name} has", self.members, "members", "Submit only the files with results.")
-
-    def check_detections(self, name: str, count: int) -> None:
-        if count > self.detections:
-            raise _past_limit(f"{name} has", self.detections, "detections or rows", "Leave out the lowest scores.")
-
-    def check_image(self, name: str, count: int) -> None:
-        if count > self.detections_per_image:
-            raise _past_limit(f"{name} has", self.detections_per_image, "detections", "Leave out the lowest scores.")
-
-
-def _past_limit(start: str, limit: int, unit: str, remedy: str) -> InputError:
-    return InputError(f"{start} more than {limit:,} {unit}, the competition's limit.", remedy)
+        """Refuse a submission that unpacks to too many bytes, in all or for its size."""
+        self.check("unpacked_bytes", name, size)
+        if size > _ANY_RATIO_BYTES:
+            self.check("compression", name, math.ceil(size / max(packed_size, 1)))
 
 
 @dataclass(frozen=True, kw_only=True)

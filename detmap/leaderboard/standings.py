@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ import numpy as np
 import detmap
 from detmap._utils import display, progress
 from detmap._utils.arrays import Floats
-from detmap.analysis.bootstrap import CONFIDENCE, Bootstrap, interval
 from detmap.data.options import PathLike
 from detmap.errors import InputError, Option, Phrase, counted, quote
 from detmap.io.output import replacing
@@ -24,6 +24,7 @@ from detmap.leaderboard.competition import Competition
 from detmap.leaderboard.overview import Overview, check_competition
 from detmap.leaderboard.settings import Limits
 from detmap.leaderboard.submission import open_submission
+from detmap.ranking.resampling import CONFIDENCE, Resampler, interval
 
 DEFAULT_RESAMPLES = 200
 FEWEST_TO_TRUST = 30  # images or rows
@@ -70,7 +71,7 @@ class Standings:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `detmap rank` prints as JSON."""
-        overview = {"overview": self.overview.to_dict()} if self.overview else {}
+        overview = {"overview": asdict(self.overview)} if self.overview else {}
         return {**self.record, **overview, "entries": list(map(asdict, self.entries)), "notices": list(self.notices)}
 
     def as_rows(self) -> tuple[list[str], list[list[object]]]:
@@ -86,12 +87,10 @@ class Standings:
         from detmap.report.extras import require
 
         require("reports")
-        from detmap.leaderboard.page import render
-
         # Where two teams have one name, `name` is a path on the host's machine.
         shown = [replace(entry, name=_without_common_folder(entry, self.entries)) for entry in self.entries]
         with replacing(path) as draft:
-            draft.write_text(render(replace(self, entries=shown)), "utf-8")
+            draft.write_text(_page(replace(self, entries=shown)), "utf-8")
 
     @property
     def heading(self) -> str:
@@ -113,12 +112,34 @@ class Standings:
             display.printable(self.heading),
             str(self.overview)
             if self.overview
-            else display.table([header, *map(table_row, self.entries)], text_columns=(1, 5)),
+            else display.table([header, *map(_table_row, self.entries)], text_columns=(1, 5)),
             "\n".join(map(display.printable, refusals)),
             display.notes(notices),
             "\n".join(map(display.printable, inputs)),
         ]
         return "\n\n".join(filter(None, parts))
+
+
+def _page(standings: Standings) -> str:
+    """Return the ranking as HTML that can be published: it has one split, and no path or reason for a refusal."""
+    import jinja2
+
+    folders = [Path(detmap.__path__[0], package, "templates") for package in ("leaderboard", "report")]
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(folders), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    environment.filters |= {"cell": display.cell, "row": _table_row}
+    scored = [entry for entry in standings.entries if entry.score is not None]
+    ends = [value for entry in scored for value in (entry.low, entry.score, entry.high) if value is not None]
+    least, most = min(ends, default=0), max(ends, default=0)
+    return environment.get_template("standings.html").render(
+        standings=standings,
+        record=standings.record,
+        scored=scored,
+        classes=list(dict.fromkeys(name for entry in scored for name in entry.per_class)),
+        confidence=f"{CONFIDENCE:.0%}",
+        percent=lambda value: round(100 * (value - least) / (most - least or 1), 2),
+    )
 
 
 def _without_common_folder(entry: Standing, entries: list[Standing]) -> str:
@@ -128,7 +149,7 @@ def _without_common_folder(entry: Standing, entries: list[Standing]) -> str:
     return os.path.abspath(entry.file).removeprefix(shared).lstrip(os.sep)
 
 
-def table_row(entry: Standing) -> list[object]:
+def _table_row(entry: Standing) -> list[object]:
     """Format the rank, name, score, interval, possible ranks and hash of an entry."""
     digest = (entry.sha256 or "")[:12]
     if entry.score is None:
@@ -171,21 +192,19 @@ def rank(
     if overview and split is None and not competition.settings.published:
         split = next(iter(competition.splits))
     split = _choose_split(competition, split)
-    bootstrap = Bootstrap(resamples, seed) if resamples else None
+    resampler = Resampler(resamples, seed) if resamples else None
     entries, resampled = [], []
     with progress.task("ranking", len(paths), " submissions") as advance:
         for name, path in zip(_team_names(paths), paths, strict=True):
             entries.append(Standing(name=name, file=path, sha256=_hash_submission(path, competition.settings.limits)))
-            scores = _measure(entries[-1], competition, split, bootstrap)
+            scores = _measure(entries[-1], competition, split, resampler)
             if entries[-1].score is not None:
                 resampled.append(scores)
             advance(1)
     sign = -1 if competition.metric in competition.task.lower_is_better else 1
     _assign_ranks([entry for entry in entries if entry.score is not None], np.array(resampled), sign)
     entries.sort(key=lambda entry: (entry.rank is None, entry.rank, entry.name))
-    in_split = competition.splits[split]
-    size = len(competition.task) if in_split is None else int(in_split.sum())
-    if resamples and size < FEWEST_TO_TRUST:
+    if resamples and (size := int(competition.splits[split].sum())) < FEWEST_TO_TRUST:
         notices.append(f"With only {counted(size, competition.task.unit)}, the intervals are too narrow to trust.")
     record = {
         "detmap_version": detmap.__version__,
@@ -216,23 +235,23 @@ def _team_names(paths: list[str]) -> list[str]:
     return [name if counts[name] == 1 else path for name, path in zip(names, paths, strict=True)]
 
 
-def _measure(standing: Standing, competition: Competition, split: str, bootstrap: Bootstrap | None) -> Floats:
+def _measure(standing: Standing, competition: Competition, split: str, resampler: Resampler | None) -> Floats:
     """Fill in all of a standing but its ranks, and return its score in each resample."""
     try:
         entry, standing.notices = competition.accept(standing.file)
     except InputError as error:
         standing.refused = str(error).replace("\n", " ")
         return np.empty(0)
-    in_split = competition.splits[split]
-    standing.metrics = entry.metrics(in_split)
-    standing.score = standing.metrics.get(competition.metric)
+    metric, in_split = competition.metric, competition.splits[split]
+    scores = entry(in_split)
+    standing.metrics, standing.score = scores.metrics, scores.metrics.get(metric)
     if standing.score is None:
-        standing.refused = f"{competition.metric} is undefined for this submission."
-    else:
-        standing.per_class_metric, standing.per_class = entry.per_class(competition.metric, in_split)
-    scores = entry.resample(bootstrap, competition.metric, in_split) if bootstrap else np.empty(0)
-    standing.low, standing.high = interval(scores)
-    return scores
+        standing.refused = f"{metric} is undefined for this submission."
+        return np.empty(0)
+    standing.per_class_metric, standing.per_class = scores.per_class(metric)
+    resampled = np.array(resampler.run(partial(scores.measure, metric), in_split) if resampler else [], np.float64)
+    standing.low, standing.high = interval(resampled)
+    return resampled
 
 
 def _assign_ranks(entries: list[Standing], resampled: Floats, sign: int) -> None:

@@ -3,24 +3,23 @@
 Nothing is unpacked to disk, and no link is followed.
 """
 
-import gzip
+import csv
 import io
 import os
 import re
 import stat
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from detmap.errors import InputError
 from detmap.io.archive import ZIP_SIGNATURES, MemberStream, open_zip, refuse_special_file
 from detmap.io.source import Member, MemorySource, Source
-from detmap.leaderboard.parquet_pages import unpacked_page_sizes
 from detmap.leaderboard.settings import SPARE_ROWS, Limits
 
 GZIP_SIGNATURE = b"\x1f\x8b"
@@ -28,9 +27,6 @@ GZIP_SIGNATURE = b"\x1f\x8b"
 _WORKBOOK_PART = "xl/workbook.xml"  # a zip that has it is an .xlsx file
 _SHORTEST_ROW = len("0 1 0 0 1 1")
 _SMALL_FILE_BYTES = 1 << 17
-_PARQUET_BATCH_BYTES = 1 << 26
-_PARQUET_BATCH_ROWS = 1 << 16
-_MOST_PARQUET_PAGES = 1 << 19
 
 
 @dataclass
@@ -63,7 +59,7 @@ class Submission:
         if lines > self._lines_by_path[path]:
             self._lines += lines - self._lines_by_path[path]
             self._lines_by_path[path] = lines
-            self.limits.check_detections(self.name, self._lines - SPARE_ROWS)
+            self.limits.check("detections", self.name, self._lines - SPARE_ROWS)
 
     def _shown(self, path: str) -> str:
         return self.name if self.is_one_file else f"{self.name}/{path}".rstrip("/")
@@ -115,9 +111,7 @@ class _MeteredStream(MemberStream):
             self._returns += int(np.count_nonzero(codes == ord("\r")))
             submission.count_lines(self._path, max(self._line_feeds, self._returns))
         self._size += len(data)
-        if (
-            submission.members[self._path].size is None
-        ):  # gzip, compared with the part read so far, to stop a bomb early
+        if submission.members[self._path].size is None:  # gzip: compare the parts read so far, to stop a bomb early
             submission.limits.check_unpacked(submission.name, self._size, self._file.fileobj.tell())
 
 
@@ -142,17 +136,19 @@ def _members(path: str, name: str, limits: Limits) -> Iterator[Submission]:
         yield _open_folder(path, name, limits)
         return
     size = status.st_size
-    limits.check_bytes(name, size)
+    limits.check("bytes", name, size)
     with open(path, "rb") as file:
         start = file.read(4)
     if start.startswith(ZIP_SIGNATURES):
-        with open_zip(path, name, partial(limits.check_members, name)) as members:
+        with open_zip(path, name, partial(limits.check, "members", name)) as members:
             submission = Submission(name, size, members, limits)
             if _WORKBOOK_PART in members:
                 limits.check_unpacked(name, submission.unpacked_size, size)
                 submission = Submission(name, size, {name: Member(size, partial(io.FileIO, path))}, limits, True)
             yield submission
     elif start.startswith(GZIP_SIGNATURE):
+        import gzip  # not needed at start-up
+
         open_gzip: Any = partial(gzip.GzipFile, path)
         yield Submission(name, size, {re.sub(r"(?i)\.gz$", "", name): Member(None, open_gzip)}, limits, True)
     else:
@@ -166,7 +162,7 @@ def _open_folder(root: str, name: str, limits: Limits) -> Submission:
         with os.scandir(os.path.join(root, folder)) as entries:
             for entry in entries:
                 count += 1
-                limits.check_members(name, count)
+                limits.check("members", name, count)
                 path, status = folder + entry.name, entry.stat(follow_symlinks=False)
                 if stat.S_ISREG(status.st_mode):
                     members[path] = Member(status.st_size, partial(io.FileIO, entry.path))
@@ -174,52 +170,12 @@ def _open_folder(root: str, name: str, limits: Limits) -> Submission:
                     refuse_special_file(status.st_mode, path, name)
                     folders.append(f"{path}/")
     size = sum(member.size or 0 for member in members.values())
-    limits.check_bytes(name, size)
+    limits.check("bytes", name, size)
     return Submission(name, size, dict(sorted(members.items())), limits)
 
 
-def check_parquet(source: Source, submission: Submission) -> None:
-    """Hold a Parquet file to the limits. It is compressed inside, so its size as a file says nothing."""
-    import pyarrow.parquet
-
-    with source.open() as stream:
-        try:
-            file = pyarrow.parquet.ParquetFile(stream, pre_buffer=False, page_checksum_verification=True)
-            _check_parquet_sizes(file, stream, submission)
-        except (pyarrow.ArrowException, OSError, UnicodeError) as error:
-            raise InputError(f"{source} cannot be read as Parquet: {error}") from None
-
-
-def _check_parquet_sizes(file: Any, stream: IO[bytes], submission: Submission) -> None:
-    """Check the sizes that the file states, and then its decoded text: a long word, stored once, can fill every row."""
-    from detmap.io.table.parquet import column_chunks
-
-    name, limits, stated = submission.name, submission.limits, file.metadata
-    chunks = column_chunks(stated, name)
-    rows_in_groups = sum(stated.row_group(group).num_rows for group in range(stated.num_row_groups))
-    limits.check_detections(name, max(stated.num_rows, rows_in_groups, *(chunk.num_values for chunk in chunks)))
-    limits.check_unpacked(name, sum(abs(chunk.total_uncompressed_size) for chunk in chunks), submission.size)
-    texts = [chunk for chunk in chunks if chunk.physical_type.endswith("BYTE_ARRAY")]
-    longest = max((chunk.total_uncompressed_size for chunk in texts), default=0)
-    _check_parquet_pages(chunks, stream, submission)
-    batch_rows = min(_PARQUET_BATCH_BYTES // max(longest, 1) + 1, _PARQUET_BATCH_ROWS)
-    for column in {chunk.path_in_schema for chunk in texts}:
-        decoded = 0
-        for batch in file.iter_batches(batch_rows, columns=[column], use_threads=False):
-            decoded += batch.nbytes
-            limits.check_unpacked(name, decoded, submission.size)
-
-
-def _check_parquet_pages(chunks: list[Any], stream: IO[bytes], submission: Submission) -> None:
-    """Refuse a chunk whose pages unpack to more than the total that was held to the limits."""
-    pages = 0
-    for chunk in chunks:
-        left = chunk.total_uncompressed_size
-        for size in unpacked_page_sizes(stream, chunk):
-            if (left := left - size) < 0:
-                raise InputError(
-                    f"{submission.name} has a page that is larger than the file states.", "Write it again."
-                )
-            if (pages := pages + 1) > _MOST_PARQUET_PAGES:
-                problem = f"{submission.name} has over {_MOST_PARQUET_PAGES:,} pages, detmap's limit."
-                raise InputError(problem, "Write larger pages.")
+def as_csv(rows: Iterable[Iterable[object]]) -> str:
+    """Write a table as a submission or a ground truth may be, with all text in quotes."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+    return text.getvalue()

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from detmap.analysis.bootstrap import Bootstrap
 from detmap.leaderboard import Competition, rank
+from detmap.ranking.resampling import Resampler
 from tests.leaderboard.hosts import SPLITS, competition, split_competition, zipped
 from tests.scenes import A, box, write
 
@@ -104,6 +104,33 @@ def test_class_numbers_that_fit_from_0_and_from_1_count_from_0_with_a_notice(sco
         assert submit(2, 3).scores["AP"] == pytest.approx(1)
 
 
+@pytest.mark.parametrize("names", [{"classes.txt": "cat\ndog\nemu\nfox\ngnu"}, {}])
+def test_classes_that_evidently_count_from_1_are_refused_by_the_published_images_alone(score, tmp_path, names):
+    images = range(80)
+    labels = [random.Random(image).randrange(3) for image in images]
+    write(tmp_path, {"open.txt": "\n".join(map(str, images[:40])), "closed.txt": "\n".join(map(str, images[40:]))})
+
+    def submit(numbers, labels=labels, settings=""):
+        files = {f"{image}.txt": f"{label} 0.5 0.5 0.2 0.2" for image, label in enumerate(labels)} | names
+        contest = competition(tmp_path, files, f'image_sizes = "100x100"\n{settings}\n{SPLITS}', "labels")
+        records = [record(image, key, (40, 40, 20, 20), score=0.9) for image, key in enumerate(numbers)]
+        return score(contest, write(tmp_path, {"a.json": records}) / "a.json")
+
+    from_one = [label + 1 for label in labels]
+    refused = submit(from_one)
+    assert (refused.scores, "Subtract 1 from each category_id" in refused.messages) == (None, True)
+    assert submit(from_one, labels[:40] + from_one[40:]) == refused
+    assert submit(from_one, from_one[:40] + labels[40:]).scores["public_AP"] == pytest.approx(1)
+    assert submit(from_one, settings="publish = []").scores == {}
+    assert submit([*from_one[:-1], 0]).scores["public_AP"] == 0
+    never_class_0 = [label or 2 for label in labels]
+    guesses = [random.Random(-image - 99).randrange(1, 4) for image in images]
+    for honest in (never_class_0, guesses, [1] * len(images)):
+        outcome = submit(honest)
+        assert outcome.scores
+        assert "If yours count from 1" in outcome.messages
+
+
 def test_a_parquet_page_may_not_be_larger_than_the_file_states(score, tmp_path):
     contest, path = competition(tmp_path, coco([record(1, 1)])), tmp_path / "a.parquet"
     columns = {"image_id": 1, "category_id": 1, "xmin": 1, "ymin": 1, "xmax": 9, "ymax": 9, "score": 1}
@@ -133,10 +160,11 @@ def test_rank_holds_no_resamples_by_class(tmp_path):
     classes, resamples = 2000, 200
     opened = Competition(competition(tmp_path, coco([record(1, 1), record(2, 1)], classes=classes)))
     submission = write(tmp_path, {"a.json": [box(*A, score=1)]}) / "a.json"
-    entry = opened.accept(submission)[0]
+    every_image = opened.splits[""]
+    scores = opened.accept(submission)[0](every_image)
 
     tracemalloc.start()
-    entry.resample(Bootstrap(resamples), "AP", None)
+    Resampler(resamples).run(lambda weights: scores.measure("AP", weights), every_image)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * classes * resamples / 4
