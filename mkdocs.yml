@@ -24,7 +24,7 @@ markdown_extensions:
   - pymdownx.superfences
   - toc: { permalink: true }
 
-hooks: [scripts/docs/site.py]
+hooks: [scripts/docs/hooks.py]
 
 plugins:
   - search

@@ -80,7 +80,7 @@ def _source_page(path: str) -> str:
 
 
 def _api(package_name: str) -> str:
-    """Describe the public functions of a package, then its classes, then the other classes that the functions return."""
+    """Describe the public functions of a package, its classes, and the other classes that the functions return."""
     package = importlib.import_module(package_name)
     exports = {f"{package_name}.{name}": getattr(package, name) for name in package.__all__}
     functions = {name: each for name, each in exports.items() if inspect.isfunction(each)}
