@@ -32,11 +32,12 @@ def test_the_main_names_are_at_the_top_level():
 
 
 UNCHANGED = f"""
-import csv, os, sys, warnings
+import csv, gc, os, sys, warnings
 import lxml.etree, numpy, pyarrow.csv  # what the dependencies change on import is not detmap's doing
 
 def state():
-    return list(sys.meta_path), sys.excepthook, dict(os.environ), csv.field_size_limit(), list(warnings.filters)
+    hooks = list(sys.meta_path), sys.excepthook, list(warnings.filters)
+    return *hooks, dict(os.environ), csv.field_size_limit(), gc.isenabled(), gc.get_freeze_count()
 
 before = state()
 import detmap
@@ -51,6 +52,14 @@ assert not (changed := [new for old, new in zip(before, state()) if old != new])
 def test_importing_and_evaluating_leave_the_process_as_it_was():
     done = python("-c", UNCHANGED)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_command_collects_garbage_again_after_its_imports(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import atexit, gc; atexit.register(lambda: print(gc.isenabled(), gc.get_freeze_count() > 10_000))"
+    )
+    done = python("-m", "detmap", "eval", *EXAMPLE, PYTHONPATH=os.pathsep.join(map(str, [ROOT, tmp_path])))
+    assert done.stdout.endswith("True True\n"), done.stderr
 
 
 @pytest.mark.parametrize("edited", [None, "detmap/errors.py", "configs/coco.toml"])

@@ -6,7 +6,12 @@ import sys
 from importlib.machinery import PathFinder
 from types import TracebackType
 
+from detmap import _utils
+
 _SOURCE_SUFFIXES = (".py", ".pxd", ".toml", ".html", ".css", ".js")
+# While `python -m` imports the package, only `orig_argv` has its name. Later, `argv` has the path of `__main__.py`.
+_PROGRAM = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-m"] else "".join(sys.argv[:1])
+_IS_COMMAND = os.path.basename(_PROGRAM).removesuffix(".exe") == "detmap"
 
 
 def prepare(package_path: list[str]) -> None:
@@ -15,8 +20,7 @@ def prepare(package_path: list[str]) -> None:
     After `pip install .`, Python run in the checkout imports the checkout, where nothing is compiled. The installed
     copy then takes its place, provided that it has the same sources.
     """
-    is_command = _is_command()
-    if is_command:
+    if _IS_COMMAND:
         sys.excepthook = _report_uncaught
         # detmap multiplies no matrices, and OpenBLAS's idle threads spin on every core for a tenth of a second.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -28,14 +32,15 @@ def prepare(package_path: list[str]) -> None:
         installed = os.path.abspath(os.path.join(folder, "detmap"))
         if _is_compiled(installed) and _has_same_sources(installed, package):
             package_path[:] = [installed]
+            _utils.__path__ = [os.path.join(installed, "_utils")]  # it has kernels too, and is imported already
             return
     advice = f"this copy of detmap is not compiled: run `pip install -e .` in {os.path.dirname(package)}"
-    raise SystemExit(f"error: {advice}") if is_command else ImportError(advice)
+    raise SystemExit(f"error: {advice}") if _IS_COMMAND else ImportError(advice)
 
 
 def finish() -> None:
     """Once the command is imported, collect garbage again, but never search its modules, not even at exit."""
-    if _is_command():
+    if _IS_COMMAND:
         gc.freeze()
         gc.enable()
 
@@ -57,12 +62,6 @@ def _has_same_sources(installed: str, package: str) -> bool:
         if len(same) < len(names):
             return False
     return True
-
-
-def _is_command() -> bool:
-    """Tell whether the program is detmap. While `python -m` imports the package, only `orig_argv` has its name."""
-    program = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-m"] else "".join(sys.argv[:1])
-    return os.path.basename(program).removesuffix(".exe") == "detmap"
 
 
 def _report_uncaught(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
