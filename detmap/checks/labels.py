@@ -60,7 +60,7 @@ class ProblemFinder:
         return known_sizes(self._ground_truth)
 
     def in_boxes(self, is_object: Flags) -> Iterator[Problem]:
-        """Check the rows that are marked as objects. The others are regions, which may have any size and place."""
+        """Check the rows that are marked as objects. The others are regions, which may have any size and position."""
         yield from self._overlaps(is_object & ~self._ground_truth.is_crowd)
         ground_truth = self._ground_truth
         boxes, limits = ground_truth.boxes.as_xywh(), self._sizes[ground_truth.image]
@@ -100,8 +100,8 @@ class ProblemFinder:
             other_row = int(earlier[first[index]])
             example, other = self._object(int(rows[index])), self._object(other_row)
             at = self._ground_truth.location(other_row)
-            place = f"{at.unit} {at.number}" if isinstance(at, Location) else at  # the file is the same
-            description = f"{example['description']}, lies on {quote(other['class'])} ({place})"
+            where = f"{at.unit} {at.number}" if isinstance(at, Location) else at  # the file is the same
+            description = f"{example['description']}, lies on {quote(other['class'])} ({where})"
             return {**example, "other_class": other["class"], "description": description}
 
         return self._problem(kind, range(len(rows)), describe)
@@ -159,8 +159,8 @@ class ProblemFinder:
         left, top, width, height = values.tolist()
         box = f"{width:g} x {height:g} at ({left:g}, {top:g})"
         example["description"] = f"{location}: {quote(name)}, {box} in image {example['description']}"
-        sides = {"left": left, "top": top, "width": width, "height": height}
-        return {**example, "class": name, **sides, "location": location}
+        numbers = {"left": left, "top": top, "width": width, "height": height}
+        return {**example, "class": name, **numbers, "location": location}
 
 
 def _size(size: Floats) -> str:

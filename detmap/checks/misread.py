@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -102,13 +103,10 @@ def _better_interpretations(sample: Inputs, may_change_boxes: bool) -> Iterator[
 def _better_classes(sample: Inputs, boxes: BoxFit) -> Iterator[tuple[Interpretation, float]]:
     partner_rows, rows = boxes.best_pairs()
     paired = replace(sample, detections=replace(sample.detections.take(rows), source_row=None))
-    as_read = ClassFit.of(paired, boxes.object_rows, partner_rows)
-    if as_read is None or GAIN * as_read.accuracy() >= 1:
+    fit_classes = partial(ClassFit.of, object_rows=boxes.object_rows, partner_rows=partner_rows)
+    if (as_read := fit_classes(paired)) is None or GAIN * as_read.accuracy() >= 1:
         return
-    others = class_interpretations(sample)
-    fits = [
-        (other, fit) for other in others if (fit := ClassFit.of(other.apply(paired), boxes.object_rows, partner_rows))
-    ]
+    fits = [(other, fit) for other in class_interpretations(sample) if (fit := fit_classes(other.apply(paired)))]
     best, fit = max(fits, key=lambda each: each[1].accuracy(), default=(None, as_read))
     if best and fit.accuracy() > GAIN * as_read.accuracy():
         yield best, p_value_of_classes(fit, as_read)

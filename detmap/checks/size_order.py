@@ -27,10 +27,8 @@ def refuse_other_size_order(inputs: Inputs) -> None:
     assert matches.partners is not None
     rows = np.flatnonzero(matches.is_true_positive(0)).astype(np.int32)
     rows = rows[:: 1 + len(rows) // MOST_PAIRS]
-    ground_truth, detections = (
-        ground_truth.take(matches.partners.object[matches.outcome[rows], 0, 0]),
-        detections.take(rows),
-    )
+    partners = matches.partners.object[matches.outcome[rows], 0, 0]
+    ground_truth, detections = ground_truth.take(partners), detections.take(rows)
     target, detected = ground_truth.shapes, detections.shapes
     if not (isinstance(target, Cuboids) and isinstance(detected, Cuboids)):
         return

@@ -52,9 +52,8 @@ def _implausible_areas(ground_truth: GroundTruth, protocol: Protocol) -> Iterato
     if ground_truth.area is None or ground_truth.boxes.is_normalized:
         return
     width, height = ground_truth.boxes.sizes()
-    is_implausible = (ground_truth.area > 1.5 * (width + 2) * (height + 2)) | (
-        ground_truth.area < 1e-4 * width * height
-    )
+    least, most = 1e-4 * width * height, 1.5 * (width + 2) * (height + 2)
+    is_implausible = (ground_truth.area < least) | (ground_truth.area > most)
     if is_implausible.any():
         which = "all metrics" if SHAPES[protocol.iou_type].uses_sigmas else "the metrics by size"
         row = int(is_implausible.argmax())
@@ -102,7 +101,7 @@ def _median(values: Floats) -> float:
 
 
 def _repeated_detections(detections: Detections, matches: Matches) -> Iterator[Notice]:
-    """Notice outputs that were joined twice, or padded. Only rows that tie with a neighbour by score can be copies."""
+    """Notice outputs that were joined twice, or padded. Only rows that tie with a neighbor by score can be copies."""
     if detections.shapes is not None:
         return
     score = detections.score.take(matches.by_image)

@@ -13,7 +13,6 @@ import os
 
 import numpy as np
 
-from detmap._utils.parallel import thread_limit
 from detmap.analysis.bootstrap import Bootstrap
 from detmap.analysis.compared import Comparison
 from detmap.analysis.comparison import RESAMPLES, compare
@@ -61,12 +60,11 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = [arguments.ground_truth, *arguments.models]
     writing = output.check_outputs(arguments, inputs, [arguments.changes], bool(arguments.images and arguments.report))
     comparison = _compare_columns(arguments) if is_table else _compare_detectors(arguments)
-    with thread_limit(arguments.threads):
-        with writing:
-            if arguments.changes:
-                _write_changes(comparison, arguments.changes)
-            output.draw(comparison, arguments, arguments.models or inputs, images=arguments.images)
-        output.show(comparison, arguments, inputs)
+    with writing:
+        if arguments.changes:
+            _write_changes(comparison, arguments.changes)
+        output.draw(comparison, arguments, arguments.models or inputs, images=arguments.images)
+    output.show(comparison, arguments, inputs)
     return output.exit_status([] if arguments.fail_on_drop is None else comparison.drops(arguments.fail_on_drop))
 
 
@@ -99,15 +97,12 @@ def _compare_columns(arguments: argparse.Namespace) -> Comparison:
     label, names = arguments.label, arguments.score or []
     if arguments.models or not label or len(names) < 2:
         raise InputError(_WRONG_INPUTS)
-    with thread_limit(arguments.threads):
-        table = open_table(arguments.ground_truth, arguments.encoding, expected=[label, *names])
-        if len(set(map(table.index_of, [label, *names]))) <= len(names):
-            raise InputError("the label and the scores must all be different columns.")
-        choices = (ColumnNames(label, [name]) for name in names)
-        a, b, *more = (
-            ClassificationResult(samples_in(table, table, each, arguments.positive).samples) for each in choices
-        )
-        return compare(a, b, *more, names=names, metric=arguments.metric, by=arguments.by)
+    table = open_table(arguments.ground_truth, arguments.encoding, expected=[label, *names])
+    if len(set(map(table.index_of, [label, *names]))) <= len(names):
+        raise InputError("the label and the scores must all be different columns.")
+    choices = (ColumnNames(label, [name]) for name in names)
+    a, b, *more = (ClassificationResult(samples_in(table, table, each, arguments.positive).samples) for each in choices)
+    return compare(a, b, *more, names=names, metric=arguments.metric, by=arguments.by)
 
 
 def _compare_detectors(arguments: argparse.Namespace) -> Comparison:
@@ -115,13 +110,11 @@ def _compare_detectors(arguments: argparse.Namespace) -> Comparison:
         raise InputError(_WRONG_INPUTS)
     Bootstrap(arguments.resamples, arguments.seed)  # a mistake in these shows before the reading
     options, ground_truth = flags.given_options(arguments), arguments.ground_truth
-    with pipeline.running(options):
-        if not os.path.isdir(ground_truth):  # in a folder, the names of the detections' files may choose an image set
-            options["iou_type"] = pipeline.named_iou_type(options)
-            ground_truth = pipeline.read_ground_truth(ground_truth, options)
-            options |= dict.fromkeys(["image_labels", "hierarchy", "images", "image_sizes", "gt_normalized"])
-        a, b, *more = (
-            evaluate(ground_truth, each, metadata=arguments.metadata, **options) for each in arguments.models
-        )
-        keywords = {name: getattr(arguments, name) for name in ("metric", "resamples", "seed", "by")}
-        return compare(a, b, *more, names=_model_names(arguments.models), **keywords)
+    if not os.path.isdir(ground_truth):  # in a folder, the names of the detections' files may choose an image set
+        options["iou_type"] = pipeline.named_iou_type(options)
+        ground_truth = pipeline.read_ground_truth(ground_truth, options)
+        options |= dict.fromkeys(["image_labels", "hierarchy", "images", "image_sizes", "gt_normalized"])
+    options["metadata"] = arguments.metadata
+    a, b, *more = (evaluate(ground_truth, each, **options) for each in arguments.models)
+    keywords = {name: getattr(arguments, name) for name in ("metric", "resamples", "seed", "by")}
+    return compare(a, b, *more, names=_model_names(arguments.models), **keywords)

@@ -27,14 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    done = convert(
-        arguments.source,
-        arguments.destination,
-        arguments.to,
-        ground_truth=arguments.ground_truth,
-        overwrite=arguments.overwrite,
-        **flags.given_options(arguments),
-    )
+    keywords = {name: getattr(arguments, name) for name in ("to", "ground_truth", "overwrite")}
+    done = convert(arguments.source, arguments.destination, **keywords, **flags.given_options(arguments))
     print(display.printable(str(done)))
     output.show_notices(done.notices)
     return 0

@@ -16,7 +16,6 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, cast
 
 from detmap import report
-from detmap._utils.parallel import thread_limit
 from detmap.cli import flags, output, sections, thresholds
 from detmap.data.options import Options
 from detmap.errors import InputError
@@ -64,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.images = _image_folder(result, "--overlays" if arguments.overlays else "--link-images")
     if arguments.verify:
         failures += _verify(result, scored.notices)
-    with thread_limit(arguments.threads), writing:
+    with writing:
         analyses = sections.analyze(result, arguments, scored.notices)
         result.slices = cast("Slices", analyses["slices"]) if arguments.by else None  # for the report
         _write_tables(result, arguments, scored.notices)
@@ -79,12 +78,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _check_outputs(arguments: argparse.Namespace, inputs: list[str]) -> AbstractContextManager[object]:
     draws_images = bool(arguments.overlays or arguments.link_images or (arguments.images and arguments.report))
-    writing = output.check_outputs(
-        arguments,
-        inputs,
-        [arguments.csv, arguments.outcomes, arguments.per_image, arguments.save_thresholds],
-        draws_images,
-    )
+    tables = [arguments.csv, arguments.outcomes, arguments.per_image, arguments.save_thresholds]
+    writing = output.check_outputs(arguments, inputs, tables, draws_images)
     if arguments.overlays:
         from detmap.io.guard import check_folder
 
@@ -117,9 +112,8 @@ def _write_tables(result: Result, arguments: argparse.Namespace, notices: list[s
     if arguments.per_image:
         report.write_per_image(result, arguments.per_image, iou=arguments.analysis_iou)
     if arguments.outcomes:
-        report.write_outcomes(
-            thresholds.for_outcomes(result, arguments), arguments.outcomes, iou=arguments.analysis_iou
-        )
+        counted = thresholds.for_outcomes(result, arguments)
+        report.write_outcomes(counted, arguments.outcomes, iou=arguments.analysis_iou)
 
 
 def _verify(result: Result, notices: list[str]) -> list[str]:

@@ -27,9 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    keywords = flags.given_options(arguments) | {
-        name: getattr(arguments, name) for name in ("expected", "to", "metric")
-    }
+    keywords = {name: getattr(arguments, name) for name in ("expected", "to", "metric")}
     inputs = arguments.ground_truth, arguments.detections
+    keywords |= flags.given_options(arguments)
     output.show(explain(*inputs, **keywords), arguments, inputs)
     return 0

@@ -14,6 +14,7 @@ import detmap
 from detmap._utils import progress, startup
 from detmap._utils.display import printable, screen_width, shortened
 from detmap._utils.files_read import recording
+from detmap._utils.parallel import thread_limit
 from detmap.cli.flags import CommandLine
 from detmap.errors import InputError, addressing
 
@@ -51,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = _parse(sys.argv[1:] if argv is None else argv)
         startup.finish()
-        with recording(), addressing(CommandLine()):
+        with recording(), addressing(CommandLine()), thread_limit(getattr(arguments, "threads", None)):
             status: int = arguments.run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -81,6 +82,9 @@ class _Formatter(argparse.RawDescriptionHelpFormatter):
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, usage: str, description: str | None) -> None:
+        super().__init__(prog, f"{prog} {usage}", description, formatter_class=_Formatter)
+
     def error(self, message: str) -> NoReturn:
         """Shorten and escape the message, since the words of a command line may be untrusted file names."""
         problem = shortened(message, _LONGEST_USAGE_ERROR)
@@ -92,9 +96,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     if not words or words[0] not in COMMANDS:
         _answer_without_command(words)
     module = importlib.import_module(f"detmap.cli.{words[0]}")
-    parser = _Parser(
-        f"detmap {words[0]}", f"%(prog)s {module.USAGE} [options]", module.__doc__, formatter_class=_Formatter
-    )
+    parser = _Parser(f"detmap {words[0]}", module.USAGE + " [options]", module.__doc__)
     module.add_arguments(parser)
     parser.set_defaults(run=module.run)
     arguments, unknown = parser.parse_known_args(words[1:])
@@ -102,17 +104,18 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         from difflib import get_close_matches
 
         similar = get_close_matches(unknown[0].partition("=")[0], parser._option_string_actions, 1, cutoff=0.75)
-        parser.error(
-            f"unrecognized arguments: {' '.join(unknown)}" + (f". Did you mean {similar[0]}?" if similar else "")
-        )
+        hint = f". Did you mean {similar[0]}?" if similar else ""
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
     return arguments
 
 
 def _answer_without_command(words: Sequence[str]) -> NoReturn:
     """Print the overview or the version if that is asked for, or else refuse the command line."""
-    parser = _Parser("detmap", "%(prog)s COMMAND ...", _OVERVIEW, formatter_class=_Formatter)
+    parser = _Parser("detmap", "COMMAND ...", _OVERVIEW)
     parser.add_argument("--version", action="version", version=f"detmap {detmap.__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True, prog="detmap")
+    commands = parser.add_subparsers(
+        title="commands", metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser
+    )
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
     parser.parse_args(words)

@@ -92,8 +92,7 @@ def check_outputs(
         raise InputError("--link-images is for the report.", "Give its file with --report.")
     if arguments.plot_format and not arguments.plots:
         raise InputError("--plot-format is for plots.", "Give their folder with --plots.")
-    page = getattr(arguments, "report", None)
-    wanted = {"plots": arguments.plots, "reports": page, "overlays": draws_images}
+    wanted = {"plots": arguments.plots, "reports": arguments.report, "overlays": draws_images}
     if not any([*tables, *wanted.values()]):
         return nullcontext()
     from detmap.io.guard import check_files, check_folder
@@ -101,7 +100,7 @@ def check_outputs(
     from detmap.report.extras import require
 
     record(inputs)
-    check_files((page, "HTML"), *((table, "CSV") for table in tables))
+    check_files((arguments.report, "HTML"), *((table, "CSV") for table in tables))
     if arguments.plots:
         check_folder(arguments.plots)
     require(*(feature for feature, is_wanted in wanted.items() if is_wanted))
@@ -112,18 +111,16 @@ def draw(
     result: Any, arguments: argparse.Namespace, inputs: Sequence[str], iou: float | None = None, **images: Any
 ) -> None:
     """Write the plots, the report and the overlays that were asked for, and add their notices to the result's."""
-    notices: list[str] = []
+    written = []
     if arguments.plots:
-        plot_format = arguments.plot_format or "png"
-        notices += report.write_plots(result, arguments.plots, plot_format=plot_format, iou=iou).notices
-    if getattr(arguments, "report", None):
+        written.append(report.write_plots(result, arguments.plots, plot_format=arguments.plot_format or "png", iou=iou))
+    if arguments.report:
         title = " against ".join(os.path.basename(os.path.abspath(path)) for path in reversed(inputs))
         links = getattr(arguments, "link_images", False)
-        notices += report.write_report(
-            result, arguments.report, title=title, iou=iou, link_images=links, **images
-        ).notices
+        written.append(report.write_report(result, arguments.report, title=title, iou=iou, link_images=links, **images))
     if getattr(arguments, "overlays", None):
-        notices += report.write_overlays(result, arguments.overlays, iou=iou, **images).notices
+        written.append(report.write_overlays(result, arguments.overlays, iou=iou, **images))
+    notices = [notice for each in written for notice in each.notices]
     result.notices.extend([notice for notice in dict.fromkeys(notices) if notice not in result.notices])
 
 
@@ -144,8 +141,8 @@ def missed_minimums(
         name = find_metric(spelling, metrics, protocol, location="--fail-under")
         is_error = protocol is not None and name in protocol.lower_is_better
         if (value := metrics[name]) is None or (value > limit if is_error else value < limit):
-            shown, side = "n/a" if value is None else value, "most" if is_error else "least"
-            failures.append(f"{name} is {shown}, but must be at {side} {limit}.")
+            shown, bound = "n/a" if value is None else value, "most" if is_error else "least"
+            failures.append(f"{name} is {shown}, but must be at {bound} {limit}.")
     return failures
 
 

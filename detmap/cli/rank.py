@@ -13,7 +13,6 @@ import os
 import sys
 
 from detmap._utils.files_read import record
-from detmap._utils.parallel import thread_limit
 from detmap.cli import flags, output
 from detmap.errors import InputError
 from detmap.io.guard import check_files
@@ -32,9 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("submissions", metavar="SUBMISSION", nargs="*", help="files, zips or folders, each named after its team")
     add("--split", metavar="NAME", help="the split to rank on, published or not (default: the first that is published)")
     output.add_format_flags(parser)
-    add(
-        "--csv", nargs="?", const=_STANDARD_OUTPUT, metavar="FILE", help="print the ranking as CSV, or write it to FILE"
-    )
+    add("--csv", nargs="?", const=_STANDARD_OUTPUT, metavar="FILE", help="print the ranking as CSV, or write a file")
     add("--report", metavar="FILE.html", help="write an HTML page to publish, which shows only this split and no paths")
     resamples = "the number of bootstrap resamples, or 0 for no intervals (default: %(default)s)"
     add("--resamples", type=int, default=DEFAULT_RESAMPLES, metavar="N", help=resamples)
@@ -48,14 +45,13 @@ def run(arguments: argparse.Namespace) -> int:
     if prints_csv and (chosen := [name for name in ("json", "markdown", "latex") if getattr(arguments, name)]):
         raise InputError(f"--{chosen[0]} and --csv cannot both be printed.", "Give --csv a file.")
     try:
-        with thread_limit(arguments.threads):
-            competition = Competition(arguments.competition)
-            if arguments.csv and not prints_csv:
-                _check_csv(arguments.csv, arguments.submissions)
-            if arguments.report:
-                _check_report(arguments)
-            keywords = {name: getattr(arguments, name) for name in ("split", "resamples", "seed")}
-            standings = rank(competition, arguments.submissions, **keywords)
+        competition = Competition(arguments.competition)
+        if arguments.csv and not prints_csv:
+            _check_csv(arguments.csv, arguments.submissions)
+        if arguments.report:
+            _check_report(arguments)
+        keywords = {name: getattr(arguments, name) for name in ("split", "resamples", "seed")}
+        standings = rank(competition, arguments.submissions, **keywords)
     except HostError as error:
         raise error.in_full() from None
     with all_or_none():

@@ -10,7 +10,6 @@ import argparse
 
 from detmap._utils.display import printable
 from detmap._utils.files_read import record
-from detmap._utils.parallel import thread_limit
 from detmap.cli import flags, output
 from detmap.errors import InputError
 from detmap.leaderboard import Competition, HostError
@@ -32,14 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if (arguments.submission is None) != (arguments.kit is not None):
         raise InputError("give a submission with --out or --check, and none with --kit.")
-    with thread_limit(arguments.threads):
-        if arguments.kit is not None:
-            _write_kit(arguments.competition, arguments.kit)
-        elif arguments.check:
-            output.show_notices(Competition(arguments.competition, only_checks=True).check(arguments.submission))
-            print(printable(f"{arguments.submission} would be accepted."))
-        else:
-            _score(arguments.competition, arguments.submission, arguments.out)
+    if arguments.kit is not None:
+        _write_kit(arguments.competition, arguments.kit)
+    elif arguments.check:
+        output.show_notices(Competition(arguments.competition, only_checks=True).check(arguments.submission))
+        print(printable(f"{arguments.submission} would be accepted."))
+    else:
+        _score(arguments.competition, arguments.submission, arguments.out)
     return 0
 
 

@@ -2,8 +2,10 @@
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
+import detmap
 from detmap import analysis
 from detmap._utils import display
 from detmap.cli import flags
@@ -13,6 +15,12 @@ from detmap.evaluation.result import Result
 
 _IN_ANALYZE = ("best_f1", "confusion", "errors", "calibration", "mean_iou", "weak_slices", "worst")
 _WORST_IN_ANALYZE = 10
+_LISTS = {  # of `--worst`: the function in `analysis`, which is also the key in the JSON, and the title
+    "worst_images": "The worst images",
+    "likely_missing_labels": "Likely missing labels",
+    "likely_wrong_classes": "Likely wrong classes",
+    "likely_bad_boxes": "Likely bad boxes",
+}
 
 
 def add_analysis_flags(parser: argparse.ArgumentParser) -> None:
@@ -70,24 +78,9 @@ def analyze(result: Result, arguments: argparse.Namespace, notices: list[str]) -
         ("mean_iou", "mean_iou", lambda _: analysis.mean_iou(result, iou=iou)),
         ("weak_slices", "weak_slices", lambda _: analysis.weak_slices(result, **resampling)),
         ("by_size", "by_size", lambda _: analysis.ap_by_size(result)),
-        ("miss_rate", "miss_rate", lambda _: _miss_rate(result, iou)),
+        ("miss_rate", "miss_rate", lambda _: detmap.miss_rate(result, iou)),
         ("froc", "froc", lambda _: _froc(result, iou)),
-        ("worst", "worst_images", lambda most: _list("The worst images", analysis.worst_images, result, most, iou)),
-        (
-            "worst",
-            "likely_missing_labels",
-            lambda most: _list("Likely missing labels", analysis.likely_missing_labels, result, most, iou),
-        ),
-        (
-            "worst",
-            "likely_wrong_classes",
-            lambda most: _list("Likely wrong classes", analysis.likely_wrong_classes, result, most, iou),
-        ),
-        (
-            "worst",
-            "likely_bad_boxes",
-            lambda most: _list("Likely bad boxes", analysis.likely_bad_boxes, result, most, iou),
-        ),
+        *(("worst", key, partial(_list, key, result, iou)) for key in _LISTS),
     ]
     sections: dict[str, Printable] = {}
     if result.threshold is not None:
@@ -106,12 +99,6 @@ def analyze(result: Result, arguments: argparse.Namespace, notices: list[str]) -
         if "weak_slices" in sections:
             sections.setdefault("slices", sections["weak_slices"])
     return sections
-
-
-def _miss_rate(result: Result, iou: float | None) -> Printable:
-    from detmap.analysis.miss_rate import miss_rate
-
-    return miss_rate(result, iou)
 
 
 def _froc(result: Result, iou: float | None) -> Printable:
@@ -135,10 +122,10 @@ class _ListSection(NamedTuple):
         return f"{self.title}\n{display.table(rows, text_columns) if self.entries else 'none'}"
 
 
-def _list(title: str, find: Callable[..., Any], result: Result, most: int, iou: float | None) -> _ListSection:
+def _list(key: str, result: Result, iou: float | None, most: int) -> _ListSection:
     from detmap.analysis.thresholds import sweeps, working_threshold
     from detmap.detection.score_threshold import describe_threshold
 
     threshold = working_threshold(result, None, sweeps(result, iou))
-    entries = find(result, threshold, most=most, iou=iou)
-    return _ListSection(entries, f"{title} at {describe_threshold(threshold)}")
+    entries = getattr(analysis, key)(result, threshold, most=most, iou=iou)
+    return _ListSection(entries, f"{_LISTS[key]} at {describe_threshold(threshold)}")

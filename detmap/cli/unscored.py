@@ -15,7 +15,7 @@ _USED_FOR_OUTPUT = ("json", "markdown", "latex", "csv", "fail_under")
 
 def run(arguments: argparse.Namespace) -> int:
     given = [name for name, value in vars(arguments).items() if value not in (None, []) and value is not False]
-    refuse_with_no_scores(*(name for name in given if name not in (*_USED, *_USED_FOR_OUTPUT, *declarations(Options))))
+    refuse_with_no_scores([name for name in given if name not in (*_USED, *_USED_FOR_OUTPUT, *declarations(Options))])
     inputs = [arguments.ground_truth, arguments.detections]
     writing = output.check_outputs(arguments, inputs, [arguments.csv])
     result = evaluate(inputs[0], inputs[1], no_scores=True, **flags.given_options(arguments))

@@ -75,10 +75,8 @@ class Slicer:
         title += f". Recall is at {describe_iou(result.protocol, result.protocol.iou_thresholds[0])}"
         title += "." if result.threshold is None else f" and {describe_threshold(result.threshold)}."
         if result.protocol.integration == "sampled-scores":
-            notices = [
-                *notices,
-                f"A slice with {SAMPLED_STEPS} objects or fewer of a class has a low AP for that alone.",
-            ]
+            too_few = f"A slice with {SAMPLED_STEPS} objects or fewer of a class has a low AP for that alone."
+            notices = [*notices, too_few]
         shown = [name for name, row in self.rows.items() if row == SummaryRow(row.name, iou=0.5)]
         return Slices(title, entries, self.headline, shown, [*notices, *narrow_interval_notices(entries, "image")])
 
@@ -88,13 +86,13 @@ class Slicer:
         """Return a dict per slice, as `Slices` describes it."""
         described = self.describe(grouping)
         chosen = list(described) if chosen is None else chosen
-        found, entries = dict(zip(chosen, self._found(grouping, chosen), strict=True)), []
+        true_positives, entries = dict(zip(chosen, self._count_true_positives(grouping, chosen), strict=True)), []
         resampled = np.empty((len(chosen), 0))
         if bootstrap and chosen:
             resampled = self.resample(grouping, self.headline, bootstrap, chosen)
         for index, metrics, values in zip(chosen, self.metrics(grouping, self.rows, chosen), resampled, strict=True):
             ends = interval_around(metrics[self.headline], values, described[index]["images"])
-            recall = found[index] / objects if (objects := described[index]["objects"]) else None
+            recall = true_positives[index] / objects if (objects := described[index]["objects"]) else None
             entries.append({**described[index], "metrics": metrics, **ends, "recall": recall})
         return entries
 
@@ -109,15 +107,11 @@ class Slicer:
         else:
             cells = np.sort(matches.object_image[matches.object_counts[:, 0]].astype(np.int64) * count + codes)
             images = np.bincount(cells[np.diff(cells, prepend=-1) > 0] % count, minlength=count)
+        slices = zip(grouping.values, images.tolist(), objects.tolist(), strict=True)
         return {
-            index: {
-                "field": grouping.field,
-                "value": value,
-                "images": int(images[index]),
-                "objects": int(objects[index]),
-            }
-            for index, value in enumerate(grouping.values)
-            if images[index]
+            index: {"field": grouping.field, "value": value, "images": image_count, "objects": object_count}
+            for index, (value, image_count, object_count) in enumerate(slices)
+            if image_count
         }
 
     def metrics(
@@ -162,15 +156,15 @@ class Slicer:
             is_cut = whole is not self.result.ranking
             yield replace(ranking, uncut=ranking) if is_cut else ranking, (grouping.codes == index).astype(np.int32)
 
-    def _found(self, grouping: Partition, chosen: Sequence[int]) -> Iterator[int]:
+    def _count_true_positives(self, grouping: Partition, chosen: Sequence[int]) -> Iterator[int]:
         """Count each slice's true positives at the first IoU threshold, from the result's score threshold up."""
         matches, kept = self.result.matches, is_kept(self.result.matches, self.result.threshold)
         if grouping.owner == "object":
             steps = self.true_positives.steps(0, matches.protocol.max_dets)
             is_first = steps.threshold == 0
-            is_found = kept[self.result.ranking.rows[steps.events[steps.event[is_first]]]]
-            found = np.bincount(grouping.codes[steps.object[is_first]], is_found, len(grouping.values))
-            yield from map(int, found[chosen])
+            is_counted = kept[self.result.ranking.rows[steps.events[steps.event[is_first]]]]
+            counts = np.bincount(grouping.codes[steps.object[is_first]], is_counted, len(grouping.values))
+            yield from map(int, counts[chosen])
             return
         is_true_positive, _ = matches.outcome_flags(0)
         for part, marks in self._of_images(grouping, chosen):

@@ -11,7 +11,7 @@ from detmap.checks.labels import MEANINGS, Problem, ProblemFinder
 from detmap.data.dataset import GroundTruth
 from detmap.data.options import GroundTruthOptions, Options, check_options, documenting
 from detmap.data.presets import load_protocol
-from detmap.data.protocol import Protocol
+from detmap.data.protocol import BOXES, Protocol
 from detmap.data.shapes import SHAPES, IouType, column_type
 from detmap.detection.align import in_the_same_units
 from detmap.detection.overlaps import as_detections
@@ -106,8 +106,8 @@ def check(ground_truth: GroundTruthLike, *, examples: int = 5, **options: Unpack
 
 def _compared_shape(ground_truth: GroundTruth, options: Options) -> IouType:
     """Choose the shape that tells whether two objects are the same. Poses go by their boxes, since OKS is no IoU."""
-    iou_type = options.get("iou_type") or (ground_truth.shapes.IOU_TYPE if ground_truth.shapes else "bbox")
-    return "bbox" if SHAPES[iou_type].uses_sigmas else column_type(iou_type)
+    iou_type = options.get("iou_type") or (ground_truth.shapes.IOU_TYPE if ground_truth.shapes else BOXES)
+    return BOXES if SHAPES[iou_type].uses_sigmas else column_type(iou_type)
 
 
 def _image_paths(ground_truth: GroundTruth, options: Options) -> list[str]:

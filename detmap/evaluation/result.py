@@ -21,7 +21,7 @@ from detmap.detection.notices import max_detections_notices, undefined_notices
 from detmap.detection.roles import iou_threshold_by_class
 from detmap.detection.summary import summarize
 from detmap.errors import InputError, Notice, Option, Phrase, invalid_option, quote, some
-from detmap.evaluation.text import ClassTable, as_text, class_table, heading
+from detmap.evaluation.text import class_table, heading, summary_table
 
 if TYPE_CHECKING:
     from detmap.detection.score_threshold import Threshold
@@ -141,10 +141,8 @@ class Result(Loggable):
     @property
     def files_read(self) -> list[FilesRead]:
         """Logs of the files that the result came from. The writers in `detmap.report` never replace those."""
-        return [
-            self._log,
-            *(rows.all_files_read() for rows in (self.ground_truth, self.detections) if rows is not None),
-        ]
+        inputs = [rows for rows in (self.ground_truth, self.detections) if rows is not None]
+        return [self._log, *(rows.all_files_read() for rows in inputs)]
 
     def curve(self, name: Key, iou: float | None = None) -> PrecisionRecall:
         """Compute the precision-recall curve of one class.
@@ -264,14 +262,21 @@ class Result(Loggable):
             **({} if self.slices is None else {"slices": self.slices.to_dict()}),
         }
 
-    def _class_table(self) -> ClassTable:
+    def _class_table(self) -> tuple[list[list[object]], list[str]]:
         """Lay out the classes. With a threshold, their precision and recall have a table of their own."""
         iou_index = self.threshold_index(self.analysis_iou) if self.threshold is None else None
         return class_table(self.ranking, self.per_class, iou_index)
 
     def __str__(self) -> str:
-        text = as_text(self.matches, self.metrics, self._class_table(), self.notices)
-        sections = [text, None if self.threshold is None else self.at_threshold(iou=self.analysis_iou), self.slices]
+        classes, legend = self._class_table()
+        sections = [
+            heading(self.matches),
+            summary_table(self.protocol, self.metrics),
+            "\n".join(filter(None, [display.table(classes), *legend])),
+            display.notes(self.notices) or None,
+            None if self.threshold is None else self.at_threshold(iou=self.analysis_iou),
+            self.slices,
+        ]
         return "\n\n".join(str(section) for section in sections if section is not None)
 
     def _repr_html_(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from detmap._utils import display
 from detmap.data.catalog import Catalog
@@ -16,21 +16,6 @@ from detmap.detection.summary import FREQUENCIES
 from detmap.errors import counted
 
 
-class ClassTable(NamedTuple):
-    """The rows of the table of classes, the header first, and the lines that explain it."""
-
-    rows: list[list[object]]
-    legend: list[str]
-
-
-def as_text(matches: Matches, metrics: Mapping[str, float | None], classes: ClassTable, notices: Sequence[str]) -> str:
-    """Join the heading, the summary, the table of classes and the notices."""
-    table = "\n".join(filter(None, [display.table(classes.rows), *classes.legend]))
-    return "\n\n".join(
-        filter(None, [heading(matches), _summary(matches.protocol, metrics), table, display.notes(notices)])
-    )
-
-
 def heading(matches: Matches) -> str:
     """Name the protocol and the shape, and count the images, objects and detections."""
     protocol = matches.protocol
@@ -42,7 +27,8 @@ def heading(matches: Matches) -> str:
     return f"{title}: {counted(len(matches.images), 'image')}, {objects}, {counted(len(matches.image), 'detection')}"
 
 
-def _summary(protocol: Protocol, metrics: Mapping[str, float | None]) -> str:
+def summary_table(protocol: Protocol, metrics: Mapping[str, float | None]) -> str:
+    """List each metric with its value and what it covers."""
     rows = protocol.summary_rows()
     return display.table([[name, value, _conditions(rows[name], protocol)] for name, value in metrics.items()], (0, 2))
 
@@ -77,15 +63,18 @@ def _conditions(row: SummaryRow, protocol: Protocol) -> str:
     return ", ".join(conditions)
 
 
-def class_table(ranking: Ranking, per_class: Sequence[Mapping[str, Any]], iou_index: int | None) -> ClassTable:
-    """List the classes. With the index of an IoU threshold, add their precision and recall at the best F1."""
+def class_table(
+    ranking: Ranking, per_class: Sequence[Mapping[str, Any]], iou_index: int | None
+) -> tuple[list[list[object]], list[str]]:
+    """Return a header and a row per class, and the lines that explain them.
+
+    With the index of an IoU threshold, add each class's precision and recall at the best F1.
+    """
     columns = ["objects", "detections", "AP", *(["AP50"] if 0.5 in ranking.matches.protocol.iou_thresholds else [])]
     rows: list[list[object]] = [["class", *columns], *([row[key] for key in ("name", *columns)] for row in per_class)]
     if iou_index is None or not len(ranking.rows):
-        return ClassTable(rows, [])
+        return rows, []
     from detmap.detection.operating import rates_at_best_f1  # a caller that only reads `metrics` never needs it
 
     rates, legend = rates_at_best_f1(ranking, iou_index)
-    return ClassTable(
-        [[*row, *more] for row, more in zip(rows, [("precision", "recall"), *rates], strict=True)], legend
-    )
+    return [[*row, *more] for row, more in zip(rows, [("precision", "recall"), *rates], strict=True)], legend

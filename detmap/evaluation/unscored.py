@@ -80,8 +80,8 @@ def evaluate_unscored(
     ground_truth: GroundTruthLike, detections: DetectionsLike, options: Options, **unusable: object
 ) -> UnscoredResult:
     """Compute what `evaluate` returns with `no_scores=True`. Its other keywords are refused unless they are None."""
-    refuse_with_no_scores(*(name for name, value in unusable.items() if value is not None))
-    refuse_with_no_scores(*(name for name in _NEED_SCORES if name in options))
+    given = [name for name, value in unusable.items() if value is not None]
+    refuse_with_no_scores([*given, *(name for name in _NEED_SCORES if name in options)])
     if (iou := np.asarray(options.get("iou"))).size > 1:
         raise invalid_option("iou", iou.tolist(), "one threshold, since there are no scores")
     told = cast(Options, {**options, "no_scores": True})  # only the readers know this key
@@ -107,10 +107,11 @@ def evaluate_unscored(
     return _result(matches, confusion, [*notices, *pipeline.check_for_misreading(inputs, result)])
 
 
-def refuse_with_no_scores(*names: str) -> None:
+def refuse_with_no_scores(names: list[str]) -> None:
     """Refuse the first of these options, if there is any."""
-    for name in names:
-        raise InputError(Phrase(Option(name), " does not apply with ", Option(no_scores=True), "."), "Leave it out.")
+    if names:
+        problem = Phrase(Option(names[0]), " does not apply with ", Option(no_scores=True), ".")
+        raise InputError(problem, "Leave it out.")
 
 
 def _read_file(path: str | os.PathLike[str], ground_truth: GroundTruthLike, options: Options) -> Detections:
@@ -191,9 +192,8 @@ def _best_first(pairs: Pairs, among: Flags) -> Indices:
     order = np.flatnonzero(among)
     order = order[np.lexsort((pairs.object[order], pairs.detection[order], -pairs.iou[order]))]
     taken, detections, objects = [], set(), set()
-    for index, detection, obj in zip(
-        order.tolist(), pairs.detection[order].tolist(), pairs.object[order].tolist(), strict=True
-    ):
+    columns = order.tolist(), pairs.detection[order].tolist(), pairs.object[order].tolist()
+    for index, detection, obj in zip(*columns, strict=True):
         if detection not in detections and obj not in objects:
             taken.append(index)
             detections.add(detection)

@@ -20,16 +20,7 @@ from detmap.evaluation.result import Result
 from detmap.geometry.choose import geometry_of, load_shapes
 
 # What pycocotools takes as parameters. It cannot follow a protocol that differs from COCO's in anything else.
-_ADJUSTABLE = (
-    "name",
-    "sigmas",
-    "iou_thresholds",
-    "max_detections",
-    "class_agnostic",
-    "areas",
-    "recall_points",
-    "summary",
-)
+_ADJUSTABLE = "name sigmas iou_thresholds max_detections class_agnostic areas recall_points summary"
 
 
 @dataclass(frozen=True)
@@ -50,7 +41,8 @@ def verify(result: Result) -> Verification:
     if (shape := SHAPES[protocol.iou_type]).coco_key is None:
         raise InputError(Phrase(Option("verify"), f" runs pycocotools, which has no {shape.noun}."))
     has_other_measures = any(row.kind.needs != "curves" for row in protocol.summary)
-    if has_other_measures or replace(protocol, **{setting: getattr(coco, setting) for setting in _ADJUSTABLE}) != coco:
+    adjusted = replace(protocol, **{setting: getattr(coco, setting) for setting in _ADJUSTABLE.split()})
+    if has_other_measures or adjusted != coco:
         problem = Phrase(Option("verify"), f" runs pycocotools, which cannot compute {protocol.name}.")
         raise InputError(problem, Phrase("Pass ", Option(protocol=coco.name), "."))
     if result.ground_truth is None or result.detections is None:
@@ -61,9 +53,8 @@ def verify(result: Result) -> Verification:
         name: _metric(run, row, protocol) if result.matches.has_sizes or not protocol.area_index(row.area) else None
         for name, row in protocol.summary_rows().items()
     }
-    return Verification(
-        version("pycocotools"), metrics, [name for name in metrics if metrics[name] != result.metrics[name]]
-    )
+    differing = [name for name in metrics if metrics[name] != result.metrics[name]]
+    return Verification(version("pycocotools"), metrics, differing)
 
 
 def _reference_class() -> Any:
@@ -92,9 +83,8 @@ def _run_pycocotools(ground_truth: GroundTruth, detections: Detections, protocol
     if protocol.sigmas:
         run.params.kpt_oks_sigmas = np.array(protocol.sigmas)
     run.params.iouThrs, run.params.recThrs = np.array(protocol.iou_thresholds), protocol.recall_grid()
-    run.params.maxDets = sorted(
-        {row.cap or protocol.max_dets for row in protocol.summary_rows().values()} | {protocol.max_dets}
-    )
+    limits = {row.cap or protocol.max_dets for row in protocol.summary_rows().values()}
+    run.params.maxDets = sorted({*limits, protocol.max_dets})
     run.params.areaRng, run.params.areaRngLbl = list(map(list, protocol.areas.values())), list(protocol.areas)
     run.params.useCats = int(is_merged or not protocol.class_agnostic)
     run.evaluate()
@@ -138,9 +128,8 @@ def _as_coco(annotations: Annotations, **extra: Any) -> Any:
 
 def _metric(run: Any, row: SummaryRow, protocol: Protocol) -> float | None:
     """Average as pycocotools' `summarize` does, which itself works only with its default `maxDets`."""
-    values = run.eval[row.measure][
-        ..., protocol.area_index(row.area), run.params.maxDets.index(row.cap or protocol.max_dets)
-    ]
+    area, limit = protocol.area_index(row.area), run.params.maxDets.index(row.cap or protocol.max_dets)
+    values = run.eval[row.measure][..., area, limit]
     if row.iou is not None:
         values = values[run.params.iouThrs == row.iou]
     defined = values[values > -1]

@@ -13,6 +13,11 @@ from detmap.errors import Count, InputError, Option, Phrase, more_like_it, quote
 from detmap.io.source import Source
 
 _IGNORE_UNKNOWN = Phrase("To leave these rows out, pass ", Option(ignore_unknown=True), ".")
+_TO_JOIN_CLASSES: list[str | Phrase] = [
+    Phrase("To name class numbers, pass ", Option("names"), "."),
+    Phrase("To shift them, pass ", Option("class_offset"), "."),
+    Phrase("To translate classes, pass ", Option("class_map"), "."),
+]
 
 
 def refer_to_images(rows: Rows, images: Catalog, indices: Indices, listing: str, options: ReadOptions) -> Rows:
@@ -29,13 +34,7 @@ def refer_to_classes(
 ) -> Rows:
     """Do for classes what `refer_to_images` does. `remedy` replaces the usual advice on an unknown class."""
     known = some(f"{key}: {classes.title(index)}" for index, key in enumerate(classes.ids))
-    usual: list[str | Phrase] = [
-        f"The classes there are {known}.",
-        Phrase("To name class numbers, pass ", Option("names"), "."),
-        Phrase("To shift them, pass ", Option("class_offset"), "."),
-        Phrase("To translate classes, pass ", Option("class_map"), "."),
-    ]
-    remedies = usual if remedy is None else [remedy]
+    remedies = [f"The classes there are {known}.", *_TO_JOIN_CLASSES] if remedy is None else [remedy]
     checked = _check(rows, rows.label, rows.classes, rows.origin.class_word, indices, listing, remedies, options)
     return checked.with_classes(classes, indices)
 

@@ -145,9 +145,9 @@ def _as_unknown_format(
         return role.unknown_format(source, f"It fits {name}, a format of labels without scores.", WITHOUT_SCORES)
     if name := foreign_format(source, options.get("encoding")):
         return role.unknown_format(source, f"It looks like {name}. Export the boxes in one of those formats.")
-    return (
-        role.unknown_format(source, error.problem, *error.remedies) if isinstance(error, UnknownFormatError) else None
-    )
+    if isinstance(error, UnknownFormatError):
+        return role.unknown_format(source, error.problem, *error.remedies)
+    return None
 
 
 def _format_of_labels(error: InputError, source: Source, options: ReadOptions) -> str | None:
