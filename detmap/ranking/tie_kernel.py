@@ -10,10 +10,8 @@ from cython.cimports.detmap._utils.intrinsics import load_word
 from cython.cimports.detmap._utils.views import (
     Bytes,
     BytesOut,
-    ByteTable,
     Floats,
     FloatsOut,
-    FloatTable,
     Indices,
     IndicesOut,
 )
@@ -52,28 +50,6 @@ def integrate(marks: Bytes, weights: Indices, most_steps: cython.Py_ssize_t) -> 
     all_pairs: cython.double = steps.positives * pairs.negatives
     roc_auc = (pairs.above + pairs.not_below) / (2 * all_pairs) if all_pairs else np.nan
     return roc_auc, min(precision, 1.0) if steps.positives else np.nan
-
-
-def integrate_rows(score: FloatTable, is_positive: ByteTable, misordered: FloatsOut, precision: FloatsOut) -> None:
-    """Rank the labels within each row of two (samples, labels) tables.
-
-    Fill `misordered` with the fraction of (positive, negative) pairs whose positive is not ranked higher, or 0 without
-    pairs. Fill `precision` with the average precision, or 1 without positives.
-    """
-    width: cython.Py_ssize_t = score.shape[1]
-    room: BytesOut = sorting_room(width)
-    memory: FloatsOut = np.empty(2 * (width + 1))
-    order: IndicesOut = np.empty(width, np.int32)
-    marks: BytesOut = np.empty(width, np.uint8)
-    steps: Steps = _steps_in(memory)
-    row: cython.Py_ssize_t
-    with cython.nogil:
-        for row in range(score.shape[0]):
-            _rank(cython.address(score[row, 0]), cython.address(is_positive[row, 0]), order, room, marks)
-            pairs: Pairs = _count(cython.address(marks[0]), cython.NULL, width, cython.address(steps))
-            all_pairs: cython.double = steps.positives * pairs.negatives
-            misordered[row] = (all_pairs - pairs.above) / all_pairs if all_pairs else 0
-            precision[row] = area_under(cython.address(steps), False, cython.NULL) if steps.positives else 1
 
 
 def place_rows(marks: Bytes, positives: cython.double, placement: FloatsOut) -> None:
