@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from detmap._utils.arrays import pick
+from detmap._utils.objects_kernel import pick
 from detmap._utils.tensors import as_array
 from detmap.coco.params import SHAPE_KEYS
 from detmap.data.catalog import Catalog, Key
