@@ -36,7 +36,7 @@ def outcomes(result: DetectionResult, threshold: ThresholdLike | None = None, *,
         iou: Which of the protocol's IoU thresholds to use. By default the first.
 
     Returns:
-        Columns for `pandas.DataFrame`. docs/analysis.md describes them.
+        Columns for `pandas.DataFrame`. docs/reference/analysis.md describes them.
 
     Example:
         >>> import detmap

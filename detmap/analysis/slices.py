@@ -29,7 +29,7 @@ FEWEST_IMAGES = 10
 
 
 def by_field(result: DetectionResult, by: By, *, resamples: int = RESAMPLES, seed: int = 0) -> Slices:
-    """Score each value of some fields of the images or objects. docs/slices.md has the rules.
+    """Score each value of some fields of the images or objects. docs/reference/analysis.md has the rules.
 
     Args:
         result: What `evaluate` returned. A `FoldResult` stands for all folds pooled.

@@ -1,6 +1,6 @@
 """The `COCO` and `COCOeval` of pycocotools and of faster-coco-eval, on detmap's kernels.
 
-docs/switching-from-pycocotools.md lists the differences.
+docs/reference/drop-ins.md lists the differences.
 Throughout this package, a *cell* is one image and one category: the unit that pycocotools evaluates.
 """
 

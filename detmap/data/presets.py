@@ -89,8 +89,8 @@ def load_protocol(protocol: ProtocolLike, **changes: Unpack[ProtocolChanges]) ->
 
     Args:
         protocol: The name of a preset such as "coco", the path of a TOML file, or a `Protocol`.
-        **changes: Settings to replace, as docs/protocols.md lists them. None changes nothing, and `math.inf` removes
-            the limit of `max_detections` or `max_per_class`.
+        **changes: Settings to replace, as docs/reference/protocol-files.md lists them. None changes nothing, and
+            `math.inf` removes the limit of `max_detections` or `max_per_class`.
 
     Returns:
         The protocol, to pass as `protocol` to `evaluate` and other functions.

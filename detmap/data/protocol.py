@@ -118,7 +118,7 @@ class SummaryRow:
 
 @dataclass(frozen=True, kw_only=True)
 class Protocol:
-    """The rules that turn boxes into metrics. `load_protocol` makes one, and docs/protocols.md has every setting.
+    """The rules that turn boxes into metrics. `load_protocol` makes one, as docs/reference/protocol-files.md shows.
 
     Example:
         >>> Protocol(name="strict", iou_thresholds=(0.75,)).iou_thresholds

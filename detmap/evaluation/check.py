@@ -77,7 +77,7 @@ def check(ground_truth: GroundTruthLike, *, examples: int = 5, **options: Unpack
         examples: The largest number of examples to give of each kind of problem.
 
     Returns:
-        The counts and the problems. docs/labels.md describes each kind.
+        The counts and the problems. docs/reference/labels.md describes each kind.
 
     Raises:
         InputError: The ground truth cannot be read.

@@ -64,7 +64,8 @@ def evaluate(
         ground_truth: A file or folder, a COCO dict, a data frame, or what `read_ground_truth` returned.
         detections: A file or folder, a list of COCO result dicts, a data frame, what `read_detections` returned, or
             an N x 7 array of image_id, x, y, width, height, score and category_id. Either input may also hold one
-            object per image, such as Ultralytics' `Results` or supervision's `Detections`; see docs/training-loop.md.
+            object per image, such as Ultralytics' `Results` or supervision's `Detections`.
+            docs/reference/evaluator.md lists them.
         folds: A table with the columns image and fold, or a dict from image to fold.
         by: A field of the images or objects, or several. The result's `slices` then has the metrics of each value.
         metadata: A table with a row per image, whose other columns become fields.

@@ -39,7 +39,7 @@ class Written(NamedTuple):
 def write_plots(
     result: AnyResult | Comparison, folder: PathLike, *, plot_format: str = "png", iou: float | None = None
 ) -> Written:
-    """Save the curves and charts of a result. docs/report.md lists them.
+    """Save the curves and charts of a result. docs/reference/report.md lists them.
 
     Args:
         result: A detector's or a classifier's result, or a comparison of detectors. Folds are pooled.
