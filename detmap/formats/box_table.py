@@ -108,8 +108,8 @@ def read_detections(source: TableLike, options: ReadOptions) -> Detections:
     detections = Detections(**rows, score=columns.numbers[score] if score else np.ones(len(has_box))).where(has_box)
     if table.find(*IMAGE_NAMES) is None:  # an id is looked up among the ground truth's ids first
         detections = replace(detections, images=Catalog(detections.images.ids))
-    is_normalized = _is_open_images(table) and (not len(detections) or np.median(detections.boxes.values[:1000]) <= 1)
-    return detections.as_normalized(bool(is_normalized))
+    sample = detections.boxes.values[:1000]
+    return detections.as_normalized(_is_open_images(table) and bool(2 * (sample <= 1).sum() >= sample.size))
 
 
 def images_of(columns: Columns, name: str | None, key: str | None) -> tuple[Catalog, Indices]:
@@ -222,7 +222,7 @@ def _paired_values(columns: Columns, by: Coded, key: str | None) -> list[str] | 
     other = columns.coded[key]
     codes = np.zeros(len(by.values), np.int32)
     codes[by.codes] = other.codes
-    is_paired = (codes[by.codes] == other.codes).all() and len(np.unique(codes)) == len(codes)
+    is_paired = (codes[by.codes] == other.codes).all() and len(set(codes.tolist())) == len(codes)
     return [other.values[code] for code in codes.tolist()] if is_paired else None
 
 

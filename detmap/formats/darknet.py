@@ -18,13 +18,12 @@ from detmap.io.source import Source
 
 _BOX = Field("relative_coordinates", inner=[Field(key, 1) for key in ("center_x", "center_y", "width", "height")])
 _OBJECTS = Field("objects", inner=[Field("class_id"), Field("name"), Field("confidence", 1), _BOX])
+_FRAME = [Field("frame_id"), Field("filename"), _OBJECTS]
 
 
 def read_detections(file: Source, options: ReadOptions) -> Detections:
     """Read the detections. The frames of a video have no `filename`, and go by their `frame_id`."""
-    frames = read_json(file, {BARE: [Field("frame_id"), Field("filename"), _OBJECTS]}, options.get("encoding")).get(
-        BARE
-    )
+    frames = read_json(file, {BARE: _FRAME}, options.get("encoding")).get(BARE)
     if frames is None:
         raise UnknownFormatError(f"{file} is not a list of records with filename and objects.")
     key = "filename" if frames.coded["filename"].values else "frame_id"

@@ -4,12 +4,14 @@
 """
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
 from detmap.data.boxes import Boxes
 from detmap.data.dataset import Detections, GroundTruth
 from detmap.data.options import ReadOptions
+from detmap.data.shapes import SHAPES
 from detmap.data.shapes.rotated import RotatedBoxes
 from detmap.errors import InputError, Option, Phrase, some
 from detmap.formats import text
@@ -75,25 +77,22 @@ def read_detections(source: Source, options: ReadOptions) -> Detections:
     unread = [file.name for file in files if named and not _RESULT_FILE.fullmatch(file.stem)]
     named = named or [("1", file.stem, file) for file in files]  # then each is named after its class
     tasks = {task for task, _, _ in named}
-    chosen = "2" if "2" in tasks and ("1" not in tasks or options.get("iou_type") == "bbox") else "1"
+    shape = SHAPES[options.get("iou_type") or (RotatedBoxes.IOU_TYPE if "1" in tasks else "bbox")]
+    chosen = "2" if "2" in tasks and ("1" not in tasks or shape.is_upright_box) else "1"
     by_class = text.files_by_class((name, file) for task, name, file in named if task == chosen)
-    detections = (_read_task_1 if chosen == "1" else _read_task_2)(source, by_class, options)
+    if chosen == "2" and shape.replaces_box:
+        raise InputError(f"{source} holds task 2's upright boxes.", Phrase("Pass ", Option(iou_type="bbox"), "."))
+    detections = (_read_task_1 if chosen == "1" else text.read_detections)(source, options, by_class)
     if not unread:
         return detections
     return detections.with_notice(f"Skipped the files of {source} not named like Task1_CLASS.txt: {some(unread)}.")
 
 
-def _read_task_1(source: Source, by_class: dict[str, Source], options: ReadOptions) -> Detections:
+def _read_task_1(source: Source, options: ReadOptions, by_class: Mapping[str, Source]) -> Detections:
     score_column = None if options.get("no_scores") else "first"
     lines, score = text.read_scored_rows(source, list(by_class.values()), f"image {_CORNERS}", score_column, options)
     columns = text.columns_by_class(lines, list(by_class), Boxes(lines.numbers, "xyxy"))
     return with_rotated_boxes(Detections(**columns, score=score), RotatedBoxes(lines.numbers))
-
-
-def _read_task_2(source: Source, by_class: dict[str, Source], options: ReadOptions) -> Detections:
-    if options.get("iou_type") == RotatedBoxes.IOU_TYPE:
-        raise InputError(f"{source} holds task 2's upright boxes.", Phrase("Pass ", Option(iou_type="bbox"), "."))
-    return text.read_detections(source, options, by_class)
 
 
 def _label_folder(source: Source) -> Source:

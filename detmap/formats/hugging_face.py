@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -34,15 +34,9 @@ _IMAGE_NAMES, _IMAGE_IDS, _SIZE = ("file_name", "image_file_name", "image"), ("i
 _COLUMNS = ("objects", *_IMAGE_NAMES, *_IMAGE_IDS, *_SIZE)
 _BOXES = ("bbox", "bboxes", "boxes")
 _CLASSES = ("category", "categories", "category_id", "label", "labels")
+_CROWD = ("iscrowd", "is_crowd")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}.*")  # as in test-00000-of-00002.parquet
 _PARQUET = (".parquet", ".pq")
-
-
-class _Objects(NamedTuple):
-    """The fields of all objects by name, and the row of the table that each object belongs to."""
-
-    fields: dict[str, pa.Array]
-    row: Indices
 
 
 def fits(source: Any, options: ReadOptions) -> bool:
@@ -124,12 +118,13 @@ def _without_pixels(table: pa.Table) -> pa.Table:
 
 def _ground_truth(table: pa.Table, rows: Origin, options: ReadOptions) -> tuple[GroundTruth, str]:
     """Return the ground truth, and the field that gave its classes."""
-    fields, row = _objects(table["objects"].combine_chunks(), rows)
+    fields, counts = _objects(table["objects"].combine_chunks(), rows)
+    row = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
     origin = replace(rows, row_number=row + 1)
     box_key, class_key = (_find(keys, fields, origin) for keys in (_BOXES, _CLASSES))
     column = text_of(pa.chunked_array([fields[class_key]]))
     classes, label = classes_of(column._replace(values=keys_of(column, origin, class_key)), origin, by_position=False)
-    crowd = next((key for key in ("iscrowd", "is_crowd") if key in fields), None)
+    crowd = next((key for key in _CROWD if key in fields), None)
     no_flags = np.zeros(len(row), bool)
     images, image, sizes = _images(table, rows)
     ground_truth = GroundTruth(
@@ -153,24 +148,21 @@ def _ground_truth(table: pa.Table, rows: Origin, options: ReadOptions) -> tuple[
     return ground_truth, class_key
 
 
-def _objects(column: pa.Array, rows: Origin) -> _Objects:
-    if not pa.types.is_struct(column.type):
-        records = column.flatten() if pa.types.is_nested(column.type) else column
-        if not pa.types.is_struct(records.type):
-            raise UnknownFormatError(f"the column objects of {rows.name} holds no records.")
-        fields, lengths = (
-            dict(zip((each.name for each in records.type), records.flatten(), strict=True)),
-            _lengths(column),
-        )
-    else:
-        lists = dict(zip((each.name for each in column.type), column.flatten(), strict=True))
-        box_key = _find(_BOXES, lists, rows)
-        lengths, fields = _lengths(lists[box_key]), {}
-        for key in sorted(lists.keys() & {box_key, *_CLASSES, "area", "iscrowd", "is_crowd"}):
-            if len(uneven := np.flatnonzero(_lengths(lists[key]) != lengths)):
-                raise InputError(f"{key} and {box_key} differ in length.", location=rows.location(uneven[0]))
-            fields[key] = lists[key].flatten()
-    return _Objects(fields, np.repeat(np.arange(len(lengths), dtype=np.int32), lengths))
+def _objects(column: pa.Array, rows: Origin) -> tuple[dict[str, pa.Array], Indices]:
+    """Return the fields of all objects by name, and the number of objects in each row."""
+    is_record_of_lists = pa.types.is_struct(column.type)
+    records = column.flatten() if pa.types.is_nested(column.type) and not is_record_of_lists else column
+    if not pa.types.is_struct(records.type):
+        raise UnknownFormatError(f"the column objects of {rows.name} holds no records.")
+    fields = dict(zip((each.name for each in records.type), records.flatten(), strict=True))
+    if not is_record_of_lists:
+        return fields, _lengths(column)
+    box_key = _find(_BOXES, fields, rows)
+    lengths, keys = _lengths(fields[box_key]), sorted(fields.keys() & {box_key, *_CLASSES, "area", *_CROWD})
+    for key in keys:
+        if len(uneven := np.flatnonzero(_lengths(fields[key]) != lengths)):
+            raise InputError(f"{key} and {box_key} differ in length.", location=rows.location(uneven[0]))
+    return {key: fields[key].flatten() for key in keys}, lengths
 
 
 def _find(keys: Sequence[str], fields: dict[str, pa.Array], origin: Origin) -> str:
@@ -181,11 +173,8 @@ def _find(keys: Sequence[str], fields: dict[str, pa.Array], origin: Origin) -> s
 
 def _lengths(lists: pa.Array) -> Indices:
     """Return the length of each list, with 0 for null."""
-    return arrow.values_of(lists.cast(pa.list_(_item_type(lists))).value_lengths(), np.int32, 0)
-
-
-def _item_type(lists: pa.Array) -> pa.DataType:
-    return getattr(lists.type, "value_type", pa.float64())
+    item_type = getattr(lists.type, "value_type", pa.float64())
+    return arrow.values_of(lists.cast(pa.list_(item_type)).value_lengths(), np.int32, 0)
 
 
 def _floats(array: pa.Array) -> Floats:
@@ -205,9 +194,8 @@ def _images(table: pa.Table, rows: Origin) -> tuple[Catalog, Indices, Floats | N
     usable = [key for key, column in texts.items() if len(column.values) == len(table)]
     name, key = (next((each for each in keys if each in usable), None) for keys in (_IMAGE_NAMES, _IMAGE_IDS))
     if not usable and (faulty := [each for each in texts if each != "image"]):
-        raise InputError(
-            f"{faulty[0]} is missing or repeated in some rows.", "Give one row per image.", location=rows.name
-        )
+        problem = f"{faulty[0]} is missing or repeated in some rows."
+        raise InputError(problem, "Give one row per image.", location=rows.name)
     numbers = {each: _floats(table[each].combine_chunks()) for each in _SIZE if each in table.column_names}
     columns = Columns(len(table), numbers, texts, rows)
     by_position = Catalog(range(len(table))), np.arange(len(table), dtype=np.int32)

@@ -134,8 +134,7 @@ def _with_image_files(ground_truth: GroundTruth, folder: Source) -> GroundTruth:
         return ground_truth
     paths = find_image_files(images, folder)
     if not any(paths):
-        ground_truth = ground_truth.with_notice(
-            f"{folder} has no file for any image, such as {quote(images.title(0))}."
-        )
+        example = quote(images.title(0))
+        ground_truth = ground_truth.with_notice(f"{folder} has no file for any image, such as {example}.")
     paths = [new or old for new, old in zip(paths, known, strict=True)]
     return replace(ground_truth, images=replace(images, image_files=paths))

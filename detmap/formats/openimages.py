@@ -125,7 +125,7 @@ def _with_hierarchy(ground_truth: GroundTruth, root: object, where: str) -> Grou
     if labels := ground_truth.image_labels:
         strays = [str(key) for key in labels.classes.ids if key not in ancestors]
         _refuse_lookalikes(strays, Catalog(list(ancestors)), "the image labels", where)
-    with_boxes = np.unique(ground_truth.label).tolist()
+    with_boxes = np.flatnonzero(np.bincount(ground_truth.label)).tolist()
     if lacking := [classes.title(index) for index in with_boxes if classes.ids[index] not in ancestors]:
         notice = f"{where} lacks {counted(len(lacking), 'class')} with boxes: {some(lacking)}."
         ground_truth = ground_truth.with_notice(notice)

@@ -3,10 +3,10 @@
 What the words of a group mean differs from one competition to the next, so a `Grouping` describes them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -18,12 +18,13 @@ from detmap.data.dataset import Detections, GroundTruth, Origin, Rows
 from detmap.data.names import name_key
 from detmap.data.options import ReadOptions
 from detmap.data.validation import WITHOUT_SCORES, naming_no_scores, validate_detections, validate_ground_truth
-from detmap.errors import InputError, Option, Phrase, quote, some
+from detmap.errors import InputError, Location, Option, Phrase, quote, some
 from detmap.formats.registry import RowColumns
 from detmap.io.keys import classes_of
-from detmap.io.scanner.columns import GrowingColumns, admit
+from detmap.io.scanner.columns import GrowingArray, GrowingColumns, admit
 from detmap.io.scanner.fields import Coded, Field
 from detmap.io.scanner.groups_kernel import scan_groups
+from detmap.io.scanner.lines_kernel import PADDING
 from detmap.io.table import Columns, Table, TableLike, open_table
 
 COLUMN = "PredictionString"
@@ -60,11 +61,6 @@ class Grouping:
             boxes = " or ".join(" ".join(expected) for name, expected in _BOX_WORDS.items() if name != "yxyx")
             raise InputError(f"prediction_string is {quote(text)}, but must name a box ({boxes}), class and score.")
         return cls(tuple(words), layouts[0], " ".join(placeholder.split()))
-
-    def columns(self, numbers: Floats, words: tuple[str, ...]) -> Floats:
-        """Pick the columns of these words from the numbers of the groups."""
-        numeric = [word for word in self.words if word != "class"]
-        return numbers.take([numeric.index(word) for word in words], axis=1)
 
     def write(self, label: object, box: list[float], score: float | None = None) -> str:
         """Write one group. `box` is in this grouping's box format, and a solution's groups have no score."""
@@ -134,16 +130,15 @@ def _read_first_that_fits(read: Callable[[Columns, Grouping], Rows], table: Tabl
 
 
 def _detections(cells: Columns, grouping: Grouping) -> Detections:
-    columns, numbers = _scan(cells, grouping)
-    score = grouping.columns(numbers, ("score",))[:, 0] if "score" in grouping.words else np.ones(len(numbers))
+    columns, score = _read_groups(cells, grouping)
     detections = Detections(**columns, score=score)
     validate_detections(detections)
     return detections
 
 
 def _ground_truth(cells: Columns, grouping: Grouping) -> GroundTruth:
-    columns, numbers = _scan(cells, grouping)
-    is_crowd, is_difficult = np.zeros((2, len(numbers)), bool)
+    columns, score = _read_groups(cells, grouping)
+    is_crowd, is_difficult = np.zeros((2, len(score)), bool)
     ground_truth = GroundTruth(**columns, is_crowd=is_crowd, is_difficult=is_difficult)
     validate_ground_truth(ground_truth)
     return ground_truth.in_order()
@@ -151,91 +146,72 @@ def _ground_truth(cells: Columns, grouping: Grouping) -> GroundTruth:
 
 def _read_cells(table: Table, id_column: str | None) -> Columns:
     """Read the images' ids and their strings, in that order."""
-    return table.read(text=[id_column or _id_column(table), COLUMN], may_be_empty=[COLUMN])
-
-
-def _scan(rows: Columns, grouping: Grouping) -> tuple[RowColumns, Floats]:
-    """Return the columns of the boxes, and all the numbers of each group."""
-    ids = next(iter(rows.coded.values()))
-    if len(ids.values) < rows.count:
-        again = int(np.flatnonzero(ids.codes != np.arange(rows.count))[0])
-        problem = f"{quote(ids.values[ids.codes[again]])} has a row already."
-        raise InputError(problem, "Put all its boxes in one row.", location=rows.origin.location(again))
-    groups = _Groups(grouping, rows.coded[COLUMN], rows.origin)
-    parallel.run_in_order(groups.scan, groups.batches(), groups.keep, sum(map(len, groups.cells)) // BATCH_BYTES)
-    scanned, row = groups.columns.finish(as_json=False), np.concatenate(groups.rows)
-    origin = replace(rows.origin, row_number=row + 1 if rows.origin.row_number is None else rows.origin.row_number[row])
-    origin = replace(origin, instead_of_classes=None if "class" in grouping.words else ())
-    names = scanned.coded["label"] if "class" in grouping.words else Coded(np.zeros(len(row), np.int32), ["0"])
-    classes, label = classes_of(names, origin)
-    numbers, images = scanned.numbers["numbers"], Catalog(ids.values, ids.values)
-    boxes = Boxes(grouping.columns(numbers, _BOX_WORDS[grouping.box_format]), grouping.box_format)
-    columns = RowColumns(origin=origin, images=images, classes=classes, image=ids.codes[row], label=label, boxes=boxes)
-    return columns, numbers
-
-
-def _id_column(table: Table) -> str:
     table.index_of(COLUMN)
     others = [title for title in table.header if title and name_key(title) not in (name_key(COLUMN), "usage")]
-    if name := others[0] if len(others) == 1 else table.find(*ID_COLUMNS):
-        return name
-    raise InputError(f"{table.name} has the columns {some(table.header)}. It needs two: image_id and {COLUMN}.")
+    if not (id_column := id_column or (others[0] if len(others) == 1 else table.find(*ID_COLUMNS))):
+        raise InputError(f"{table.name} has the columns {some(table.header)}. It needs two: image_id and {COLUMN}.")
+    cells = table.read(text=[id_column, COLUMN], may_be_empty=[COLUMN])
+    if len((ids := cells.coded[id_column]).values) < cells.count:
+        again = int(np.flatnonzero(ids.codes != np.arange(cells.count))[0])
+        problem = f"{quote(ids.values[ids.codes[again]])} has a row already."
+        raise InputError(problem, "Put all its boxes in one row.", location=cells.origin.location(again))
+    return cells
 
 
-class _ScannedGroups(NamedTuple):
-    text: bytes
-    labels: Indices  # N x 2: where each group's class stands in the text
-    numbers: Floats
-    rows: Indices  # of the table
+def _read_groups(cells: Columns, grouping: Grouping) -> tuple[RowColumns, Floats]:
+    """Return the columns of the boxes, and their scores, which are 1 if the groups have none."""
+    ids, origin, has_classes = next(iter(cells.coded.values())), cells.origin, "class" in grouping.words
+    texts = [_unless_placeholder(text or "", grouping.placeholder) for text in cells.coded[COLUMN].tolist()]
+    row, names, numbers = _scan(texts, grouping, origin)
+    row_number = row + 1 if origin.row_number is None else origin.row_number[row]
+    origin = replace(origin, row_number=row_number, instead_of_classes=None if has_classes else ())
+    classes, label = classes_of(names if has_classes else Coded(np.zeros(len(row), np.int32), ["0"]), origin)
+    index_of = [word for word in grouping.words if word != "class"].index
+    boxes = Boxes(numbers.take(list(map(index_of, _BOX_WORDS[grouping.box_format])), axis=1), grouping.box_format)
+    image, images = ids.codes[row], Catalog(ids.values, ids.values)
+    columns = RowColumns(origin=origin, images=images, classes=classes, image=image, label=label, boxes=boxes)
+    return columns, numbers[:, index_of("score")].copy() if "score" in grouping.words else np.ones(len(row))
 
 
-class _Groups:
-    """Scans the cells of one column in batches of rows."""
+def _scan(texts: list[str], grouping: Grouping, origin: Origin) -> tuple[Indices, Coded, Floats]:
+    """Scan the cells in batches. Return each group's row of the table, its class, and its numbers."""
+    label_index = grouping.words.index("class") if "class" in grouping.words else -1
+    width = len(grouping.words) - (label_index >= 0)
+    columns, rows = GrowingColumns([Field("label"), Field("numbers", width)]), GrowingArray(np.int32)
 
-    def __init__(self, grouping: Grouping, column: Coded, origin: Origin) -> None:
-        self._grouping, self._origin = grouping, origin
-        self._label_index = grouping.words.index("class") if "class" in grouping.words else -1
-        self._width = len(grouping.words) - (self._label_index >= 0)
-        texts = [*(_unless_placeholder(text, grouping.placeholder) for text in column.values), ""]
-        self.cells = [texts[code] for code in column.codes.tolist()]
-        self.columns = GrowingColumns([Field("label"), Field("numbers", self._width)])
-        self.rows = [np.empty(0, np.int32)]
-
-    def batches(self) -> Iterator[slice]:
-        first = size = 0
-        for row, cell in enumerate(self.cells, 1):
-            if (size := size + len(cell) + 1) >= BATCH_BYTES or row == len(self.cells):
-                yield slice(first, row)
-                first, size = row, 0
-
-    def scan(self, rows: slice) -> _ScannedGroups:
-        cells = [cell.replace("\u00a0", " ").encode(errors="replace") for cell in self.cells[rows]]
-        text = b" ".join([*cells, bytes(8)])
-        ends = np.cumsum([len(cell) + 1 for cell in cells], dtype=np.int32)
-        most = len(text) // (2 * self._width) + 1
-        labels, numbers, cell = np.zeros((most, 2), np.int32), np.empty((most, self._width)), np.empty(most, np.int32)
+    def scan(batch: slice) -> tuple[bytes, Indices, Floats, Indices]:
+        cells = [cell.replace("\u00a0", " ").encode(errors="replace") for cell in texts[batch]]
+        text = b" ".join([*cells, bytes(PADDING)])
+        ends, most = np.cumsum([len(cell) + 1 for cell in cells], dtype=np.int32), len(text) // (2 * width) + 1
+        labels, numbers, cell = np.zeros((most, 2), np.int32), np.empty((most, width)), np.empty(most, np.int32)
         count, misfit = scan_groups(
-            text, cell_ends=ends, label_index=self._label_index, labels=labels, numbers=numbers, cells=cell
+            text, cell_ends=ends, label_index=label_index, labels=labels, numbers=numbers, cells=cell
         )
         if misfit is not None:
-            raise self._refusal(rows.start + misfit, int(np.count_nonzero(cell[:count] == misfit)))
-        return _ScannedGroups(text, labels[:count], numbers[:count], cell[:count] + rows.start)
+            row, group = batch.start + misfit, int(np.count_nonzero(cell[:count] == misfit))
+            raise _group_error(texts[row], group, grouping, origin.location(row))
+        return text, labels[:count], numbers[:count], cell[:count] + batch.start
 
-    def keep(self, scanned: _ScannedGroups) -> None:
-        text, labels, numbers, rows = scanned
-        admit(self.columns.rows + len(rows))
-        self.columns.append(np.frombuffer(text, np.uint8), [labels, numbers], len(rows), 0)
-        self.rows.append(rows)
+    def keep(scanned: tuple[bytes, Indices, Floats, Indices]) -> None:
+        text, labels, numbers, row = scanned
+        admit(len(rows) + len(row))
+        columns.append(np.frombuffer(text, np.uint8), [labels, numbers], len(row), 0)
+        rows.append(row)
 
-    def _refusal(self, row: int, sound_groups: int) -> InputError:
-        width = len(self._grouping.words)
-        first = sound_groups * width
-        words = " ".join(self.cells[row].split(None, first + width)[first : first + width])
-        return InputError(
-            f"expected `{self._grouping}`, but found {quote(words)}.",
-            "Write such groups one after another, with spaces between all words and points in decimals.",
-            location=f"{self._origin.location(row)}, box {sound_groups + 1}",
-        )
+    starts = np.cumsum([0, *map(len, texts)])
+    cuts = sorted({0, *np.searchsorted(starts, range(BATCH_BYTES, starts[-1], BATCH_BYTES)).tolist(), len(texts)})
+    parallel.run_in_order(scan, map(slice, cuts, cuts[1:]), keep, len(cuts) - 1)
+    scanned = columns.finish(as_json=False)
+    return rows.values, scanned.coded["label"], scanned.numbers["numbers"]
+
+
+def _group_error(cell: str, group: int, grouping: Grouping, location: Location | str) -> InputError:
+    first, end = group * len(grouping.words), (group + 1) * len(grouping.words)
+    return InputError(
+        f"expected `{grouping}`, but found {quote(' '.join(cell.split(None, end)[first:end]))}.",
+        "Write such groups one after another, with spaces between all words and points in decimals.",
+        location=f"{location}, box {group + 1}",
+    )
 
 
 def _unless_placeholder(text: str, placeholder: str) -> str:

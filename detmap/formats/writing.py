@@ -54,7 +54,7 @@ def shapes_in_units(rows: Annotations, ground_truth: GroundTruth, is_normalized:
 def _sizes_of(rows: Annotations, ground_truth: GroundTruth) -> Floats:
     """Return the width and height of each row's image, and refuse an unknown one."""
     sizes = known_sizes(ground_truth)[rows.image]
-    if len(unsized := np.unique(rows.image[np.isnan(sizes.sum(axis=1))])):
+    if unsized := sorted(set(rows.image[np.isnan(sizes.sum(axis=1))].tolist())):
         raise InputError(
             f"{ground_truth.origin.name} does not give the size of {quote(ground_truth.images.title(unsized[0]))}"
             f"{more_like_it(len(unsized))}, which the conversion needs.",

@@ -74,8 +74,9 @@ def prediction_layout(rows: NumberRows, skeleton: Skeleton | None, options: Read
         counts = counts - _ends_in_track_id(rows, counts == BOX + skeleton.numbers + 1)
         _refuse_other_skeletons(rows, counts, skeleton)
         return Layout(first, counts, np.zeros(len(counts), bool), skeleton, "keypoints")
-    is_tracked = _ends_in_track_id(rows, (counts > 0) & (counts % 2 == 1))
-    counts = counts - is_tracked
+    if (counts == BOX).all() and options.get("iou_type") != "segm":  # as nearly always
+        return Layout(first, counts, np.zeros(len(counts), bool))
+    counts = counts - _ends_in_track_id(rows, (counts > 0) & (counts % 2 == 1))
     _refuse_ambiguous(rows, counts, options)
     _refuse_unscored(rows, (counts >= BOX - 1) & (counts % 2 == 1))
     # Ultralytics once wrote a mask of a few pixels, or of none, as a polygon of under three points.
@@ -89,17 +90,26 @@ def prediction_layout(rows: NumberRows, skeleton: Skeleton | None, options: Read
     return Layout(first, counts, is_polygon, shape=shape)
 
 
-def refuse_whole_scores(rows: NumberRows, layout: Layout, score: Floats) -> None:
-    """Refuse normalized rows that end in whole numbers, as those do that were tracked and saved without scores."""
-    if score.max(initial=0) <= 1 or not are_whole(score):
-        return
-    if rows.values[(rows.starts + layout.first)[layout.counts > 0]].max(initial=0) <= LARGEST_NORMALIZED:
-        raise InputError(
-            "the rows end in whole numbers, which can be scores or track ids.",
-            Phrase("If they are scores, such as percentages, pass ", Option(score_column="last"), "."),
-            *_IF_UNSCORED,
-            location=rows.origin.name,
-        )
+def scores_of(rows: NumberRows, layout: Layout, options: ReadOptions) -> Floats:
+    """Return the scores. Refuse whole numbers after normalized boxes, as rows have that were tracked without scores."""
+    if options.get("no_scores"):
+        return np.ones(len(rows.counts))
+    if options.get("score_column") == "first":
+        return rows.column(1).copy()
+    if rows.table is None:
+        score = rows.values[rows.starts + layout.counts + 1]
+    else:
+        score = rows.table[:, layout.counts[0] + 1].copy()
+    if options.get("score_column") or score.max(initial=0) <= 1 or not are_whole(score):
+        return score
+    if rows.values[(rows.starts + layout.first)[layout.counts > 0]].max(initial=0) > LARGEST_NORMALIZED:
+        return score
+    raise InputError(
+        "the rows end in whole numbers, which can be scores or track ids.",
+        Phrase("If they are scores, such as percentages, pass ", Option(score_column="last"), "."),
+        *_IF_UNSCORED,
+        location=rows.origin.name,
+    )
 
 
 def are_whole(numbers: Floats) -> bool:
@@ -141,13 +151,12 @@ def _refuse_ambiguous(rows: NumberRows, counts: Indices, options: ReadOptions) -
     if counts[0] % 2 == 0 and (options.get("dt_format") or options.get("iou_type") in ("segm", "obb")):
         return
     as_poses = Phrase("For a box and keypoints, pass ", Option(dt_format="yolo-pose"), ".")
-    as_boxes = Phrase("For the boxes around polygons, pass ", Option(dt_format="yolo", iou_type="bbox"), ".")
-    fault, remedies = (
-        ("or polygons", (AS_MASKS, as_boxes)) if counts[0] % 2 == 0 else ("or polygons without scores", ())
-    )
-    problem = f"every row has {counts[0]:,} coordinates, so the rows can be poses {fault}."
     keypoints = Phrase("To score those keypoints, pass ", Option(iou_type="keypoints"), ".")
-    raise InputError(problem, as_poses, keypoints, *(remedies or _IF_UNSCORED), location=rows.origin.name)
+    as_boxes = Phrase("For the boxes around polygons, pass ", Option(dt_format="yolo", iou_type="bbox"), ".")
+    problem = f"every row has {counts[0]:,} coordinates, so the rows can be poses or polygons"
+    if counts[0] % 2:
+        raise InputError(f"{problem} without scores.", as_poses, keypoints, *_IF_UNSCORED, location=rows.origin.name)
+    raise InputError(f"{problem}.", as_poses, keypoints, AS_MASKS, as_boxes, location=rows.origin.name)
 
 
 def _refuse_unscored(rows: NumberRows, is_unscored: Flags) -> None:

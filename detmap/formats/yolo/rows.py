@@ -13,28 +13,17 @@ import numpy as np
 from detmap._utils.arrays import Indices
 from detmap.data.boxes import LARGEST_NORMALIZED
 from detmap.data.catalog import Catalog
-from detmap.data.dataset import Detections, GroundTruth, Origin
+from detmap.data.dataset import Detections, GroundTruth
 from detmap.data.options import ReadOptions
 from detmap.data.validation import refuse_rows
-from detmap.errors import Count, InputError, Notice, Option, Phrase
+from detmap.errors import InputError, Option, Phrase
 from detmap.formats.class_names import YAML_SUFFIXES, names_in, read_names, with_class_list
 from detmap.formats.folders import images_named_by, sample_rows, text_files
 from detmap.formats.image_sizes import with_background_notice
 from detmap.formats.registry import ReaderOptions
-from detmap.formats.rotated import with_yolo_corners
 from detmap.formats.yolo.dataset import DataYaml, Skeleton, find_split, is_dataset, read_data_yaml
 from detmap.formats.yolo.invalid import invalid_images
-from detmap.formats.yolo.layout import (
-    AS_MASKS,
-    BOX,
-    CORNERS,
-    LABEL,
-    Layout,
-    label_layout,
-    prediction_layout,
-    refuse_whole_scores,
-    skeleton_of_labels,
-)
+from detmap.formats.yolo.layout import BOX, LABEL, label_layout, prediction_layout, scores_of, skeleton_of_labels
 from detmap.formats.yolo.shapes import RowShapes
 from detmap.io.keys import classes_of, coded_numbers, is_number
 from detmap.io.scanner.lines import NumberRows, read_number_rows
@@ -80,7 +69,7 @@ def read_ground_truth(source: Source, options: ReadOptions) -> GroundTruth:
     shapes = RowShapes(rows, layout, options.get("gt_normalized") is not False)
     classes, label = _classes(rows)
     ground_truth = GroundTruth(
-        origin=_origin(rows, layout),
+        origin=shapes.origin(),
         images=split.images,
         classes=classes,
         image=rows.file,
@@ -88,15 +77,13 @@ def read_ground_truth(source: Source, options: ReadOptions) -> GroundTruth:
         boxes=shapes.boxes(options.get("gt_box_format")),
         is_crowd=np.zeros(len(label), bool),
         is_difficult=np.zeros(len(label), bool),
-        shape_source=shapes if layout.shape else None,
         split=split.name,
-        notices=(*split.notices, *_shape_notices(rows, layout, "gt_format", options)),
+        notices=tuple(split.notices),
     )
     if options.get("gt_normalized") is None:
         _refuse_pixels(ground_truth)
     invalid = invalid_images(ground_truth, shapes, has_stated_sizes=options.get("image_sizes") is not None)
-    ground_truth = replace(ground_truth, invalid_images=invalid)
-    ground_truth = with_yolo_corners(ground_truth, rows, 1, layout.counts, options)
+    ground_truth = shapes.give_to_ground_truth(replace(ground_truth, invalid_images=invalid), options.get("iou_type"))
     ground_truth = with_background_notice(ground_truth, len(split.images) - len(split.label_files))
     return _with_listed_classes(ground_truth, split.settings, options)
 
@@ -108,42 +95,22 @@ def read_detections(source: Source, options: ReaderOptions) -> Detections:
     rows = read_number_rows(folder, [file for _, file in files], f"{LABEL} score", options.get("encoding"))
     layout = prediction_layout(rows, _skeleton(rows, options), options)
     shapes = RowShapes(rows, layout, options.get("normalized") is not False)
-    is_first = options.get("score_column") == "first"
-    if options.get("no_scores"):
-        score = np.ones(len(rows.file))
-    else:
-        score = rows.values[rows.starts + (1 if is_first else layout.counts + 1)]
-    if options.get("score_column") is None:
-        refuse_whole_scores(rows, layout, score)
+    score = scores_of(rows, layout, options)
     classes, label = _classes(rows)
     names = None if options.get("names") is not None else names_in(folder, options)
     if names and all(isinstance(key, int) and 0 <= key < len(names) for key in classes.ids):
         classes = Catalog(classes.ids, [names[int(key)] for key in classes.ids])
     detections = Detections(
-        origin=_origin(rows, layout),
+        origin=shapes.origin(),
         images=images_named_by(files),
         classes=classes,
         image=rows.file,
         label=label,
         boxes=shapes.boxes(options.get("box_format")),
         score=score,
-        score_column=("first" if is_first else "last") if (layout.counts == BOX).all() else None,
+        score_column=(options.get("score_column") or "last") if (layout.counts == BOX).all() else None,
     )
-    return _with_detected_shapes(detections, shapes, options)
-
-
-def _with_detected_shapes(detections: Detections, shapes: RowShapes, options: ReadOptions) -> Detections:
-    """Add the shapes that are asked for, or else those that the rows hold in place of boxes."""
-    rows, layout = shapes.rows, shapes.layout
-    wanted = options.get("iou_type") or (None if layout.skeleton else layout.shape)
-    if wanted == "obb":
-        return with_yolo_corners(detections, rows, layout.first, layout.counts, {"iou_type": wanted})
-    if wanted and (column := shapes(wanted)) is not None:
-        area = np.full(len(detections), np.nan) if layout.is_polygon.all() else None  # the mask's, not its box's
-        return replace(detections, shapes=column, area=area)
-    if layout.skeleton:
-        return replace(detections, unread_shapes=("keypoints",))
-    return replace(detections, notices=_shape_notices(rows, layout, "dt_format", options))
+    return shapes.give_to_detections(detections, options.get("iou_type"))
 
 
 def _skeleton(predictions: NumberRows, options: ReaderOptions) -> Skeleton | None:
@@ -170,27 +137,6 @@ def _skeleton(predictions: NumberRows, options: ReaderOptions) -> Skeleton | Non
 def _classes(rows: NumberRows) -> tuple[Catalog, Indices]:
     classes, label = classes_of(coded_numbers(rows.column(0)), rows.origin)
     return replace(classes, counts_from_zero=True), label
-
-
-def _origin(rows: NumberRows, layout: Layout) -> Origin:
-    if layout.skeleton:
-        return replace(rows.origin, box_word="box before the keypoints")
-    return replace(rows.origin, box_word="box around the points") if layout.is_polygon.any() else rows.origin
-
-
-def _shape_notices(rows: NumberRows, layout: Layout, format_option: str, options: ReadOptions) -> tuple[Notice, ...]:
-    """Return a notice if only the boxes around polygons are used."""
-    if options.get("iou_type") not in (None, "bbox") or not len(polygons := np.flatnonzero(layout.is_polygon)):
-        return ()
-    remedies = [AS_MASKS]
-    if (layout.counts == CORNERS).all():
-        remedies.append(Phrase("If the rows are rotated boxes, pass ", Option(iou_type="obb"), "."))
-    elif rows.table is not None:
-        remedies.append(
-            Phrase("If the rows are a box and keypoints, pass ", Option(**{format_option: "yolo-pose"}), ".")
-        )
-    problem = Phrase("Took the box around ", Count(len(polygons), "polygon"), ".")
-    return (Notice(problem, *remedies, location=rows.origin.location(polygons[0])),)
 
 
 def _refuse_pixels(ground_truth: GroundTruth) -> None:

@@ -43,11 +43,10 @@ def write_ground_truth(ground_truth: GroundTruth) -> Output:
 def write_detections(ground_truth: GroundTruth, detections: Detections) -> Output:
     """Return a file of predictions per image, with the score last."""
     notices: list[Notice] = []
-    coordinates = zip(_coordinates(detections, ground_truth, notices), detections.score.tolist(), strict=True)
-    stems = writing.file_stems(ground_truth.images, notices)
-    return Output(
-        _label_files(detections, stems, [[*row, score] for row, score in coordinates]), len(detections), notices
-    )
+    coordinates = _coordinates(detections, ground_truth, notices)
+    numbers = [[*row, score] for row, score in zip(coordinates, detections.score.tolist(), strict=True)]
+    files = _label_files(detections, writing.file_stems(ground_truth.images, notices), numbers)
+    return Output(files, len(detections), notices)
 
 
 def _coordinates(rows: Annotations, ground_truth: GroundTruth, notices: list[Notice]) -> list[list[float]]:
@@ -71,9 +70,8 @@ def _polygons(rows: Annotations, masks: Masks, notices: list[Notice]) -> list[li
         )
     parts = cast(list[list[list[float]]], masks.tolist())
     if joined := sum(len(own) > 1 for own in parts):
-        notices.append(
-            Notice(f"Joined the polygons of {counted(joined, 'mask')} into one. Where they overlap, it has a hole.")
-        )
+        problem = f"Joined the polygons of {counted(joined, 'mask')} into one. Where they overlap, it has a hole."
+        notices.append(Notice(problem))
     return [
         own[0] if len(own) == 1 else [number for part in own for number in (*part, *part[:2], *own[0][:2])]
         for own in parts

@@ -29,7 +29,8 @@ def scan_lines(
 ) -> tuple[int, bool]:
     """Fill `names` and `markers` with a (start, length) in `text`, and `numbers` with (rows, width) numbers."""
     start: Text = cython.address(text[0])
-    position: Position = Position(start, start + cython.cast(cython.Py_ssize_t, len(text) - PADDING), 0, 0)
+    length: cython.Py_ssize_t = len(text) - PADDING
+    position = cython.declare(Position, Position(at=start, end=start + length, file=0, line=0))
     words = cython.declare(Word[64])
     width: cython.int = numbers.shape[1]
     row: cython.Py_ssize_t = 0
@@ -57,7 +58,8 @@ def scan_lines(
 def scan_numbers(text: Bytes, values: FloatsOut, counts: IndicesOut, locations: IndexTableOut) -> tuple[int, bool]:
     """Fill `values` with all numbers, and `counts` with the length of each row."""
     start: Text = cython.address(text[0])
-    position: Position = Position(start, start + cython.cast(cython.Py_ssize_t, len(text) - PADDING), 0, 0)
+    length: cython.Py_ssize_t = len(text) - PADDING
+    position = cython.declare(Position, Position(at=start, end=start + length, file=0, line=0))
     value: cython.Py_ssize_t = 0
     row: cython.Py_ssize_t = 0
     with cython.nogil:
