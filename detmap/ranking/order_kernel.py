@@ -7,12 +7,12 @@ from cython.cimports.detmap._utils.intrinsics import leading_zeros, load_word
 from cython.cimports.detmap._utils.views import Bytes, BytesOut, Floats, FloatsOut, IndexTableOut, Indices, IndicesOut
 from cython.cimports.detmap.ranking.order_kernel import Entries, Entry
 from cython.cimports.libc.stdint import uint64_t
-from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.libc.string import memset
 
 from detmap._utils import arrays, parallel
 
 FEW = cython.declare(cython.const[cython.Py_ssize_t], 12)  # up to here, insertion is the fastest sort
-MOST_BUCKET_BITS = cython.declare(cython.const[cython.int], 11)
+MOST_DIGIT_BITS = cython.declare(cython.const[cython.int], 11)
 
 
 def group_rows(
@@ -198,7 +198,7 @@ def _ascending_key(value: cython.double) -> uint64_t:
 @cython.nogil
 @cython.exceptval(check=False)
 def _spread(entries: Entries, spare: Entries, count: cython.Py_ssize_t) -> cython.void:
-    """Bucket-sort the entries recursively, until each is within FEW of its final index."""
+    """Radix-sort the entries by two leading digits, and again wherever those are equal, until few are out of order."""
     lowest: uint64_t = entries[0].key
     highest: uint64_t = lowest
     at: cython.Py_ssize_t
@@ -206,27 +206,42 @@ def _spread(entries: Entries, spare: Entries, count: cython.Py_ssize_t) -> cytho
         lowest, highest = min(lowest, entries[at].key), max(highest, entries[at].key)
     if lowest == highest:
         return
-    bits: cython.int = min(65 - leading_zeros(count), MOST_BUCKET_BITS)
-    shift: cython.int = max(64 - leading_zeros(highest - lowest) - bits, 0)
-    buckets: cython.Py_ssize_t = ((highest - lowest) >> shift) + 1
+    bits: cython.int = min((70 - leading_zeros(count)) >> 1, MOST_DIGIT_BITS)
+    shift: cython.int = max(64 - leading_zeros(highest - lowest) - 2 * bits, 0)
+    _sort_by_digit(entries, spare, count, lowest, shift, bits)
+    _sort_by_digit(spare, entries, count, lowest, shift + bits, bits)
+    at = 0
+    while at + FEW < count:
+        digits: uint64_t = (entries[at].key - lowest) >> shift
+        stop: cython.Py_ssize_t = at + FEW
+        while stop < count and (entries[stop].key - lowest) >> shift == digits:
+            stop += 1
+        if stop == at + FEW:
+            at += 1
+        else:
+            _spread(entries + at, spare, stop - at)
+            at = stop
 
-    free = cython.declare(cython.int[2049])
-    memset(free, 0, (buckets + 1) * cython.sizeof(cython.int))
-    for at in range(count):
-        free[((entries[at].key - lowest) >> shift) + 1] += 1
-    for at in range(buckets):
-        free[at + 1] += free[at]
-    for at in range(count):
-        bucket: cython.Py_ssize_t = (entries[at].key - lowest) >> shift
-        spare[free[bucket]] = entries[at]
-        free[bucket] += 1
-    memcpy(entries, spare, count * cython.sizeof(Entry))
 
-    start: cython.Py_ssize_t = 0
-    for at in range(buckets):
-        if free[at] - start > FEW:
-            _spread(entries + start, spare, free[at] - start)
-        start = free[at]
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _sort_by_digit(
+    entries: Entries, out: Entries, count: cython.Py_ssize_t, lowest: uint64_t, shift: cython.int, bits: cython.int
+) -> cython.void:
+    mask: cython.Py_ssize_t = (1 << bits) - 1
+    free = cython.declare(cython.uint[2048])
+    memset(free, 0, (mask + 1) * cython.sizeof(cython.uint))
+    at: cython.Py_ssize_t
+    for at in range(count):
+        free[(entries[at].key - lowest) >> shift & mask] += 1
+    total: cython.uint = 0
+    for at in range(mask + 1):
+        free[at], total = total, total + free[at]
+    for at in range(count):
+        digit: cython.Py_ssize_t = (entries[at].key - lowest) >> shift & mask
+        out[free[digit]] = entries[at]
+        free[digit] += 1
 
 
 @cython.cfunc
