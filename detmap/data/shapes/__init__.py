@@ -1,22 +1,13 @@
 """The table of shapes: what each `iou_type` means. The other modules here hold each shape's column.
 
-No other module compares `iou_type` with a name. It asks `SHAPES[protocol.iou_type]` for a fact, or
-`geometry_of(protocol)` for anything that has to be computed. The fields stand for these comparisons:
-
-    is_upright_box            == "bbox"
-    has_box_beside            in ("segm", "keypoints")
-    replaces_box              == "obb"
-    needs_image_sizes         == "segm"
-    uses_sigmas               == "keypoints", where the question is about sigmas, or about the area that scales OKS
-    not has_trusted_size      == "keypoints", where the question is about a participant's detections
-    coco_key is None          == "obb", where the question is whether pycocotools can score it
-
-To add a shape, write its `Geometry` in `detmap/geometry/`, and add its name to `IouType` and its entry to `SHAPES`.
+Other modules do not compare `iou_type` with a name. They ask `SHAPES[protocol.iou_type]` for a fact, or
+`geometry_of(protocol)` for anything that has to be computed.
 """
 
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 IouType = Literal["bbox", "segm", "keypoints", "obb", "boundary", "3d", "bev"]
@@ -30,10 +21,11 @@ class ShapeKind(NamedTuple):
     geometry: str  # its subclass of `Geometry`
     similarity: str = "IoU"  # for messages: what the thresholds apply to
     coco_key: str | None = None  # its key in a COCO record; None if pycocotools does not have this shape
+    json_fields: Mapping[str, int | str] = {}  # the keys that hold it in JSON: "mask", "list", or a count of numbers
+    json_object_fields: Mapping[str, int] = {}  # further keys that only objects have
+    json_reader: str | None = None  # reads those fields; `formats/coco/shapes.py` describes the call
     batch_key: str | None = None  # its key in the dicts that `Evaluator.update` takes; None if that cannot take it
-    array_reader: str | None = (
-        None  # makes its column, a `BoxedShapes`, from the value of `batch_key`; None for upright boxes
-    )
+    array_reader: str | None = None  # makes its column from the value of `batch_key`; None for upright boxes
     is_upright_box: bool = False  # the rows' `boxes` are scored, and their `shapes` are not used
     has_box_beside: bool = False  # a row may state a box too, and the shape is read only on request, always in pixels
     needs_image_sizes: bool = False  # it cannot be compared without the width and height of its image
@@ -54,6 +46,8 @@ _MASKS = ShapeKind(
     noun="masks",
     geometry="detmap.geometry.mask:MaskGeometry",
     coco_key="segmentation",
+    json_fields={"segmentation": "mask"},
+    json_reader="detmap.data.shapes.masks:Masks.inspect",
     batch_key="masks",
     array_reader="detmap.formats.shape_arrays:read_masks",
     has_box_beside=True,
@@ -82,6 +76,9 @@ SHAPES: Mapping[IouType, ShapeKind] = {
         geometry="detmap.geometry.pose:PoseGeometry",
         similarity="OKS",
         coco_key="keypoints",
+        json_fields={"keypoints": "list"},
+        json_object_fields={"num_keypoints": 1},
+        json_reader="detmap.data.shapes.poses:Poses.of_lists",
         batch_key="keypoints",
         array_reader="detmap.formats.shape_arrays:read_poses",
         has_box_beside=True,
@@ -91,6 +88,8 @@ SHAPES: Mapping[IouType, ShapeKind] = {
     "obb": ShapeKind(
         noun="rotated boxes",
         geometry="detmap.geometry.rotated:RotatedGeometry",
+        json_fields={"poly": 8, "rbox": 5, "obb": 5},  # corners, as Ultralytics writes them; or center, size and angle
+        json_reader="detmap.formats.rotated:with_json_boxes",
         batch_key="boxes",
         array_reader="detmap.formats.shape_arrays:read_rotated_boxes",
     ),
@@ -120,4 +119,4 @@ def column_type(iou_type: IouType) -> IouType:
 def import_named(name: str) -> Any:
     """Import and return the code that an entry names. `pkgutil.resolve_name` would first compile a pattern."""
     module, attribute = name.split(":")
-    return getattr(import_module(module), attribute)
+    return attrgetter(attribute)(import_module(module))

@@ -10,6 +10,7 @@ import numpy as np
 
 from detmap._utils import parallel
 from detmap._utils.arrays import Flags, Floats, Indices
+from detmap._utils.ragged import Ragged
 from detmap.data.shapes import IouType
 from detmap.data.shapes.boxed import row_tasks
 from detmap.data.validation import LARGEST_COORDINATE, are_tame
@@ -42,6 +43,32 @@ class Poses:
             f"A pose needs finite numbers, none beyond {LARGEST_COORDINATE:g}.",
             location=locate(rows[0]),
         )
+
+    @classmethod
+    def of_lists(
+        cls, keypoints: Ragged, locate: Callable[[int], Location | str], num_keypoints: Floats | None = None
+    ) -> Self:
+        """Make poses of flat lists, as they were read. Objects need no list unless their `num_keypoints` is above 0."""
+        has_points = keypoints.length > 0
+        length = int(keypoints.length[has_points.argmax()])
+        if misfits := np.flatnonzero(has_points if length % 3 else has_points & (keypoints.length != length)).tolist():
+            remedy = f"Give as many as the first pose, {length}."
+            raise InputError(
+                f"keypoints has {keypoints.length[misfits[0]]:,} numbers{more_like_it(len(misfits))}.",
+                "Give x, y and visibility for each point." if length % 3 else remedy,
+                location=locate(misfits[0]),
+            )
+        if lacking := np.flatnonzero(~has_points & (num_keypoints is None or num_keypoints > 0)).tolist():
+            raise InputError(
+                f"keypoints is missing{more_like_it(len(lacking))}.",
+                "Every detection needs them." if num_keypoints is None else "Give them, or set num_keypoints to 0.",
+                location=locate(lacking[0]),
+            )
+        if has_points.all() and len(keypoints.values) == length * len(keypoints):
+            return cls.inspect(keypoints.values.reshape(len(keypoints), -1, 3), locate, num_keypoints)
+        points = np.zeros((len(keypoints), length // 3, 3), keypoints.values.dtype)
+        points[has_points] = keypoints.flat().reshape(-1, length // 3, 3)
+        return cls.inspect(points, locate, num_keypoints)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
