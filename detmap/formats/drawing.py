@@ -153,6 +153,7 @@ class Drawing:
     ) -> "Masks | None":
         """Make a mask for each shape, given the size of its image. The first of a group gets that of the group."""
         from detmap.data.shapes.masks import Masks
+        from detmap.formats.shape_arrays import read_masks
 
         if iou_type != Masks.IOU_TYPE:
             return None
@@ -170,9 +171,7 @@ class Drawing:
             _union([self._bitmaps.get(part) for part in parts[shape]], outlines[shape], sizes[shape], origin, shape)
             for shape in painted
         ]
-        order = np.arange(len(masks), dtype=np.int32)
-        order[painted] = len(masks) + np.arange(len(painted))
-        return Masks.concatenate([masks, _masks_of(unions, origin)])[order]
+        return masks.with_rows(np.array(painted), read_masks(unions, origin.name))
 
 
 def _turn(degrees: float) -> complex:
@@ -211,15 +210,6 @@ def _rle_of(bitmap: Bitmap, width: int, height: int) -> dict[str, list[int]]:
     edges, times = np.unique((left + x) * height + top + y, return_counts=True)  # a run may go on in the next column
     counts = np.diff(edges[(times == 1) & (edges < width * height)], prepend=0, append=width * height)
     return {"size": [height, width], "counts": counts.tolist()}
-
-
-def _masks_of(segmentations: list[object], origin: Origin) -> "Masks":
-    from detmap.data.shapes.masks import Masks
-    from detmap.io.scanner.dicts_kernel import read_dicts
-    from detmap.io.scanner.fields import MASK, Field
-
-    records = read_dicts([{"rle": each} for each in segmentations], [Field("rle", MASK)], origin.name)
-    return Masks.inspect(records.lists["rle"], origin.location)
 
 
 class OtherFields:

@@ -10,7 +10,7 @@ from detmap.data.attributes import Attribute
 from detmap.data.boxes import Boxes
 from detmap.data.dataset import Annotations, Rows
 from detmap.data.options import ReadOptions
-from detmap.data.shapes.rotated import RotatedBoxes
+from detmap.data.shapes.rotated import RotatedBoxes, look_like_degrees
 from detmap.data.validation import refuse_rows
 from detmap.errors import Count, InputError, Option, Phrase, counted, more_like_it
 from detmap.io.scanner.fields import Records
@@ -67,10 +67,8 @@ def with_json_boxes(rows: Rows, records: Records) -> Rows:
 def with_boxes_around_rotated(rows: Rows, records: Records) -> Rows:
     """Replace each box that CVAT turns by `attributes.rotation` with the upright box around the turned one."""
     degrees, sizes = _cvat_degrees(records), rows.boxes.as_xywh()[:, 2:]
-    turned = np.flatnonzero(
-        np.isfinite(degrees) & (degrees != 0) & (sizes >= 0).all(axis=1)
-    )  # others are refused later
-    if not len(turned):
+    is_valid = np.isfinite(degrees) & (sizes >= 0).all(axis=1)  # negative sizes are refused later
+    if not len(turned := np.flatnonzero(is_valid & (degrees != 0))):
         return rows
     centers = np.column_stack([rows.boxes.as_format("cxcywh")[turned], np.radians(degrees[turned])])
     values = rows.boxes.values.copy()
@@ -112,7 +110,6 @@ def _check_centers(rows: Annotations, key: str, centers: Floats, is_used: Flags)
     """Refuse negative sizes, and angles of which most are too large for radians."""
     if (is_negative := is_used & (np.minimum(centers[:, 2], centers[:, 3]) < 0)).any():
         refuse_rows(rows, is_negative, key, centers, "Its width or height is negative.")
-    angles = np.abs(centers[:, 4]) * is_used
-    if key != "bbox" and 2 * np.count_nonzero(angles > 2 * np.pi) > np.count_nonzero(angles > 0):
+    if key != "bbox" and look_like_degrees(centers[is_used, 4]):
         remedy = "Its angle is more than a full turn in radians. If the angles are degrees, convert them."
-        refuse_rows(rows, angles > 2 * np.pi, key, centers, remedy)
+        refuse_rows(rows, is_used & (np.abs(centers[:, 4]) > 2 * np.pi), key, centers, remedy)

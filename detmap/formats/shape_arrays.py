@@ -1,6 +1,6 @@
 """Masks, poses and rotated boxes from arrays and tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from detmap._utils.ragged import Ragged
 from detmap._utils.tensors import as_array
 from detmap.data.shapes.masks import Masks
 from detmap.data.shapes.poses import Poses
-from detmap.data.shapes.rotated import RotatedBoxes
+from detmap.data.shapes.rotated import RotatedBoxes, look_like_degrees
 from detmap.data.shapes.rle_kernel import MOST_PIXELS
 from detmap.data.validation import LARGEST_COORDINATE, are_tame
 from detmap.errors import InputError
@@ -19,7 +19,7 @@ from detmap.formats.pixels_kernel import pack_pixels
 from detmap.io.scanner.dicts_kernel import read_dicts
 from detmap.io.scanner.fields import MASK, Field
 
-PIXELS_PER_TASK = 1 << 23
+PIXELS_PER_TASK = 1 << 22
 
 
 def read_masks(masks: object, name: str) -> Masks:
@@ -31,8 +31,8 @@ def read_masks(masks: object, name: str) -> Masks:
     def locate(row: int) -> str:
         return f"{name}, index {row}"
 
-    def read_dict(mask: object) -> Ragged:
-        return read_dicts([{"mask": mask}], [Field("mask", MASK)], name).lists["mask"]
+    def pack(segmentations: Iterable[object]) -> Ragged:
+        return read_dicts([{"mask": each} for each in segmentations], [Field("mask", MASK)], name).lists["mask"]
 
     if isinstance(given, np.ndarray):
         step = max(PIXELS_PER_TASK // max(given[0].size, 1), 1)
@@ -40,11 +40,11 @@ def read_masks(masks: object, name: str) -> Masks:
         parts = parallel.map_parallel(lambda start: _encode(given[start : start + step], start, locate), starts)
     elif any(hasattr(mask, "shape") for mask in given):
         parts = [
-            _encode(as_array(mask, name)[None], row, locate) if hasattr(mask, "shape") else read_dict(mask)
+            _encode(as_array(mask, name)[None], row, locate) if hasattr(mask, "shape") else pack([mask])
             for row, mask in enumerate(given)
         ]
     else:
-        parts = [read_dicts([{"mask": mask} for mask in given], [Field("mask", MASK)], name).lists["mask"]]
+        parts = [pack(given)]
     return Masks.inspect(parts[0] if len(parts) == 1 else Ragged.concatenate(parts), locate)
 
 
@@ -87,10 +87,9 @@ def read_rotated_boxes(boxes: object, name: str) -> RotatedBoxes:
         return RotatedBoxes(values)
     if values[:, 2:4].min() < 0:
         raise InputError(f"{name} have a negative size.", "Expected center x, center y, width, height and radians.")
-    if 2 * np.count_nonzero(np.abs(values[:, 4]) > 2 * np.pi) > np.count_nonzero(values[:, 4]):
-        raise InputError(
-            f"{name} turn by more than a full turn in radians.", "If the angles are degrees, convert them."
-        )
+    if look_like_degrees(values[:, 4]):
+        problem = f"{name} turn by more than a full turn in radians."
+        raise InputError(problem, "If the angles are degrees, convert them.")
     return RotatedBoxes.from_centers(values)
 
 

@@ -156,9 +156,7 @@ def _with_boxes_as_masks(detections: Detections) -> Detections:
     masks = _masks(detections)
     if not len(lacking := np.flatnonzero(~masks.packed.is_present()).astype(np.int32)):
         return detections
-    rows = np.arange(len(masks), dtype=np.int32)
-    rows[lacking] = len(masks) + np.arange(len(lacking))
-    masks = Masks.concatenate([masks, Masks.of_boxes(detections.boxes[lacking].as_xywh())])[rows]
+    masks = masks.with_rows(lacking, Masks.of_boxes(detections.boxes[lacking].as_xywh()))
     problem = Phrase("The box stands in for the mask of ", Count(len(lacking), "detection"), " without a segmentation.")
     return replace(detections, shapes=masks).with_notice(problem)
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -43,18 +42,14 @@ class PoseGeometry(Geometry):
     def pairs(self, candidates: Candidates, lowest: float) -> Pairs:
         pairs_so_far = (candidates.stop - candidates.first).cumsum(dtype=np.int64)
         cuts = np.flatnonzero(np.diff(pairs_so_far // self._pairs_at_once)) + 1
-        chunks = [
-            self._pairs_of_chunk(candidates.select(slice(start, stop)), lowest)
-            for start, stop in pairwise([0, *cuts.tolist(), len(pairs_so_far)])
-        ]
-        return Pairs._make(map(np.concatenate, zip(*chunks, strict=True)))
+        chunks = map(candidates.select, map(slice, [0, *cuts], [*cuts, None]))
+        return Pairs._make(map(np.concatenate, zip(*(self._compare(each, lowest) for each in chunks), strict=True)))
 
-    def _pairs_of_chunk(self, candidates: Candidates, lowest: float) -> Pairs:
-        (detections, objects, starts), exponents = self._finder.find(candidates, lowest)
+    def _compare(self, candidates: Candidates, lowest: float) -> Pairs:
+        (detections, objects, starts, counts), exponents = self._finder.find(candidates, lowest)
         with np.errstate(under="ignore"):
             # `reduceat` adds a pair's first value, here a zero, to what `np.sum` gives for the rest.
-            sums = np.add.reduceat(np.exp(exponents, out=exponents), starts)
-            oks = sums / (np.diff(starts, append=len(exponents)) - 1)
+            oks = np.add.reduceat(np.exp(exponents, out=exponents), starts) / counts
         oks[self._is_unmatchable[candidates.objects[objects]]] = 0
         return Pairs(detections, objects, oks).at_least(lowest)
 

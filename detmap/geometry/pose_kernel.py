@@ -45,8 +45,8 @@ class PosePairFinder:
     def find(self, candidates: Candidates, lowest: cython.double) -> tuple[arrays.Indices, arrays.Floats]:
         """Return the pairs that may reach `lowest`, and their exponents.
 
-        The pairs are 3 x N: the detection, the object, and the index where the pair's exponents start. The first of
-        those is minus infinity, which adds nothing to the sum.
+        The pairs are 4 x N: the detection, the object, the index where the pair's exponents start, and how many points
+        count. One more exponent comes first: minus infinity, which adds nothing to the sum.
         """
         detections: Indices = candidates.detections
         first: Indices = candidates.first
@@ -54,7 +54,7 @@ class PosePairFinder:
         objects: Indices = candidates.objects
         points: cython.Py_ssize_t = self.variances.shape[0]
         sizes = candidates.stop - candidates.first
-        pairs: IndexTableOut = np.empty((3, sizes.sum()), np.int32)
+        pairs: IndexTableOut = np.empty((4, sizes.sum()), np.int32)
         exponents: FloatsOut = np.empty(pairs.shape[1] * (points + 1))
         one_pose: FloatsOut = np.empty(3 * points + 1)
         room: cython.p_double = cython.address(one_pose[0])
@@ -74,7 +74,8 @@ class PosePairFinder:
                 for nth in range(stop[at] - first[at]):
                     if not _may_reach(lowest, pose, keypoints + nth * points, counts[nth]):
                         continue
-                    pairs[0, found], pairs[1, found], pairs[2, found] = detections[at], first[at] + nth, used
+                    pairs[0, found], pairs[1, found] = detections[at], first[at] + nth
+                    pairs[2, found], pairs[3, found] = used, counts[nth]
                     out: cython.p_double = cython.address(exponents[used])
                     self._write_exponents(pose, objects[first[at] + nth], keypoints + nth * points, counts[nth], out)
                     found, used = found + 1, used + counts[nth] + 1

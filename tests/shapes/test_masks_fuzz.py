@@ -1,4 +1,4 @@
-"""The decoder and the rasteriser against pycocotools, pixel by pixel, and on damaged input."""
+"""The decoder and the rasterizer against pycocotools, pixel by pixel, and on damaged input."""
 
 import numpy as np
 import pytest
@@ -48,6 +48,27 @@ def test_polygons_fill_the_pixels_that_pycocotools_gives_them():
     areas = [int(coco_mask.area(each)) for each in expected]
 
     assert ious(polygons, expected, sizes) == ([float(area > 0) for area in areas], areas)
+
+
+@pytest.mark.parametrize(("polygons", "vertices"), [(1, 400), (70, 3)])
+def test_a_tangle_and_a_union_of_many_polygons(polygons, vertices):
+    shapes = np.random.default_rng(0).uniform(-5, 65, (10, polygons, 2 * vertices)).tolist()
+
+    assert ious(shapes, [filled(each, 50, 60) for each in shapes], [(50, 60)] * 10)[0] == [1] * 10
+
+
+def test_counts_of_zero_change_neither_area_nor_box():
+    rng = np.random.default_rng(3)
+    for _ in range(300 * EFFORT):
+        pixels = random_pixels(rng, rng.integers(1, 12, 2))
+        rle = uncompressed(pixels)
+        for at in sorted(rng.integers(len(rle["counts"]), size=2), reverse=True):
+            part = int(rng.integers(rle["counts"][at] + 1))
+            rle["counts"][at : at + 1] = part, 0, rle["counts"][at] - part
+        masks = read_masks([rle, coco_mask.frPyObjects(rle, *rle["size"])], "masks")
+
+        assert masks.areas().tolist() == [pixels.sum()] * 2
+        assert masks.box.tolist() == [coco_mask.toBbox(compressed(pixels)).tolist()] * 2
 
 
 @pytest.mark.parametrize("is_crowd", [0, 1])

@@ -12,7 +12,7 @@ from detmap.data.dataset import Detections, GroundTruth, Rows, Shapes
 from detmap.data.shapes import SHAPES
 from detmap.errors import InputError, Option, Phrase, more_like_it, quote
 
-SHAPES_PER_TASK = 1 << 11
+SHAPE_COST = 16  # of checking or measuring one, compared to a box
 
 
 class BoxedShapes(Shapes, Protocol):
@@ -40,11 +40,6 @@ class BoxedShapes(Shapes, Protocol):
 
     def checksum(self) -> int:
         """Return a number that is the same for equal columns, in any process."""
-
-
-def row_tasks(rows: int) -> list[slice]:
-    """Cut rows of masks or poses into ranges that are each worth one task."""
-    return [slice(start, start + SHAPES_PER_TASK) for start in range(0, rows, SHAPES_PER_TASK)]
 
 
 def with_shapes_in_pixels(rows: Rows, ground_truth: GroundTruth) -> Rows:

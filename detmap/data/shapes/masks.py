@@ -11,7 +11,7 @@ from detmap._utils import parallel
 from detmap._utils.arrays import Counts, Flags, Floats, Indices
 from detmap._utils.ragged import Ragged
 from detmap.data.shapes import IouType
-from detmap.data.shapes.boxed import row_tasks
+from detmap.data.shapes.boxed import SHAPE_COST
 from detmap.data.shapes.rle_kernel import (  # type: ignore[attr-defined]
     LARGEST_VERTEX,
     MOST_PIXELS,
@@ -55,16 +55,8 @@ class Masks:
         size, box, area = np.empty((len(packed), 2)), np.empty((len(packed), 4)), np.empty(len(packed))
         flaw = np.zeros(len(packed), np.uint8)
         parallel.map_parallel(
-            lambda rows: inspect_masks(
-                values=packed.values,
-                start=packed.start[rows],
-                length=packed.length[rows],
-                size=size[rows],
-                box=box[rows],
-                area=area[rows],
-                flaw=flaw[rows],
-            ),
-            row_tasks(len(packed)),
+            lambda rows: inspect_masks(packed[rows], size=size[rows], box=box[rows], area=area[rows], flaw=flaw[rows]),
+            parallel.row_ranges(len(packed), SHAPE_COST),
         )
         if len(flawed := np.flatnonzero(flaw).tolist()):
             fault, remedy = _FLAWS[flaw[flawed[0]]]
@@ -92,7 +84,7 @@ class Masks:
     ) -> Self:
         """Check polygons `x y x y ...`, and make one mask of each, or mask i of the next `counts[i]` of them.
 
-        A row with a count of 0 has no mask. To mix polygons with RLE, use `concatenate` and select the rows.
+        A row with a count of 0 has no mask.
 
         >>> Masks.of_polygons(Ragged.of_table(np.array([[0.0, 0, 4, 0, 4, 3]])), str).box.tolist()
         [[0.0, 0.0, 4.0, 3.0]]
@@ -115,17 +107,21 @@ class Masks:
     def __getitem__(self, rows: slice | Indices) -> Self:
         return type(self)(self.packed[rows], self.size[rows], self.box[rows], self.known_area[rows], self.is_normalized)
 
-    def scaled(self, factors: Floats, locate: Callable[[int], Location | str]) -> Self:
-        """Multiply the vertices of each row's polygons by its x and y factors, and check them again."""
-        from detmap.data.shapes.packing_kernel import scale_polygons
-
-        rows, values = self.is_polygon(), self.packed.values.copy()
-        scale_polygons(self.packed.values, self.packed.start[rows], np.ascontiguousarray(factors[rows]), out=values)
-        return self.inspect(replace(self.packed, values=values), locate)
+    def with_rows(self, rows: Indices, masks: Self) -> Self:
+        """Return the column with these rows replaced by `masks`."""
+        order = np.arange(len(self), dtype=np.int32)
+        order[rows] = len(self) + np.arange(len(masks))
+        return self.concatenate([self, masks])[order]
 
     def in_pixels(self, image_sizes: Floats) -> Self:
-        """Scale normalized polygons, given the width and height of each one's image."""
-        return self.scaled(image_sizes, lambda _: "a normalized polygon") if self.is_normalized else self
+        """Scale normalized polygons, given the width and height of each one's image, and check them again."""
+        from detmap.data.shapes.packing_kernel import scale_polygons
+
+        if not self.is_normalized:
+            return self
+        rows, values = self.is_polygon(), self.packed.values.copy()
+        scale_polygons(values, self.packed.start[rows], image_sizes[rows])
+        return self.inspect(replace(self.packed, values=values), lambda _: "a normalized polygon")
 
     def tolist(self) -> list[object]:
         """Return each row's `segmentation`, in the form that it was given in, or None."""
@@ -161,7 +157,8 @@ class Masks:
     def _measure_polygons(self, column: Floats, measure: Callable[[Self, Counts, Floats], None]) -> Floats:
         polygons = np.flatnonzero(self.is_polygon())
         assert (self.size[polygons, 0] * self.size[polygons, 1] <= MOST_PIXELS).all()
-        parallel.map_parallel(lambda rows: measure(self, polygons[rows], column), row_tasks(len(polygons)))
+        tasks = parallel.row_ranges(len(polygons), SHAPE_COST)
+        parallel.map_parallel(lambda rows: measure(self, polygons[rows], column), tasks)
         return column
 
 

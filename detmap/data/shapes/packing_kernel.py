@@ -40,8 +40,8 @@ def pack_polygons(polygons: Ragged, counts: arrays.Indices) -> Ragged:
     return Ragged(np.asarray(packed), begins[: len(counts)], sizes)
 
 
-def scale_polygons(values: Floats, start: Counts, factors: FloatTable, out: FloatsOut) -> None:
-    """Write the vertices of each mask of checked polygons to the same indices of `out`, times its x and y factors."""
+def scale_polygons(values: FloatsOut, start: Counts, factors: FloatTable) -> None:
+    """Multiply the vertices of each mask of checked polygons by its x and y factors."""
     row: cython.Py_ssize_t
     at: cython.Py_ssize_t
     with cython.nogil:
@@ -51,7 +51,7 @@ def scale_polygons(values: Floats, start: Counts, factors: FloatTable, out: Floa
             while polygon < stop:
                 numbers: cython.Py_ssize_t = cython.cast(cython.Py_ssize_t, values[polygon])
                 for at in range(numbers):
-                    out[polygon + 1 + at] = values[polygon + 1 + at] * factors[row, at & 1]
+                    values[polygon + 1 + at] *= factors[row, at & 1]
                 polygon += numbers + 1
 
 

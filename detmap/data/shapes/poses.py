@@ -12,7 +12,7 @@ from detmap._utils import parallel
 from detmap._utils.arrays import Flags, Floats, Indices
 from detmap._utils.ragged import Ragged
 from detmap.data.shapes import IouType
-from detmap.data.shapes.boxed import row_tasks
+from detmap.data.shapes.boxed import SHAPE_COST
 from detmap.data.validation import LARGEST_COORDINATE, are_tame
 from detmap.errors import InputError, Location, more_like_it
 
@@ -34,7 +34,8 @@ class Poses:
         cls, points: Floats, locate: Callable[[int], Location | str], num_keypoints: Floats | None = None
     ) -> Self:
         """Refuse coordinates that are NaN, infinite or huge, naming the location of the first."""
-        if all(parallel.map_parallel(lambda rows: are_tame(points[rows]), row_tasks(len(points)))):
+        tasks = parallel.row_ranges(len(points), SHAPE_COST)
+        if all(parallel.map_parallel(lambda rows: are_tame(points[rows]), tasks)):
             return cls(points, num_keypoints)
         is_invalid = ~(np.abs(points) <= LARGEST_COORDINATE)
         rows = np.flatnonzero(is_invalid.any(axis=(1, 2))).tolist()
@@ -129,7 +130,7 @@ class Poses:
             high = xy.max(axis=1, initial=-np.inf, where=counts)
             boxes[rows] = np.where(low[0] <= high[0], [*low, *(high - low)], 0).T
 
-        parallel.map_parallel(measure, row_tasks(len(self)))
+        parallel.map_parallel(measure, parallel.row_ranges(len(self), SHAPE_COST))
         return boxes
 
     def flat(self) -> Floats:

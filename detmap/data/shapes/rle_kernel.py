@@ -1,24 +1,20 @@
 # mypy: allow-untyped-decorators, no-warn-return-any, disable-error-code="has-type"
 """Check, measure and decode packed masks, which `packing.pxd` describes. Pixels are indexed column by column."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import cython
 import numpy as np
-from cython.cimports.detmap._utils.views import (
-    BytesOut,
-    Counts,
-    Floats,
-    FloatsOut,
-    FloatTableOut,
-    Indices,
-    Text,
-)
+from cython.cimports.detmap._utils.views import BytesOut, Counts, Floats, FloatsOut, FloatTableOut, Indices, Text
 from cython.cimports.detmap.data.shapes.packing import BODY, FORM, HEIGHT, LENGTH, POLYGONS, STRING, WIDTH
 from cython.cimports.detmap.data.shapes.polygon_kernel import Pixels, count_crossings, rasterize
 from cython.cimports.detmap.data.shapes.rle_kernel import CountReader, Extent, Flaw
 from cython.cimports.libc.math import INFINITY, NAN, fabs
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+
+if TYPE_CHECKING:
+    from detmap._utils.ragged import Ragged
+    from detmap.data.shapes.masks import Masks
 
 MOST_PIXELS = 0xFFFFFFFF  # as in pycocotools
 LARGEST_VERTEX = 1e6  # well inside the range where pycocotools' walk along a side skips no column
@@ -27,11 +23,10 @@ _LARGEST_VERTEX = cython.declare(cython.double, LARGEST_VERTEX)
 TRIANGLE = cython.declare(cython.const[cython.int], 6)  # the numbers of the smallest polygon
 MALFORMED = cython.declare(cython.const[int64_t], -1_000_000_000_000)  # stays negative if any count is added
 
-# A string holds the difference of each count from the last but one, in groups of five bits, one per character.
-MORE = cython.declare(cython.const[cython.int], 32)  # the bit of a character which says that another group follows
-SIGN = cython.declare(cython.const[cython.int], 16)  # of a count's last group
-DIFFERENCES = cython.declare(int64_t[256])  # by character, where one group is the whole number
-DIFFERENCES[:] = [((code - 48) ^ SIGN) - SIGN if 0 <= code - 48 < MORE else MALFORMED for code in range(256)]
+# A string holds the difference of each count from the last but one, five bits to a character, the lowest first.
+# "P" to "o" say that more bits follow. "0" to "O" end a number with 0 to 15, or -16 to -1.
+DIFFERENCES = cython.declare(int64_t[256])  # by the character that ends a number
+DIFFERENCES[:] = [MALFORMED] * ord("0") + [*range(16), *range(-16, 0)] + [MALFORMED] * (256 - ord("P"))
 
 
 @cython.cclass
@@ -66,7 +61,7 @@ class Rle:
 class Decoder(Rle):
     """The mask that was loaded last from a column of `Masks`, with its `height`, `width` and number of `pixels`."""
 
-    def __init__(self, masks: Any) -> None:
+    def __init__(self, masks: Masks) -> None:
         self.values, self.start = masks.packed.values, masks.packed.start
         self.size, self.known_area, self.row = masks.size, masks.known_area, -1
 
@@ -111,19 +106,14 @@ def intersection(first: Rle, second: Rle) -> int64_t:
     return shared
 
 
-def inspect_masks(
-    values: Floats,
-    start: Counts,
-    length: Indices,
-    size: FloatTableOut,
-    box: FloatTableOut,
-    area: FloatsOut,
-    flaw: BytesOut,
-) -> None:
+def inspect_masks(packed: Ragged, size: FloatTableOut, box: FloatTableOut, area: FloatsOut, flaw: BytesOut) -> None:
     """Check each packed mask, and write what is known without its image.
 
     Polygons get the box around their vertices, and NaN for size and area. An absent mask gets NaN throughout.
     """
+    values: Floats = packed.values
+    start: Counts = packed.start
+    length: Indices = packed.length
     row: cython.Py_ssize_t
     with cython.nogil:
         for row in range(start.shape[0]):
@@ -140,8 +130,8 @@ def inspect_masks(
                 flaw[row] = Flaw.BAD_SIZE
 
 
-def polygon_areas(masks: Any, rows: Counts, area: FloatsOut) -> None:
-    """Write the number of pixels of these rows of `Masks`."""
+def polygon_areas(masks: Masks, rows: Counts, area: FloatsOut) -> None:
+    """Write the number of pixels of these rows."""
     decoder: Decoder = Decoder(masks)
     at: cython.Py_ssize_t
     with cython.nogil:
@@ -150,8 +140,8 @@ def polygon_areas(masks: Any, rows: Counts, area: FloatsOut) -> None:
             area[rows[at]] = decoder.pixels
 
 
-def polygon_crossings(masks: Any, rows: Counts, crossings: FloatsOut) -> None:
-    """Write how often the polygons of these rows of `Masks` cross a column of pixels."""
+def polygon_crossings(masks: Masks, rows: Counts, crossings: FloatsOut) -> None:
+    """Write how often the polygons of these rows cross a column of pixels."""
     decoder: Decoder = Decoder(masks)
     at: cython.Py_ssize_t
     with cython.nogil:
@@ -304,7 +294,7 @@ def _next_count(counts: cython.pointer[CountReader], last_but_one: int64_t) -> i
         counts.at += 8
         return _whole(number) if _is_count(number) else MALFORMED
     if DIFFERENCES[counts.at[0]] == MALFORMED:
-        return last_but_one + _next_groups(counts)
+        return last_but_one + _long_difference(counts)
     counts.at += 1
     return last_but_one + DIFFERENCES[(counts.at - 1)[0]]
 
@@ -313,18 +303,15 @@ def _next_count(counts: cython.pointer[CountReader], last_but_one: int64_t) -> i
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _next_groups(counts: cython.pointer[CountReader]) -> int64_t:
-    """Read a number of up to seven groups."""
+def _long_difference(counts: cython.pointer[CountReader]) -> int64_t:
+    """Read a number of up to seven characters."""
     number: int64_t = 0
-    shift: cython.int = 0
-    while counts.at < counts.end and shift <= 30 and ord("0") <= counts.at[0] <= ord("o"):
-        group: int64_t = counts.at[0] - ord("0")
-        number |= (group & (MORE - 1)) << shift
-        counts.at += 1
-        if not group & MORE:
-            return number - ((group & SIGN) << (shift + 1))
-        shift += 5
-    return MALFORMED
+    scale: int64_t = 1
+    while counts.at < counts.end - 1 and ord("P") <= counts.at[0] <= ord("o") and scale < 1 << 30:
+        number, scale, counts.at = number + (counts.at[0] - ord("P")) * scale, scale << 5, counts.at + 1
+    last: int64_t = DIFFERENCES[counts.at[0]]
+    counts.at += 1
+    return MALFORMED if last == MALFORMED else number + last * scale
 
 
 @cython.cfunc

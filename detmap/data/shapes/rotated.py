@@ -70,3 +70,8 @@ class RotatedBoxes:
     def in_pixels(self, image_sizes: Floats) -> Self:
         """Scale normalized corners, given the width and height of each one's image."""
         return type(self)(self.corners * np.tile(image_sizes, 4))
+
+
+def look_like_degrees(angles: Floats) -> bool:
+    """Tell whether most of the angles that are not 0 would be more than a full turn in radians."""
+    return bool(2 * np.count_nonzero(np.abs(angles) > 2 * np.pi) > np.count_nonzero(angles))
