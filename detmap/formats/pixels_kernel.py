@@ -89,9 +89,8 @@ def _changes_in_block(mask: Text, start: int64_t, stride: int64_t, changes: cyth
 @cython.exceptval(check=False)
 def _zeros(at: Text) -> uint64_t:
     """Return a bit for each of 64 pixels, which is set if the pixel is not."""
-    return (
-        equal_bytes(at, 0) | equal_bytes(at + 16, 0) << 16 | equal_bytes(at + 32, 0) << 32 | equal_bytes(at + 48, 0) << 48
-    )
+    first_half: uint64_t = equal_bytes(at, 0) | equal_bytes(at + 16, 0) << 16
+    return first_half | equal_bytes(at + 32, 0) << 32 | equal_bytes(at + 48, 0) << 48
 
 
 @cython.cfunc

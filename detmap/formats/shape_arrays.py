@@ -11,8 +11,8 @@ from detmap._utils.ragged import Ragged
 from detmap._utils.tensors import as_array
 from detmap.data.shapes.masks import Masks
 from detmap.data.shapes.poses import Poses
-from detmap.data.shapes.rotated import RotatedBoxes, look_like_degrees
 from detmap.data.shapes.rle_kernel import MOST_PIXELS
+from detmap.data.shapes.rotated import RotatedBoxes, look_like_degrees
 from detmap.data.validation import LARGEST_COORDINATE, are_tame
 from detmap.errors import InputError
 from detmap.formats.pixels_kernel import pack_pixels

@@ -6,7 +6,16 @@ NumPy then computes `exp` and the sums, as it does in pycocotools, so that the l
 
 import cython
 import numpy as np
-from cython.cimports.detmap._utils.views import BytesOut, ByteTable, Floats, FloatsOut, FloatTable, IndexTableOut, Indices, IndicesOut
+from cython.cimports.detmap._utils.views import (
+    BytesOut,
+    ByteTable,
+    Floats,
+    FloatsOut,
+    FloatTable,
+    IndexTableOut,
+    Indices,
+    IndicesOut,
+)
 from cython.cimports.detmap.geometry.pose_kernel import Keypoint, Keypoints, Pose
 from cython.cimports.libc.math import INFINITY
 

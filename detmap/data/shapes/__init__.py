@@ -13,7 +13,6 @@ from typing import Any, Literal, NamedTuple
 IouType = Literal["bbox", "segm", "keypoints", "obb", "boundary", "3d", "bev"]
 
 
-
 class ShapeKind(NamedTuple):
     """The facts about one kind of shape. Code is named as `module:name`, so that it is imported only when needed."""
 

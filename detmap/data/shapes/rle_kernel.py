@@ -33,6 +33,9 @@ DIFFERENCES[:] = [MALFORMED] * ord("0") + [*range(16), *range(-16, 0)] + [MALFOR
 class Rle:
     """One decoded mask: its pixels are from `edges[0]` up to `edges[1]`, and so on for `count` edges."""
 
+    def __cinit__(self) -> None:
+        self.count = 0
+
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1, check=False)
