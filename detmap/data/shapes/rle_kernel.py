@@ -194,10 +194,10 @@ def _inspect_rle(mask: cython.p_const_double, box: cython.p_double, area: cython
         if (extent.y | counts.run | counts.gap) < 0 or extent.column + extent.y > pixels:
             return Flaw.BAD_COUNTS
         _wrap(cython.address(extent), height)
-        first = first if extent.area else extent.column + extent.y
         if not counts.run:
             extent.y += counts.gap
             continue
+        first = first if extent.area else extent.column + extent.y
         _add_run(cython.address(extent), counts.run, counts.gap)
         if counts.form == STRING:
             _wrap(cython.address(extent), height)
