@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from detmap._utils.arrays import Flags, Floats
 from detmap._utils.tensors import as_array
 from detmap.classification.classes import classes_named_by, has_score_column
-from detmap.classification.label_lists import samples_of_lists, separator_of
 from detmap.classification.samples import Samples
-from detmap.classification.tasks import ScoreColumns, multi_label, single_label
+from detmap.classification.tasks import ScoreColumns, from_label_column, multi_label, separator_of
 from detmap.data.attributes import Attribute
 from detmap.data.names import canonical_labels
 from detmap.errors import InputError, Option, Phrase, counted, more_like_it, quote, some
@@ -60,11 +59,9 @@ def samples_of(
             raise InputError("the columns of y_score have no names.", Phrase("Give them as ", Option("classes"), "."))
         scores = ScoreColumns(score, names or _usual_classes(true_array, labels, score.shape[1]))
         _check_count(scores.headers, score)
-    if separator:
-        return samples_of_lists(labels, scores, predictions, separator, positive, threshold)
-    is_class = partial(has_score_column, scores.headers) if scores else None
-    refuse_totals(columns, is_class)
-    return single_label(labels, scores, predictions, positive, threshold)
+    if not separator:
+        refuse_totals(columns, partial(has_score_column, scores.headers) if scores else None)
+    return from_label_column(labels, scores, predictions, separator, positive, threshold)
 
 
 def scores_of(values: object, name: str = "y_score") -> Scores:

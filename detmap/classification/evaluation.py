@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from detmap._utils.files_read import recording
 from detmap._utils.parallel import thread_limit
 from detmap.classification.arguments import check_rows, fields_of_arrays, samples_of
-from detmap.classification.operating import at_chosen_threshold, choose_thresholds, goals_of
+from detmap.classification.operating import at_chosen_threshold, choose_thresholds
 from detmap.classification.result import ClassificationResult
 from detmap.classification.samples import Samples
 from detmap.classification.subsets import ClassificationFoldResult, score_slices
@@ -190,8 +190,9 @@ def evaluate_table(
 
 def _score(samples: Samples, options: ClassificationOptions) -> ClassificationResult:
     """Score at the given threshold, or else at that of a target, or else at that of the best F1 if it is asked for."""
-    goals = goals_of(options.get("best_f1"), options.get("target_precision"), options.get("target_recall"))
-    chosen = choose_thresholds(samples, goals) if goals else {}
+    chosen = choose_thresholds(
+        samples, options.get("best_f1"), options.get("target_precision"), options.get("target_recall")
+    )
     if chosen and "threshold" not in options:
         samples = at_chosen_threshold(samples, next(iter(chosen.values())))
     result = ClassificationResult(samples, options.get("beta"), options.get("top_k"))

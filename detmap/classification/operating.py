@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from detmap._utils import display
 from detmap._utils.arrays import Flags
@@ -10,13 +10,6 @@ from detmap.classification.samples import Samples
 from detmap.errors import InputError, invalid_option
 from detmap.ranking.sweep import OperatingPoint, Sweep
 from detmap.ranking.ties import Scores
-
-
-class Goal(NamedTuple):
-    """A way to choose a threshold."""
-
-    title: str
-    choose: Callable[[Sweep], OperatingPoint | None]
 
 
 @dataclass(frozen=True)
@@ -46,42 +39,40 @@ class ChosenThresholds:
         return f"{self.title}\n{display.table(display.records(rows))}"
 
 
-def goals_of(best_f1: bool | None, precision: float | None, recall: float | None) -> dict[str, Goal]:
-    """Return the goals that were asked for, by the name of their option. The first one sets the threshold."""
+def choose_thresholds(
+    samples: Samples, best_f1: bool | None, precision: float | None, recall: float | None
+) -> dict[str, ChosenThresholds]:
+    """Apply each goal that is given to all scores together, and to each class. The keys are the options' names."""
+    goals: dict[str, tuple[str, Callable[[Sweep], OperatingPoint | None]]] = {}
     for name, target in (("target_precision", precision), ("target_recall", recall)):
         if target is not None and not 0 <= target <= 1:
             raise invalid_option(name, target, "a fraction, such as 0.9")
-    goals = {}
     if precision is not None:
         title = f"The most recall at a precision of {precision:g} or more"
-        goals["target_precision"] = Goal(title, lambda sweep: sweep.reaching_precision(precision))
+        goals["target_precision"] = title, lambda sweep: sweep.reaching_precision(precision)
     if recall is not None:
         title = f"The highest threshold with a recall of {recall:g} or more"
-        goals["target_recall"] = Goal(title, lambda sweep: sweep.reaching_recall(recall))
-    return goals | ({"best_f1": Goal("Best F1", Sweep.best_f1)} if best_f1 else {})
-
-
-def choose_thresholds(samples: Samples, goals: dict[str, Goal]) -> dict[str, ChosenThresholds]:
-    """Apply each goal to all scores together, and to each class against the rest."""
+        goals["target_recall"] = title, lambda sweep: sweep.reaching_recall(recall)
+    if best_f1:
+        goals["best_f1"] = "Best F1", Sweep.best_f1
+    if not goals:
+        return {}
     if (score := samples.score) is None:
         raise InputError("choosing a threshold needs scores, but only predicted classes were given.")
 
-    def points(scores: Scores, is_positive: Flags) -> list[OperatingPoint | None]:
+    def points(scores: Scores, is_positive: Flags) -> dict[str, OperatingPoint | None]:
         own, others = scores[is_positive], scores[~is_positive]
         own.sort()
         others.sort()  # in place, since these may be nearly all the scores
         sweep = Sweep(own, others, len(own))
-        return [goal.choose(sweep) for goal in goals.values()]
+        return {key: choose(sweep) for key, (_, choose) in goals.items()}
 
     by_class = samples.each_column(lambda column: points(score[:, column], samples.is_positive(column)))
     overall = by_class[0] if len(by_class) == 1 else points(score, samples.positive_cells())
+    named = list(zip(samples.columns, by_class, strict=True))
     return {
-        key: ChosenThresholds(
-            goal.title,
-            overall[index],
-            [{"name": name, **_as_dict(own[index])} for name, own in zip(samples.columns, by_class, strict=True)],
-        )
-        for index, (key, goal) in enumerate(goals.items())
+        key: ChosenThresholds(title, overall[key], [{"name": name, **_as_dict(own[key])} for name, own in named])
+        for key, (title, _) in goals.items()
     }
 
 

@@ -107,7 +107,10 @@ class Samples:
         if weights is not None or not self._has_few_positives:
             return self.ranking_of_cells.areas(None if weights is None else weights.repeat(len(self.columns)))
         score = self.scores()
-        positives = score[self.y_true] if self.task == "multi-label" else score[np.arange(len(self)), self.y_true]
+        if self.task == "multi-class":
+            positives = score[np.arange(len(self)), self.y_true]
+        else:  # NumPy goes through a mask row by row, however it lies in memory
+            positives = score.T[self.y_true.T] if self.y_true.flags.f_contiguous else score[self.y_true]
         blocks = score.size // max(rows.CELLS_PER_TASK, 16 * len(positives))  # each has a count per positive
         return areas_by_counting(np.array_split(score, min(blocks + 1, len(self))), positives)
 

@@ -11,10 +11,9 @@ import numpy as np
 from detmap._utils import parallel
 from detmap._utils.arrays import Flags, Indices
 from detmap.classification.classes import classes_named_by, has_score_column, without_shared_text
-from detmap.classification.label_lists import samples_of_lists, separator_of
 from detmap.classification.lone_column import could_be_confidence, predictions_beside, refuse_confidence
 from detmap.classification.samples import Samples
-from detmap.classification.tasks import ScoreColumns, multi_label, single_label
+from detmap.classification.tasks import ScoreColumns, from_label_column, multi_label, separator_of
 from detmap.data.attributes import Attribute
 from detmap.data.names import canonical_labels
 from detmap.errors import InputError, Notice, Option, Phrase, more_like_it, quote, some
@@ -73,15 +72,12 @@ def samples_in(
         score = other_columns(second, *chosen.names()) or other_columns(second, chosen.id, chosen.fold)
     y_true, given, order, separator = _read_joined(first, second, chosen, [chosen.label], score)
     predicted = None if chosen.predicted is None else _reordered(labels_in(given, chosen.predicted), order)
-    headers = [second.header[second.index_of(name)] for name in score]
+    headers = _headers(second, score)
     if not headers and predicted is None:
         raise InputError(f"{second.name} has no column of scores.", _NAME_THE_ANSWERS)
     values = ScoreColumns(stacked_scores(given, score, order), headers) if score else None
     labels = labels_in(y_true, chosen.label)
-    if separator:
-        samples = samples_of_lists(labels, values, predicted, separator, positive, threshold)
-    else:
-        samples = single_label(labels, values, predicted, positive, threshold)
+    samples = from_label_column(labels, values, predicted, separator, positive, threshold)
     if predicted is None and samples.task == "binary" and len(score) == 1 and could_be_confidence(samples.scores()):
         classes = list(dict.fromkeys([samples.classes[1], *canonical_labels(labels.words)]))
         if (unnamed := predictions_beside(second, headers[0], chosen.names(), classes)) is not None:
@@ -136,16 +132,15 @@ def _multi_label(first: Table, second: Table, chosen: ColumnNames, threshold: fl
     if len(labels) == 1:
         remedy = Phrase("For the metrics of a binary task, name it with ", Option("label"), ".")
         notices.append(Notice("There is only one label.", remedy))
-    samples = multi_label(labels, is_true, stacked_scores(given, score, order), threshold, notices)
-    return SamplesWithFolds(samples, _folds(y_true, given, order, chosen.fold))
+    samples = multi_label(labels, is_true, stacked_scores(given, score, order), threshold)
+    return SamplesWithFolds(replace(samples, notices=tuple(notices)), _folds(y_true, given, order, chosen.fold))
 
 
 def _pair_named_labels(first: Table, second: Table, chosen: ColumnNames) -> dict[str, str]:
     """Map each of the chosen labels to its column of scores, as `beach` to `p_beach` or `true_beach` to `p_beach`."""
-    labels = list(dict.fromkeys(first.header[first.index_of(name)] for name in chosen.labels))
-    headers = [second.header[second.index_of(name)] for name in chosen.score] or other_columns(
-        second, chosen.id, chosen.fold, *chosen.by, *(labels if first is second else ())
-    )
+    labels = list(dict.fromkeys(_headers(first, chosen.labels)))
+    used = [chosen.id, chosen.fold, *chosen.by, *(labels if first is second else ())]
+    headers = _headers(second, chosen.score) or other_columns(second, *used)
     for names in (labels, without_shared_text(labels)):
         named = classes_named_by(headers, names) if headers else []
         if sorted(named if chosen.score else filter(set(names).__contains__, named)) == sorted(set(names)):
@@ -159,7 +154,7 @@ def _pair_named_labels(first: Table, second: Table, chosen: ColumnNames) -> dict
 
 def _pair_columns(first: Table, second: Table, chosen: ColumnNames) -> tuple[dict[str, str], list[str]]:
     """Map each label to its column of scores, and list the columns of text that only one table has."""
-    headers = [second.header[second.index_of(name)] for name in chosen.score]
+    headers = _headers(second, chosen.score)
     headers = list(dict.fromkeys(headers)) or other_columns(second, chosen.id, chosen.fold, *chosen.by)
     labels = other_columns(first, chosen.id, chosen.fold, *chosen.by)
     named = classes_named_by(headers, labels)
@@ -252,7 +247,7 @@ def _reordered(labels: Labels, order: Indices | None) -> Labels:
 
 def stacked_flags(columns: Columns, names: Sequence[str]) -> Flags:
     """Convert the named columns of yes or no to one table of the shape (rows, labels)."""
-    return np.array([yes_or_no(labels_in(columns, name)) for name in names]).T
+    return np.array([yes_or_no(labels_in(columns, name)) for name in names]).T  # a column at a time is far faster
 
 
 def stacked_scores(columns: Columns, names: Sequence[str], order: Indices | None) -> Scores:
@@ -269,6 +264,11 @@ def stacked_scores(columns: Columns, names: Sequence[str], order: Indices | None
 
     parallel.map_parallel(move, range(len(names))[::-1], table.size)
     return table.T
+
+
+def _headers(table: Table, names: Sequence[str]) -> list[str]:
+    """Spell the names of columns as the table does."""
+    return [table.header[table.index_of(name)] for name in names]
 
 
 def _given(*names: str | None) -> list[str]:

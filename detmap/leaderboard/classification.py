@@ -26,9 +26,8 @@ from detmap.io.source import Source
 from detmap.io.table import Table, TableLike, open_table
 from detmap.io.table.base import as_numbers
 from detmap.io.totals import refuse_totals_in
-from detmap.leaderboard.picking import pick_results
 from detmap.leaderboard.settings import CompetitionSettings
-from detmap.leaderboard.submission import Submission, as_csv
+from detmap.leaderboard.submission import Submission, as_csv, pick_results
 
 # The counts would reveal how many rows have a class, and one well-chosen submission's loss the labels of many rows.
 _WITHHELD = (*COUNTS, "majority_accuracy", "log_loss", "brier_score")

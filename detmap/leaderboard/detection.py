@@ -31,12 +31,10 @@ from detmap.io.scanner.columns import row_limit
 from detmap.io.source import Source, as_source
 from detmap.leaderboard import vetting
 from detmap.leaderboard.outline import outline_as_json, outline_of, read_outline, sample_submission, with_listed_classes
-from detmap.leaderboard.picking import pick_results
 from detmap.leaderboard.settings import SPARE_ROWS, CompetitionSettings
-from detmap.leaderboard.submission import Submission
+from detmap.leaderboard.submission import Submission, pick_results
 
 if TYPE_CHECKING:
-    from detmap.formats.prediction_string import Grouping
     from detmap.io.table import Table
 
 # The options that apply to the host's files alone. No submission is read with them, and no kit holds them.
@@ -170,7 +168,7 @@ class DetectionTask:
         """Read a table in Kaggle's layout."""
         from detmap.formats.prediction_string import read_detections
 
-        grouping, classes = _grouping(self._settings), self.outline.classes
+        grouping, classes = self._settings.grouping(), self.outline.classes
         detections = read_detections(table, grouping, bool(self._read_options.get("normalized")), id_column)
         if "class" in grouping.words:
             return detections
@@ -247,7 +245,7 @@ def prepare_settings(settings: CompetitionSettings) -> CompetitionSettings:
     pipeline.choose_protocol(options)
     if options.get("dt_format") not in (None, *DETECTION_FORMATS):
         raise invalid_option("dt_format", options["dt_format"], f"one of {', '.join(DETECTION_FORMATS)}")
-    if settings.prediction_string is not None and "class" not in _grouping(settings).words:
+    if settings.prediction_string is not None and "class" not in settings.grouping().words:
         options["class_agnostic"] = True
     if "class_map" in settings.files():
         options["class_map"] = {str(own): listed for own, listed in read_class_map(options, Catalog([])).items()}
@@ -274,7 +272,7 @@ def ground_truth_from_strings(
     """Read a table in Kaggle's layout."""
     from detmap.formats.prediction_string import read_ground_truth
 
-    return read_ground_truth(table, _grouping(settings), bool(settings.options.get("normalized")), id_column)
+    return read_ground_truth(table, settings.grouping(), bool(settings.options.get("normalized")), id_column)
 
 
 def _prediction_strings(source: Source, settings: CompetitionSettings, encoding: str | None = None) -> "Table | None":
@@ -285,12 +283,6 @@ def _prediction_strings(source: Source, settings: CompetitionSettings, encoding:
 
     table = open_strings(source, encoding)
     return table if table.find(COLUMN) or len(table.header) <= 2 else None
-
-
-def _grouping(settings: CompetitionSettings) -> "Grouping":
-    from detmap.formats.prediction_string import Grouping
-
-    return Grouping.parse(settings.prediction_string or "", settings.no_boxes or "")
 
 
 def _choose_protocol(options: Options, default: str) -> Protocol:

@@ -46,7 +46,7 @@ def kaggle_files(competition: Competition) -> tuple[dict[str, str], dict[str, ob
         problem = "Kaggle's PredictionString takes only boxes, under a preset protocol."
         raise InputError(problem, "Use another platform.")
     parsed, classes = prepare_settings(parse_settings(settings, competition.path)), objects.classes
-    solution = _with_usage(_columns(objects, Grouping.parse(parsed.prediction_string or "", "")), usage)
+    solution = _with_usage(_columns(objects, parsed.grouping()), usage)
     categories = None if classes.is_open else {key: classes.title(index) for index, key in enumerate(classes.ids)}
     _refuse_losses(task, solution, parsed, categories)
     sample = sample_submission(task.outline, parsed, task.protocol)[1]
@@ -90,10 +90,14 @@ def _columns(objects: GroundTruth, grouping: Grouping) -> dict[str, list[object]
     columns[_ORDER] = list(range(len(objects.images)))
     if (sizes := objects.image_sizes) is not None and not (objects.boxes.is_normalized or np.isnan(sizes).any()):
         columns |= dict(zip(_SIZES, sizes.T.tolist(), strict=True))
-    per_object = objects.is_crowd.view(np.uint8), objects.is_difficult.view(np.uint8), objects.areas()
+    per_object = (
+        objects.is_crowd.astype(int).tolist(),
+        objects.is_difficult.astype(int).tolist(),
+        objects.areas().tolist(),
+    )
     for name, values in zip(_PER_OBJECT, per_object, strict=True):
-        if values.any():
-            columns[name] = by_image(list(map(str, values.tolist())))
+        if any(values):
+            columns[name] = by_image(list(map(str, values)))
     return columns
 
 

@@ -121,9 +121,9 @@ def sample_submission(outline: GroundTruth, settings: CompetitionSettings, proto
     box = Boxes(np.array([[1, 2, 4, 3]]) / (16 if is_normalized else 0.25), "xywh")
     label, scores = _first_class(outline, options), [0.9, 0.5, 0.1]
     if settings.prediction_string is not None:
-        from detmap.formats.prediction_string import COLUMN, Grouping
+        from detmap.formats.prediction_string import COLUMN
 
-        grouping = Grouping.parse(settings.prediction_string, "")
+        grouping = settings.grouping()
         cells = [grouping.write(label, box.as_format(grouping.box_format)[0].tolist(), score) for score in scores]
         cells += [settings.no_boxes or ""] * len(images)
         return "sample_submission.csv", as_csv([("image_id", COLUMN), *zip(images, cells, strict=False)])

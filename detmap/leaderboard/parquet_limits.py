@@ -13,7 +13,7 @@ from pyarrow.parquet import ColumnChunkMetaData, ParquetFile
 from detmap.errors import InputError
 from detmap.io.source import Source
 from detmap.io.table.parquet import column_chunks
-from detmap.leaderboard.submission import Submission
+from detmap.leaderboard.settings import Limits
 
 _BATCH_BYTES, _BATCH_ROWS = 1 << 26, 1 << 16
 _MOST_PAGES = 1 << 19
@@ -23,45 +23,45 @@ _BOOLEANS, _INT32, _INTEGERS, _BINARY, _STRUCT = (1, 2), 5, (4, 5, 6), 8, 12
 _MOST_DEPTH, _MOST_FIELDS = 3, 32
 
 
-def check_parquet(source: Source, submission: Submission) -> None:
-    """Refuse a file of a submission that would pass its limits once it is read."""
+def check_parquet(source: Source, name: str, size: int, limits: Limits) -> None:
+    """Refuse a file that would pass the limits once it is read. `name` and `size` are those of its submission."""
     with source.open() as stream:
         try:
-            _check_sizes(ParquetFile(stream, pre_buffer=False, page_checksum_verification=True), stream, submission)
+            _check_sizes(stream, name, size, limits)
         except (pyarrow.ArrowException, OSError, UnicodeError) as error:
             raise InputError(f"{source} cannot be read as Parquet: {error}") from None
 
 
-def _check_sizes(file: ParquetFile, stream: IO[bytes], submission: Submission) -> None:
+def _check_sizes(stream: IO[bytes], name: str, size: int, limits: Limits) -> None:
     """Check the sizes that the file states, and then its decoded text: a long word, stored once, can fill every row."""
-    name, limits, stated = submission.name, submission.limits, file.metadata
+    file = ParquetFile(stream, pre_buffer=False, page_checksum_verification=True)
+    stated = file.metadata
     chunks = column_chunks(stated, name)
     rows_in_groups = sum(stated.row_group(group).num_rows for group in range(stated.num_row_groups))
     limits.check("detections", name, max(stated.num_rows, rows_in_groups, *(chunk.num_values for chunk in chunks)))
-    limits.check_unpacked(name, sum(abs(chunk.total_uncompressed_size) for chunk in chunks), submission.size)
+    limits.check_unpacked(name, sum(abs(chunk.total_uncompressed_size) for chunk in chunks), size)
     texts = [chunk for chunk in chunks if chunk.physical_type.endswith("BYTE_ARRAY")]
     longest = max((chunk.total_uncompressed_size for chunk in texts), default=0)
-    _check_pages(chunks, stream, submission)
+    _check_pages(chunks, stream, name)
     batch_rows = min(_BATCH_BYTES // max(longest, 1) + 1, _BATCH_ROWS)
     for column in {chunk.path_in_schema for chunk in texts}:
         decoded = 0
         for batch in file.iter_batches(batch_rows, columns=[column], use_threads=False):
             decoded += batch.nbytes
-            limits.check_unpacked(name, decoded, submission.size)
+            limits.check_unpacked(name, decoded, size)
 
 
-def _check_pages(chunks: list[ColumnChunkMetaData], stream: IO[bytes], submission: Submission) -> None:
+def _check_pages(chunks: list[ColumnChunkMetaData], stream: IO[bytes], name: str) -> None:
     """Refuse a chunk whose pages unpack to more than the total that was held to the limits."""
     pages = 0
     for chunk in chunks:
         left = chunk.total_uncompressed_size
         for size in _unpacked_page_sizes(stream, chunk):
-            if (left := left - size) < 0:
-                problem = f"{submission.name} has a page that is larger than the file states."
-                raise InputError(problem, "Write it again.")
-            if (pages := pages + 1) > _MOST_PAGES:
-                problem = f"{submission.name} has over {_MOST_PAGES:,} pages, detmap's limit."
-                raise InputError(problem, "Write larger pages.")
+            left, pages = left - size, pages + 1
+            if left < 0:
+                raise InputError(f"{name} has a page that is larger than the file states.", "Write it again.")
+            if pages > _MOST_PAGES:
+                raise InputError(f"{name} has over {_MOST_PAGES:,} pages, detmap's limit.", "Write larger pages.")
 
 
 def _unpacked_page_sizes(file: IO[bytes], chunk: ColumnChunkMetaData) -> Iterator[int]:

@@ -8,7 +8,7 @@ import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import reduce
-from typing import Any, Literal, cast, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args, get_origin
 
 from detmap.data.catalog import Key
 from detmap.data.options import Options, ScoringOptions, declarations
@@ -16,6 +16,9 @@ from detmap.data.presets import convert_setting, preset_names
 from detmap.data.protocol import Protocol, find_metric
 from detmap.errors import InputError, parse_problem, quote, some
 from detmap.io.source import Source
+
+if TYPE_CHECKING:
+    from detmap.formats.prediction_string import Grouping
 
 WHOLE_SET = ""  # the name of the only split of a competition without splits
 NOT_SETTINGS = frozenset(["image_list", "threads"])  # the splits list images, and threads are up to the machine
@@ -99,6 +102,12 @@ class CompetitionSettings:
         if not self.splits:
             return [WHOLE_SET]
         return [self.publish] if isinstance(self.publish, str) else list(dict.fromkeys(self.publish))
+
+    def grouping(self) -> "Grouping":
+        """Return the layout of a PredictionString."""
+        from detmap.formats.prediction_string import Grouping  # imports pyarrow
+
+        return Grouping.parse(self.prediction_string or "", self.no_boxes or "")
 
     def choose_metric(self, names: Sequence[str], protocol: Protocol | None) -> str:
         """Return the metric to rank by, of the `names` that the task has. The first is the default."""
