@@ -9,6 +9,7 @@ import numpy as np
 from scripts.benchmark.race import Call, Command, Race, Scene, detmap_command
 
 ROWS, SMALL_CALLS = 10_000_000, 200
+IMAGES, CLASSES = 50_000, 1_000
 OURS, SKLEARN = "detmap.classification", "sklearn.metrics"
 SKLEARN_NAMES = {
     "roc_auc": "roc_auc_score",
@@ -48,6 +49,36 @@ def write_table(folder: Path, seed: int) -> None:
     pyarrow.csv.write_csv(pyarrow.table({"label": truth.astype(np.int8), "score": score}), folder / "table.csv")
 
 
+def write_classes(folder: Path, seed: int) -> None:
+    """Softmax scores of ImageNet's shape, as arrays and as two Parquet files whose rows are in different orders."""
+    import pyarrow.parquet
+
+    random = np.random.default_rng(seed)
+    truth, order = random.integers(0, CLASSES, IMAGES), random.permutation(IMAGES)
+    score = random.standard_normal((IMAGES, CLASSES), np.float32)
+    score[np.arange(IMAGES), truth] += 3
+    np.exp(score, out=score)
+    score /= score.sum(axis=1, keepdims=True)
+    np.savez(folder / "arrays.npz", truth, score)
+    pyarrow.parquet.write_table(pyarrow.table({"id": np.arange(IMAGES), "label": truth}), folder / "labels.parquet")
+    columns = {"id": order} | {str(index): column[order] for index, column in enumerate(score.T)}
+    pyarrow.parquet.write_table(pyarrow.table(columns), folder / "scores.parquet", use_dictionary=False)
+
+
+def every_metric(folder: Path) -> Callable[[], float]:
+    from detmap.classification import evaluate
+
+    truth, score = np.load(folder / "arrays.npz").values()
+    return lambda: evaluate(truth, score).metrics["roc_auc"]
+
+
+def auc_of_classes(folder: Path) -> Callable[[], float]:
+    from sklearn.metrics import roc_auc_score
+
+    truth, score = np.load(folder / "arrays.npz").values()
+    return lambda: roc_auc_score(truth, score, multi_class="ovr")
+
+
 def call(module: str, name: str, times: int = 1) -> Call:
     def prepare(folder: Path) -> Callable[[], float]:
         function = getattr(importlib.import_module(module), name)
@@ -68,11 +99,15 @@ def against_rust(name: str) -> dict[str, Call]:
 
 AREAS, BY_ROW = ("roc_auc", "average_precision"), ("coverage", "ranking_loss")
 COMMAND = detmap_command("classify", "table.csv", "--label", "label", "--score", "score", metric="roc_auc")
+JOINED = detmap_command("classify", "labels.parquet", "scores.parquet", "--id=id", "--label=label", metric="roc_auc")
+MANY_CLASSES = Scene(f"classes-{IMAGES}x{CLASSES}", write_classes)
 
 RACES = [
     *(Race(f"long-{name}", arrays(ROWS), against_rust(name), tolerance=1e-9) for name in AREAS),
     *(Race(f"wide-{name}", arrays(50_000, 80), against_sklearn(name)) for name in BY_ROW),
     *(Race(f"small-{name}", arrays(100), against_sklearn(name, SMALL_CALLS)) for name in AREAS),
     *(Race(f"small-{name}", arrays(100, 10), against_sklearn(name, SMALL_CALLS)) for name in (*BY_ROW, "hamming_loss")),
+    Race("many-classes", MANY_CLASSES, {"detmap": every_metric, "scikit-learn, AUC alone": auc_of_classes}),
+    Race("many-classes-command", MANY_CLASSES, {"detmap": JOINED, "scikit-learn, AUC alone": auc_of_classes}),
     Race("command", Scene("table-10m", write_table), {"detmap": COMMAND, "pandas": Command(["-c", WITH_PANDAS])}),
 ]
