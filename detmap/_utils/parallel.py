@@ -103,7 +103,7 @@ class _Crew(Generic[Item, Done]):
     def run(self) -> None:
         workers: list[threading.Thread] = []
         try:
-            with thread_limit(1):  # work that would itself spread out stays on its thread
+            with thread_limit(thread_count() // self._threads):  # for work that would itself spread out
                 for _ in range(self._threads - 1):
                     worker = threading.Thread(target=copy_context().run, args=(self._serve,), daemon=True)
                     worker.start()

@@ -20,7 +20,7 @@ from detmap.ranking.order_kernel import gather, group_rows, sort_groups_by_score
 Detail = Literal["recall", "ap", "precision", "positions"]
 
 SAMPLED_SCORES = 4093
-MOST_GROUPS = 4096  # rows are written to every group at once, which slows down with more
+MOST_GROUPS = 2048  # rows are written to every group at once, which slows down with more
 
 
 class Curves(NamedTuple):
@@ -70,22 +70,25 @@ class Ranking:
         grid = protocol.recall_grid()
         is_by_points = protocol.integration in ("raw-trapezoid", "score-steps", "sampled-scores")
         tallies = _allocate(protocol, len(grid), len(classes), "recall" if is_by_points else detail)
-        Tally(
-            self.matches,
-            outcome=ranking.outcome,
-            rank=ranking.rank,
-            group=group,
-            weight=weight,
-            area=area,
-            max_detections=max_detections,
-        ).run(
-            starts=ranking.class_starts[classes],
-            stops=ranking.class_starts[classes + 1],
-            positives=objects[classes].astype(np.float64),
-            # Interpolating the envelope gives its value just past a point, whereas sampling gives the one on it.
-            recall_points=np.nextafter(grid, 2) if protocol.integration.startswith("trapezoid") else grid,
-            out=tallies,
-        )
+        starts, stops = ranking.class_starts[classes], ranking.class_starts[classes + 1]
+        # Interpolating the envelope gives its value just past a point, whereas sampling gives the one on it.
+        recall_points = np.nextafter(grid, 2) if protocol.integration.startswith("trapezoid") else grid
+
+        def count(columns: slice) -> None:
+            Tally(
+                self.matches,
+                outcome=ranking.outcome,
+                rank=ranking.rank,
+                group=group,
+                weight=weight,
+                area=area,
+                max_detections=max_detections,
+            ).run(columns, starts=starts, stops=stops, positives=positives, recall_points=recall_points, out=tallies)
+
+        positives = objects[classes].astype(np.float64)
+        is_shared = parallel.thread_count() > 1 and len(classes) > 1
+        parts = parallel.group_ranges(np.append(starts, stops[-1]), parallel.CHEAP) if is_shared else [slice(None)]
+        parallel.map_parallel(count, parts)
         precision = _integrate(tallies, grid, protocol)
         if is_by_points and detail != "recall":
             from detmap.detection.measures import ap_from_points

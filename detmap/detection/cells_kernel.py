@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import cython
 import numpy as np
-from cython.cimports.detmap._utils.views import Floats, IndexTableOut, Indices, IndicesOut
+from cython.cimports.detmap._utils.views import ByteTable, CountTableOut, Floats, IndexTableOut, Indices, IndicesOut
 
 from detmap._utils import arrays
 from detmap.geometry.pairs import Candidates
@@ -121,13 +121,26 @@ def rows_to_rank(
     return buffer[:count]
 
 
+def count_objects(label: Indices, counts: ByteTable, class_count: int) -> arrays.Counts:
+    """Count the objects that are marked in `counts`, shape (objects, area ranges), by area range and class."""
+    table = np.zeros((counts.shape[1], class_count), np.int64)
+    totals: CountTableOut = table
+    row: cython.Py_ssize_t
+    area: cython.Py_ssize_t
+    for row in range(counts.shape[0]):
+        for area in range(counts.shape[1]):
+            totals[area, label[row]] += counts[row, area]
+    return table
+
+
 def classify_sizes(areas: Floats, *, edges: Floats, size_class: IndicesOut) -> None:
     """Number each area by where it lies among the rising `edges`: 0 below the first, 1 on it, 2 above it, and so on."""
     row: cython.Py_ssize_t
     edge: cython.Py_ssize_t
     with cython.nogil:
         for row in range(areas.shape[0]):
-            index: cython.int = 0
+            area: cython.double = areas[row]
+            below: cython.Py_ssize_t = 0
             for edge in range(edges.shape[0]):
-                index += (areas[row] >= edges[edge]) + (areas[row] > edges[edge])
-            size_class[row] = index
+                below += edges[edge] < area
+            size_class[row] = 2 * below + (below < edges.shape[0] and edges[below] == area)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from detmap._utils.arrays import Bits, Bytes, Counts, Flags, Floats, Indices
 from detmap.data.catalog import Catalog, Key
 from detmap.data.protocol import NO_LIMIT, Protocol
 from detmap.detection.assign_kernel import WORD_BITS
+from detmap.detection.cells_kernel import count_objects
 from detmap.errors import InputError, quote
 from detmap.ranking.order_kernel import group_rows
 
@@ -113,9 +115,16 @@ class Matches:
 
     def objects_per_class(self, area: int = 0, image_weights: Indices | None = None) -> Counts:
         """Count the objects that are not ignored, taking each image `image_weights[image]` times."""
-        counts = self.object_counts[:, area]
-        weights = counts if image_weights is None else counts * image_weights[self.object_image]
+        if image_weights is None:
+            return self._objects_per_class[area].copy()
+        weights = self.object_counts[:, area] * image_weights[self.object_image]
         return np.bincount(self.object_label, weights, len(self.classes)).astype(np.int64)
+
+    @cached_property
+    def _objects_per_class(self) -> Counts:
+        return count_objects(
+            self.object_label, np.ascontiguousarray(self.object_counts).view(np.uint8), len(self.classes)
+        )
 
     def images_in(self, area: int = 0, image_weights: Indices | None = None) -> Indices:
         """Return how many times each image counts."""

@@ -98,21 +98,26 @@ class Tally:
         is_false_positive = matches.ignored_bits[: matches.shared_outcomes, area, 0] == 0
         self.plain_is_false = np.append(is_false_positive, False).astype(np.int32)
 
-    def run(self, *, starts: Indices, stops: Indices, positives: Floats, recall_points: Floats, out: Tallies) -> None:
-        """Fill `out`. Class `i` has the detections from `starts[i]` to `stops[i]`, and `positives[i]` objects."""
+    def run(
+        self, columns: slice, *, starts: Indices, stops: Indices, positives: Floats, recall_points: Floats, out: Tallies
+    ) -> None:
+        """Fill `columns` of `out`. Class `i` has the detections from `starts[i]` to `stops[i]`, and `positives[i]` objects."""
         recall: FloatTableOut = out.recall
         final_precision: FloatTableOut = out.final_precision
         area: FloatTableOut = out.area
         mean: FloatTableOut = out.mean
         precision: FloatCubeOut = out.precision
         position: IndexCubeOut = out.position
-        self._allocate(int(np.subtract(stops, starts).max(initial=0)), recall_points)
+        self._allocate(int(np.subtract(stops, starts)[columns].max(initial=0)), recall_points)
         points: cython.p_const_double = cython.address(recall_points[0])
         count: cython.Py_ssize_t = 0
+        first: cython.Py_ssize_t
+        stop: cython.Py_ssize_t
+        first, stop, _ = columns.indices(positives.shape[0])
         column: cython.Py_ssize_t
         threshold: cython.int
         with cython.nogil:
-            for column in range(positives.shape[0]):
+            for column in range(first, stop):
                 self.curve.positives = positives[column]
                 events: cython.Py_ssize_t = self._find_events(starts[column], stops[column])
                 if precision.shape[0]:
@@ -135,8 +140,8 @@ class Tally:
 
     def _allocate(self, largest_class: int, recall_points: Floats) -> None:
         most = min(largest_class, len(self.true_positive_bits)) + 1
-        self.listed = np.empty((most, 2), np.int64)
-        self.event_memory = np.empty(most * cython.sizeof(Event), np.uint8)
+        self.listed = arrays.new_column((most, 2), np.int64)
+        self.event_memory = arrays.new_column(most * cython.sizeof(Event), np.uint8)
         self.events = cython.cast(cython.pointer[Event], cython.address(self.event_memory[0]))
         self.step_columns, self.step_position = np.empty((3, most)), np.empty(most, np.int32)
         self.curve.true_positives = cython.address(self.step_columns[0, 0])

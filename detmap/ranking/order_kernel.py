@@ -169,8 +169,10 @@ def sort_rows(
     in_order: cython.bint = True
     previous: uint64_t = 0
     at: cython.Py_ssize_t
+    for at in range(count):  # a loop this short lets the processor wait for many values at once
+        room[at].key = load_word(values + rows[at])
     for at in range(count):
-        key: uint64_t = _ascending_key(values[rows[at]]) ^ flip
+        key: uint64_t = _ascending_key(room[at].key) ^ flip
         room[at].key, room[at].row = key, rows[at]
         in_order &= key >= previous
         previous = key
@@ -187,11 +189,9 @@ def sort_rows(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _ascending_key(value: cython.double) -> uint64_t:
-    """Map a float to an unsigned integer that sorts the same way."""
-    value += 0.0  # -0.0 ties with 0.0
-    bits: uint64_t = load_word(cython.address(value))
-    return bits ^ (-(bits >> 63) | (cython.cast(uint64_t, 1) << 63))
+def _ascending_key(bits: uint64_t) -> uint64_t:
+    """Map the bits of a float to an unsigned integer that sorts the same way. -0.0 ties with 0.0."""
+    return -bits if bits >> 63 else bits | cython.cast(uint64_t, 1) << 63
 
 
 @cython.cfunc

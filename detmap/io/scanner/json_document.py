@@ -124,8 +124,8 @@ def _fills(record: bytes, field: Field) -> bool:
 class _Window:
     """A reusable buffer for a part of the text, with its own scanner. `position` is its offset in the stream."""
 
-    def __init__(self, fields: Sequence[Field], spare: list[bytearray]) -> None:
-        self.text = spare.pop() if spare else bytearray(WINDOW_BYTES + PADDING)
+    def __init__(self, fields: Sequence[Field], text: bytearray) -> None:
+        self.text = text
         self.scanner = RecordScanner(fields)
         self.position = self.length = 0
         self.is_last = False
@@ -139,6 +139,8 @@ class _ArrayReader:
     def __init__(self, stream: JsonStream, fields: Sequence[Field], where: str) -> None:
         self.columns = RecordColumns(fields, lambda row: Location(where, "record", row + 1))
         self._stream, self._fields, self._where = stream, fields, where
+        # A longer window has less overhead, but takes longer to allocate.
+        self._window_bytes = min(max((stream.size or 0) // 64, WINDOW_BYTES // 4), 2 * WINDOW_BYTES)
         self._idle: list[_Window] = []
         self._unscanned = bytearray()  # what follows the last whole record that was kept
         self._tried = 0  # the length at which `_unscanned` last held no whole record
@@ -147,7 +149,7 @@ class _ArrayReader:
     def read(self) -> None:
         size = self._stream.size
         # A pipe may stall, and Ctrl-C interrupts only the calling thread, so no other thread may read from one.
-        threads = 1 if size is None else (size - self._stream.position) // WINDOW_BYTES
+        threads = 1 if size is None else (size - self._stream.position) // max(self._window_bytes, WINDOW_BYTES)
         windows = self._windows()
         self._keep(next(windows).scan())  # a short array ends here, and threads would only read past it
         parallel.run_in_order(_Window.scan, windows, self._keep, most_threads=1 if self._is_closed else threads)
@@ -158,14 +160,18 @@ class _ArrayReader:
         opening = _FIRST_KEY.match(self._stream.peek())
         is_last = False
         while not (self._is_closed or is_last):
-            window = self._idle.pop() if self._idle else _Window(self._fields, self._stream.spare_buffers)
+            window = self._idle.pop() if self._idle else self._new_window()
             window.position = self._stream.position
-            window.length = self._stream.take_into(memoryview(window.text)[:WINDOW_BYTES])
-            window.is_last = is_last = window.length < WINDOW_BYTES
+            window.length = self._stream.take_into(memoryview(window.text)[: self._window_bytes])
+            window.is_last = is_last = window.length < self._window_bytes
             if opening and not is_last and (cut := window.text.rfind(opening[0], 0, window.length)) > 0:
                 self._stream.put_back(window.text[cut : window.length])
                 window.length = cut
             yield window
+
+    def _new_window(self) -> _Window:
+        spare = self._stream.spare_buffers
+        return _Window(self._fields, spare.pop() if spare else bytearray(self._window_bytes + PADDING))
 
     def _keep(self, scanned: tuple[_Window, Scan]) -> None:
         """Keep the records of the next window in order, and scan it again if it did not start at a record."""
@@ -186,7 +192,7 @@ class _ArrayReader:
         self._is_closed = scan.is_closed  # at once, so that other threads stop reading ahead
         end_position = window.position + window.length
         bytes_to_come = 0 if scan.is_closed else max((self._stream.size or 0) - end_position, 0)
-        expected = scan.rows * bytes_to_come // max(scan.end, WINDOW_BYTES // 2)
+        expected = scan.rows * bytes_to_come // max(scan.end, self._window_bytes // 2)
         rows_to_come = admit(self.columns.rows + scan.rows, expected)
         self.columns.append(np.frombuffer(text, np.uint8), scan.columns, scan.rows, rows_to_come)
         self._unscanned = text[scan.end : length]
