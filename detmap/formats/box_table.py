@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -53,11 +54,11 @@ class BoxColumns(NamedTuple):
 
 def find_box(table: Table) -> BoxColumns | None:
     """Return the columns of the box, or None if the table has none."""
+    column_for = cache(lambda word: table.find(f"bbox{word}", f"box{word}", word) or "")
     for box_format, spellings in _BOXES.items():
-        for spelling in spellings:
-            names = [table.find(f"bbox{word}", f"box{word}", word) for word in spelling.split()]
-            if all(names):
-                return BoxColumns(list(filter(None, names)), box_format)
+        for words in map(str.split, spellings):
+            if all(map(column_for, words)):
+                return BoxColumns(list(map(column_for, words)), box_format)
     packed = table.find("bbox", "box")
     return BoxColumns([packed], "xywh") if packed else None
 

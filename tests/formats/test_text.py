@@ -62,6 +62,7 @@ def test_each_side_can_have_its_own_layout(evaluate):
     )
 
 
+@pytest.mark.fuzz
 def test_damaged_text_is_scored_or_refused(evaluate):
     rng, refused = random.Random(0), 0
     for _ in range(300):

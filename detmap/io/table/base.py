@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -110,11 +111,16 @@ class Table(ABC):
 
     def _matching(self, name: str) -> list[int]:
         """Return the indices of the columns with exactly this name, or else of those with a similar one."""
-        name = plain_name(str(name))
-        return self._indices_by_name.get(name) or self._indices_by_key.get(name_key(name), [])
+        name, key = _name_and_key(str(name))
+        return self._indices_by_name.get(name) or self._indices_by_key.get(key, [])
 
     def _not_lists(self, name: str, width: int) -> InputError:
         return InputError(f"{quote(name)} must hold a list of {width} numbers in every row.", location=self.name)
+
+
+@lru_cache(maxsize=1 << 10)  # readers look for the same few hundred names in every table
+def _name_and_key(name: str) -> tuple[str, str]:
+    return plain_name(name), name_key(plain_name(name))
 
 
 def _refuse_rows(is_bad: Flags, origin: Origin, problem: str, remedy: str) -> NoReturn:

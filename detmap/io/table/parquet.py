@@ -29,7 +29,7 @@ class ParquetTable(Table):
     def __init__(self, source: Source) -> None:
         self._source = source
         with self._open() as file:
-            self._keys = file.schema_arrow.names
+            self._keys, self._types = file.schema_arrow.names, file.schema_arrow.types
         super().__init__(str(source), ["" if key.startswith("__index_level_") else key for key in self._keys])
 
     def _read(self, text: Sequence[int], numbers: Sequence[int]) -> Cells:
@@ -61,8 +61,7 @@ class ParquetTable(Table):
         return matrix
 
     def holds_lists(self, name: str) -> bool:
-        with self._open() as file:
-            return bool(pa.types.is_nested(file.schema_arrow.field(self.index_of(name)).type))
+        return bool(pa.types.is_nested(self._types[self.index_of(name)]))
 
     def read_lists(self, name: str, width: int) -> Floats:
         key = self._keys[self.index_of(name)]
