@@ -62,8 +62,8 @@ class Points(NamedTuple):
 class Sweep:
     """The scores of the true positives and of the false positives, each ascending, and the denominator of recall."""
 
-    right: Floats
-    wrong: Floats
+    tp_scores: Floats
+    fp_scores: Floats
     positives: int
 
     @classmethod
@@ -79,17 +79,17 @@ class Sweep:
         return cls.of(ranked, (ranking.marks & 1).view(bool), positives or ranking.positives)
 
     def at_each(self, thresholds: Floats) -> Points:
-        tp, fp = (len(scores) - np.searchsorted(scores, thresholds) for scores in (self.right, self.wrong))
+        tp, fp = (len(scores) - np.searchsorted(scores, thresholds) for scores in (self.tp_scores, self.fp_scores))
         return Points(thresholds, tp, fp, self.positives - tp)
 
     def at(self, threshold: float) -> OperatingPoint:
-        tp, fp = (len(scores) - int(scores.searchsorted(threshold)) for scores in (self.right, self.wrong))
+        tp, fp = (len(scores) - int(scores.searchsorted(threshold)) for scores in (self.tp_scores, self.fp_scores))
         return OperatingPoint.of(float(threshold), tp, fp, int(self.positives) - tp)
 
     @cached_property
     def steps(self) -> Points:
         """The thresholds at which recall rises, highest first. Any other only adds false positives to one of these."""
-        return self.at_each(self.right[np.diff(self.right, append=np.inf) != 0][::-1])
+        return self.at_each(self.tp_scores[np.diff(self.tp_scores, append=np.inf) != 0][::-1])
 
     def best_f1(self) -> OperatingPoint | None:
         """Return the point with the best F1 and, among equals, the highest threshold. None without true positives."""
@@ -107,7 +107,7 @@ class Sweep:
 
     def roundest(self, threshold: float) -> float:
         """Round a threshold to the fewest decimals, two or more, that keep exactly the same predictions."""
-        below = [scores[: np.searchsorted(scores, threshold)][-1:] for scores in (self.right, self.wrong)]
+        below = [scores[: np.searchsorted(scores, threshold)][-1:] for scores in (self.tp_scores, self.fp_scores)]
         dropped = np.concatenate(below).max(initial=-np.inf)
         shorter = (round(threshold - down / 10**decimals, decimals) for decimals in range(2, 16) for down in (0, 1))
         return next((each for each in shorter if dropped < each <= threshold), threshold)

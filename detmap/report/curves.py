@@ -31,14 +31,14 @@ def precision_recall(sweep: Sweep, is_envelope: bool, most: int) -> Polyline:
 
 def roc(sweep: Sweep, images: int | None, most: int) -> Polyline:
     """Return recall against the false positive rate, or against false positives per image if `images` is given."""
-    scores = np.union1d(thinned(sweep.right, most // 2), thinned(sweep.wrong, most // 2))
+    scores = np.union1d(thinned(sweep.tp_scores, most // 2), thinned(sweep.fp_scores, most // 2))
     points = sweep.at_each(np.append(scores, np.inf)[::-1])
-    return Polyline(ratio(points.fp, np.array(images or len(sweep.wrong))), points.recall)
+    return Polyline(ratio(points.fp, np.array(images or len(sweep.fp_scores))), points.recall)
 
 
 def threshold_grid(overall: Sweep, steps: int, including: Sequence[float] = ()) -> Floats:
     """Choose about `steps` round thresholds that span the scores, or 0 to 1 if these look like probabilities."""
-    ends = [float(scores[end]) for scores in (overall.right, overall.wrong) if len(scores) for end in (0, -1)]
+    ends = [float(scores[end]) for scores in (overall.tp_scores, overall.fp_scores) if len(scores) for end in (0, -1)]
     low, high = min(ends, default=0), max(ends, default=1)
     if 0 <= low <= high <= 1 and (high - low >= 0.1 or low == high):
         return np.union1d(np.arange(steps + 1) / steps, including)

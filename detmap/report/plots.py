@@ -106,7 +106,7 @@ class _CurvePlots:
         if self._contents.overall is None or not self._classes:
             return
         yield "precision-recall", self._precision_recall()
-        if self._contents.images or all(len(sweep.wrong) for _, sweep in self._classes):
+        if self._contents.images or all(len(sweep.fp_scores) for _, sweep in self._classes):
             yield "roc", self._roc()
         yield "f1-threshold", self._f1(self._contents.overall)
 

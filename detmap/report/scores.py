@@ -30,7 +30,11 @@ def scores_data(contents: Contents) -> dict[str, object] | None:
         "overall": curves_data(contents.overall, is_detector, 300),
         "classes": [
             curves_data(sweep, is_detector, points)
-            | {"positives": sweep.positives, "right": _tally(sweep.right, own), "wrong": _tally(sweep.wrong, own)}
+            | {
+                "positives": sweep.positives,
+                "right": _tally(sweep.tp_scores, own),
+                "wrong": _tally(sweep.fp_scores, own),
+            }
             for at, sweep in enumerate(contents.sweeps)
             for own in [only if only is None or by_class is None else np.union1d(only, by_class[at : at + 1])]
         ],
@@ -56,15 +60,15 @@ def _marked(contents: Contents, overall: Sweep) -> list[float]:
 def _thresholds(contents: Contents, overall: Sweep) -> tuple[Floats, Floats | None]:
     """Return round thresholds, and if there are too many scores, the only thresholds at which the page can count."""
     rounds = curves.threshold_grid(overall, ROUND_STEPS, _marked(contents, overall))
-    if len(overall.right) + len(overall.wrong) <= MOST_SCORES:
+    if len(overall.tp_scores) + len(overall.fp_scores) <= MOST_SCORES:
         return rounds, None
     most = min(MOST_SCORES // (4 * len(contents.sweeps)), 10_000) + 2
-    return rounds, np.union1d(rounds, curves.thinned(overall.right, most))
+    return rounds, np.union1d(rounds, curves.thinned(overall.tp_scores, most))
 
 
 def curves_data(sweep: Sweep, is_detector: bool, points: int) -> dict[str, object]:
     """Return the x and y of the precision-recall and ROC curves, or None for one that is undefined."""
-    has_roc = not is_detector and sweep.positives and len(sweep.wrong)
+    has_roc = not is_detector and sweep.positives and len(sweep.fp_scores)
     lines = {
         "pr": curves.precision_recall(sweep, is_detector, points) if sweep.positives else None,
         "roc": curves.roc(sweep, None, points) if has_roc else None,
