@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 
 from detmap.data.catalog import Catalog
@@ -29,19 +29,31 @@ def text_files(source: Source, options: ReadOptions, image_folders: Collection[s
     A subfolder counts if the folder has no such files itself, or if it is one of `image_folders`, such as `day/`.
     Any other subfolder is probably a backup.
     """
+    return list(_each_text_file(source, options, image_folders))
+
+
+def _each_text_file(
+    source: Source, options: ReadOptions, image_folders: Collection[str] = ()
+) -> Iterator[tuple[str, Source]]:
+    """Yield the `text_files` one by one, since each format that may fit looks at the first few."""
     if not source.is_folder():
-        return [("", source)]
-    own = [("", file) for file in source.files(".txt") if not _is_stray(file, options)]
-    if own and not any(image_folders):
-        return own
-    nested = [(above, file) for above, file in source.walk((".txt",)) if above and (not own or above in image_folders)]
-    return own + [(above, file) for above, file in nested if not _is_stray(file, options)]
+        yield "", source
+        return
+    has_own = False
+    for file in source.files(".txt"):
+        if not _is_stray(file, options):
+            has_own = True
+            yield "", file
+    if not has_own or any(image_folders):
+        for above, file in source.walk((".txt",)):
+            if above and (not has_own or above in image_folders) and not _is_stray(file, options):
+                yield above, file
 
 
 def sample_rows(source: Source, options: ReadOptions) -> list[list[str]]:
     """Return the words of the first few rows of boxes in the first few `text_files`."""
     rows: list[list[str]] = []
-    for _, file in text_files(source, options):
+    for _, file in _each_text_file(source, options):
         rows += filter(_could_be_box, _first_lines(file, options))
         if len(rows) >= _SAMPLE_ROWS:
             break
