@@ -43,7 +43,7 @@ class Source:
     gzip is unpacked while reading, and `a.json.gz` has the stem and suffix of `a.json`. The path `-` is standard input.
     """
 
-    __slots__ = ("_children", "_pipe", "_role", "name", "path", "stem", "suffix")
+    __slots__ = ("_children", "_head", "_pipe", "_role", "name", "path", "stem", "suffix")
 
     def __init__(self, path: PathLike, name: str | None = None) -> None:
         self.path = os.fspath(path)
@@ -55,6 +55,7 @@ class Source:
             stem, dot, suffix = stem.rpartition(".")
         self.stem, self.suffix = (stem, dot + suffix.lower()) if stem else (dot + suffix, "")
         self._children: list[Source] | None = None
+        self._head: bytes | None = None  # kept, since each format asks for it
         self._pipe: io.BufferedReader | None = None  # left open by `head`, since a pipe can be read only once
         self._role: Role | None = None  # in the log of files read; None if the user named the path
 
@@ -137,13 +138,14 @@ class Source:
 
     def head(self, encoding: str | None = None) -> str:
         """Return the start of the text, to recognize a format by. Invalid bytes are left for the reader to refuse."""
+        data: bytes | None
         if self._is_pipe():
             self._pipe = self._pipe or self._open()
             with self._refusing():
                 data = self._pipe.peek()[:HEAD_BYTES]
-        else:
+        elif (data := self._head) is None:
             with recording(FilesRead()), self.open() as file:  # a file that is only inspected is not an input
-                data = file.read(HEAD_BYTES)
+                data = self._head = file.read(HEAD_BYTES)
         try:
             return data.decode(_codec(data, encoding), "replace")
         except (LookupError, UnicodeError):
