@@ -13,6 +13,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PYTHON_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 
+# Wine 8 lacks this function of Windows 10, which python-calamine needs, like all Rust code.
+PROCESS_PRNG = b"""
+#include <windows.h>
+#include <ntsecapi.h>
+__declspec(dllexport) BOOL ProcessPrng(void *data, SIZE_T size) { return RtlGenRandom(data, size); }
+"""
+
 
 class Target(ABC):
     """A platform, with everything that it needs in a folder of its own under `build/platforms`."""
@@ -54,7 +61,7 @@ class Target(ABC):
 
         constraints = self.folder / "constraints.txt"
         constraints.write_text("".join(f"{each.name}=={each.version}\n" for each in distributions()))
-        pip = ["pip", "install", "--quiet", "--no-compile", "--upgrade", "--only-binary=:all:"]
+        pip = ["pip", "install", "--quiet", "--no-compile", "--no-warn-conflicts", "--upgrade", "--only-binary=:all:"]
         pip += ["--python-version", PYTHON_VERSION, *(f"--platform={tag}" for tag in self.wheel_platforms)]
         pip += ["--constraint", constraints, "--target", self.prefix / self.site_packages]
         subprocess.run([*pip, *requirements.splitlines()], check=True)
@@ -110,7 +117,9 @@ class Windows(Target):
 
     def install(self) -> None:
         super().install()
-        subprocess.run([self.emulator, "winecfg", "/v", "win10"], env=self.environment(), check=True)
+        if not (library := self.prefix / "bcryptprimitives.dll").exists():
+            subprocess.run([self.emulator, "winecfg", "/v", "win10"], env=self.environment(), check=True)
+            subprocess.run([self.compiler, "-shared", "-xc", "-", "-o", library], input=PROCESS_PRNG, check=True)
 
     def build_options(self) -> list[str]:
         libraries = [f"--library-dirs={self.prefix}", "--libraries=:python3.dll"]
