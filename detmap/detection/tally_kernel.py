@@ -101,7 +101,7 @@ class Tally:
     def run(
         self, columns: slice, *, starts: Indices, stops: Indices, positives: Floats, recall_points: Floats, out: Tallies
     ) -> None:
-        """Fill `columns` of `out`. Class `i` has the detections from `starts[i]` to `stops[i]`, and `positives[i]` objects."""
+        """Fill `columns` of `out`. Class `i` has `positives[i]` objects, and the rows `starts[i]:stops[i]`."""
         recall: FloatTableOut = out.recall
         final_precision: FloatTableOut = out.final_precision
         area: FloatTableOut = out.area

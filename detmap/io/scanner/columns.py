@@ -6,11 +6,12 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from detmap._utils.arrays import Bytes, Floats, Indices, new_column
 from detmap._utils.ragged import Ragged
 from detmap.io.scanner.fields import Coded, Field, Records
+from detmap.io.scanner.lists_kernel import narrow
 from detmap.io.scanner.vocabulary_kernel import Vocabulary
 
 _limit: ContextVar[tuple[int, Callable[[int], None]] | None] = ContextVar("row_limit", default=None)
@@ -50,15 +51,24 @@ class GrowingArray:
     def __len__(self) -> int:
         return len(self.values)
 
-    def grow(self, rows: int, rows_to_come: int = 0, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
-        """Add rows, and return them for the caller to fill. A new `dtype` converts the earlier rows too."""
-        start, stop = len(self), len(self) + rows
-        dtype = self._memory.dtype if dtype is None else dtype
-        if stop > len(self._memory) or dtype != self._memory.dtype:
-            self._memory = new_column((max(stop + rows_to_come * 5 // 4, 2 * start), *self._memory.shape[1:]), dtype)
-            self._memory[:start] = self.values
-        self.values = self._memory[:stop]
+    def grow(self, rows: int, rows_to_come: int = 0) -> NDArray[Any]:
+        """Add rows, and return them for the caller to fill."""
+        start = len(self.values)
+        if start + rows > len(self._memory):
+            self._move(max(start + rows + rows_to_come * 5 // 4, 2 * start), self._memory.dtype)
+        self.values = self._memory[: start + rows]
         return self.values[start:]
+
+    def widen(self) -> NDArray[Any]:
+        """Convert the rows to float64, and return them."""
+        self._move(len(self._memory), np.float64)
+        return self.values
+
+    def _move(self, capacity: int, dtype: DTypeLike) -> None:
+        rows = self.values
+        self._memory = new_column((capacity, *rows.shape[1:]), dtype)
+        self.values = self._memory[: len(rows)]
+        self.values[:] = rows
 
     def append(self, values: NDArray[Any], rows_to_come: int = 0) -> None:
         """Append a copy of these rows."""
@@ -121,10 +131,11 @@ def _append_lists(items: GrowingArray, spans: Indices, numbers: Floats, rows_to_
     """
     count = int((spans[:, 0] + spans[:, 1]).max(initial=0, where=spans[:, 1] > 0))
     numbers, start = numbers[:count], len(items)
-    with np.errstate(all="ignore"):
-        converted = numbers.astype(items.values.dtype, copy=False)
-    exact = converted if converted.dtype == np.float64 or np.array_equal(converted, numbers) else numbers
-    items.grow(count, count * rows_to_come // max(len(spans), 1), exact.dtype)[:] = exact
+    added = items.grow(count, count * rows_to_come // max(len(spans), 1))
+    if added.dtype == np.float64:
+        added[:] = numbers
+    elif not narrow(numbers, added.view(np.uint8)):
+        items.widen()[start:] = numbers
     moved = spans.astype(np.int64)
     moved[:, 0] += start
     return moved

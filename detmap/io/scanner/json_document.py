@@ -14,6 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from detmap._utils import parallel, progress
+from detmap._utils.arrays import new_column
 from detmap.errors import InputError, Location
 from detmap.io.scanner.columns import admit
 from detmap.io.scanner.fields import Field, Records, Scan
@@ -27,6 +28,7 @@ BARE = ""  # the key under which a bare list is asked for and returned
 LINES_SUFFIXES = (".jsonl", ".ndjson", ".odgt")
 MOST_KEYS = 10_000
 WINDOW_BYTES = 1 << 19
+MOST_THREADS = 8  # reading and keeping go in order, and cannot keep more threads busy
 _FIRST_KEY = re.compile(rb'\{\s*"[^"]*"|\{')
 _TWO_LINES = re.compile(r"\s*\{.*\}[ \t]*[\r\n]\s*\{")
 
@@ -124,15 +126,18 @@ def _fills(record: bytes, field: Field) -> bool:
 class _Window:
     """A reusable buffer for a part of the text, with its own scanner. `position` is its offset in the stream."""
 
-    def __init__(self, fields: Sequence[Field], text: bytearray) -> None:
+    def __init__(self, fields: Sequence[Field], text: memoryview) -> None:
         self.text = text
         self.scanner = RecordScanner(fields)
         self.position = self.length = 0
         self.is_last = False
 
-    def scan(self) -> tuple["_Window", Scan]:
-        self.text[self.length : self.length + PADDING] = bytes(PADDING)
-        return self, self.scanner.scan(self.text, self.length)
+    def find_last(self, symbols: bytes) -> int:
+        """Return the offset at which these symbols last occur, or -1."""
+        for start in (max(self.length - 4096, 0), 0):  # copying the whole text is seldom needed
+            if (offset := bytes(self.text[start : self.length]).rfind(symbols)) >= 0:
+                return start + offset
+        return -1
 
 
 class _ArrayReader:
@@ -144,34 +149,43 @@ class _ArrayReader:
         self._idle: list[_Window] = []
         self._unscanned = bytearray()  # what follows the last whole record that was kept
         self._tried = 0  # the length at which `_unscanned` last held no whole record
-        self._is_closed = False
+        self._is_closed = self._may_be_closed = False
+        self._start = stream.position
+        self._opening = _FIRST_KEY.match(stream.peek())
 
     def read(self) -> None:
         size = self._stream.size
         # A pipe may stall, and Ctrl-C interrupts only the calling thread, so no other thread may read from one.
-        threads = 1 if size is None else (size - self._stream.position) // max(self._window_bytes, WINDOW_BYTES)
-        windows = self._windows()
-        self._keep(next(windows).scan())  # a short array ends here, and threads would only read past it
-        parallel.run_in_order(_Window.scan, windows, self._keep, most_threads=1 if self._is_closed else threads)
+        threads = 1 if size is None else (size - self._stream.position) // (2 * WINDOW_BYTES)
+        self._keep(self._scan(next(self._windows())))  # a short array ends here, and threads would only read past it
+        while not self._is_closed:
+            self._may_be_closed = False
+            parallel.run_in_order(self._scan, self._windows(), self._keep, min(threads, MOST_THREADS))
         self._stream.put_back(self._unscanned)
         self._stream.spare_buffers += (window.text for window in self._idle)
 
     def _windows(self) -> Iterator[_Window]:
-        opening = _FIRST_KEY.match(self._stream.peek())
-        is_last = False
-        while not (self._is_closed or is_last):
+        """Read windows until the text ends, or until a scan has met what may be the end of the array."""
+        opening, is_last = self._opening, False
+        while not (self._is_closed or self._may_be_closed or is_last):
             window = self._idle.pop() if self._idle else self._new_window()
             window.position = self._stream.position
-            window.length = self._stream.take_into(memoryview(window.text)[: self._window_bytes])
+            window.length = self._stream.take_into(window.text[: self._window_bytes])
             window.is_last = is_last = window.length < self._window_bytes
-            if opening and not is_last and (cut := window.text.rfind(opening[0], 0, window.length)) > 0:
-                self._stream.put_back(window.text[cut : window.length])
+            if opening and not is_last and (cut := window.find_last(opening[0])) > 0:
+                self._stream.put_back(bytes(window.text[cut : window.length]))
                 window.length = cut
             yield window
 
     def _new_window(self) -> _Window:
         spare = self._stream.spare_buffers
-        return _Window(self._fields, spare.pop() if spare else bytearray(self._window_bytes + PADDING))
+        return _Window(self._fields, spare.pop() if spare else new_column(self._window_bytes + PADDING, np.uint8).data)
+
+    def _scan(self, window: _Window) -> tuple[_Window, Scan]:
+        window.text[window.length : window.length + PADDING] = bytes(PADDING)
+        scan = window.scanner.scan(window.text, window.length)
+        self._may_be_closed |= scan.is_closed
+        return window, scan
 
     def _keep(self, scanned: tuple[_Window, Scan]) -> None:
         """Keep the records of the next window in order, and scan it again if it did not start at a record."""
@@ -179,33 +193,34 @@ class _ArrayReader:
         if not (self._is_closed or self._unscanned):
             self._accept(window, window.text, window.length, scan)
         else:
-            self._unscanned += memoryview(window.text)[: window.length]
+            self._unscanned += window.text[: window.length]
             length = len(self._unscanned)
             # Waiting until the text has doubled keeps one huge record from being scanned once per window.
             if not self._is_closed and (window.is_last or length >= 2 * self._tried):
-                text = self._unscanned + bytes(PADDING)
+                text = memoryview(self._unscanned + bytes(PADDING))
                 self._accept(window, text, length, window.scanner.scan(text, length))
         self._idle.append(window)
 
-    def _accept(self, window: _Window, text: bytearray, length: int, scan: Scan) -> None:
+    def _accept(self, window: _Window, text: memoryview, length: int, scan: Scan) -> None:
         """Keep the scan of `text`, which starts at a record and ends where `window` does."""
-        self._is_closed = scan.is_closed  # at once, so that other threads stop reading ahead
+        self._is_closed = scan.is_closed
         end_position = window.position + window.length
-        bytes_to_come = 0 if scan.is_closed else max((self._stream.size or 0) - end_position, 0)
+        is_long = not scan.is_closed and end_position - self._start > 4 * WINDOW_BYTES  # so it may fill the file
+        bytes_to_come = max((self._stream.size or 0) - end_position, 0) if is_long else 0
         expected = scan.rows * bytes_to_come // max(scan.end, self._window_bytes // 2)
         rows_to_come = admit(self.columns.rows + scan.rows, expected)
         self.columns.append(np.frombuffer(text, np.uint8), scan.columns, scan.rows, rows_to_come)
-        self._unscanned = text[scan.end : length]
+        self._unscanned = bytearray(text[scan.end : length])
         self._tried = len(self._unscanned)
         if scan.is_closed:
             return
         where = Location(self._where, "record", self.columns.rows + 1)
         fault_at = scan.fault_at if scan.fault else length
         if window.is_last or not may_be_cut(fault_at, length):
-            raise self._refusal(where, scan, end_position - length + fault_at, text[fault_at:length])
+            raise self._refusal(where, scan, end_position - length + fault_at, bytes(text[fault_at:length]))
         self._stream.check_size(self._tried, where)
 
-    def _refusal(self, where: Location, scan: Scan, position: int, rest: bytearray) -> InputError:
+    def _refusal(self, where: Location, scan: Scan, position: int, rest: bytes) -> InputError:
         if scan.fault != Fault.NOT_A_NUMBER:
             return syntax_error(where, scan.fault, position, rest)
         return not_a_number(self._fields, scan, rest, where)

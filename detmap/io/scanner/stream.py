@@ -23,7 +23,7 @@ class JsonStream:
     def __init__(self, file: BufferedIOBase, name: str, size: int | None, advance: Callable[[int], None]) -> None:
         self.name, self.size, self.position = name, size, 0
         self._file, self._advance = file, advance
-        self.spare_buffers: list[bytearray] = []  # reused from one array to the next, since new memory is slow
+        self.spare_buffers: list[memoryview] = []  # reused from one array to the next, since new memory is slow
         self._held: deque[memoryview] = deque()
 
     def take_into(self, buffer: memoryview) -> int:
