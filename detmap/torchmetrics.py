@@ -1,7 +1,5 @@
 """torchmetrics' `MeanAveragePrecision`, on detmap's core. Importing this module needs torch and torchmetrics."""
 
-import contextlib
-import io
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -16,7 +14,7 @@ from detmap._utils.ragged import Ragged
 from detmap._utils.tensors import as_array
 from detmap.data.boxes import Boxes
 from detmap.data.catalog import Catalog
-from detmap.data.dataset import Annotations, Detections, GroundTruth
+from detmap.data.dataset import Detections, GroundTruth
 from detmap.data.presets import load_protocol
 from detmap.data.protocol import IouType, Protocol, SummaryRow
 from detmap.data.shapes import SHAPES
@@ -26,23 +24,13 @@ from detmap.detection.accumulate import Ranking, rank_matches
 from detmap.detection.matching import match
 from detmap.detection.summary import summarize, terms_of
 from detmap.errors import InputError, invalid_option
-from detmap.evaluation.streaming.batch import (
-    AREA,
-    BOX,
-    CROWD,
-    DIFFICULT,
-    LABEL,
-    SCORE,
-    Batch,
-    BatchRows,
-    as_dicts,
-    list_images,
-)
-from detmap.formats.library_objects import BatchFormat, ImageDict
+from detmap.evaluation.streaming.batch import AREA, BOX, CROWD, DIFFICULT, LABEL, SCORE, Batch, BatchRows
+from detmap.formats.library_objects import BatchFormat, ImageDict, as_dicts, list_images
 from detmap.geometry.choose import load_shapes
 
 UNDEFINED = -1.0
 _SIZES = ("small", "medium", "large")
+_NOTHING = np.empty(0, np.int64)
 _TENSORS_PER_BATCH = 8  # four for the predictions and four for the targets; see `_pack`
 
 
@@ -150,17 +138,10 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
 
     def _joined(self, tensors: Sequence[Tensor]) -> Batch:
         """Join the stored batches into one, whose images are numbered in order."""
-        has_masks = "segm" in self.iou_type
-        columns = [
-            np.concatenate(
-                [np.empty(0, np.int64), *(as_array(each, "the state") for each in tensors[at::_TENSORS_PER_BATCH])]
-            )
-            for at in range(_TENSORS_PER_BATCH)
-        ]
-        predictions, targets = (
-            _unpack(columns[:4], SCORE + 1, has_masks),
-            _unpack(columns[4:], DIFFICULT + 1, has_masks),
-        )
+        arrays = [as_array(tensor, "the state") for tensor in tensors]
+        columns = [np.concatenate([_NOTHING, *arrays[at::_TENSORS_PER_BATCH]]) for at in range(_TENSORS_PER_BATCH)]
+        predictions = _unpack(columns[:4], SCORE + 1, has_masks="segm" in self.iou_type)
+        targets = _unpack(columns[4:], DIFFICULT + 1, has_masks="segm" in self.iou_type)
         return Batch(list(range(len(targets.counts))), predictions, targets)
 
     def _sync_dist(self, dist_sync_fn: object = None, process_group: Any = None) -> None:
@@ -233,7 +214,7 @@ def _to_sizes(boxes: Floats, box_format: str, dtype: object) -> None:
 def _pack(rows: BatchRows) -> list[Tensor]:
     """Store rows as tensors, which a `MetricCollection` compares. As integers, they survive a model's `.half()`."""
     masks = rows.shapes.packed if isinstance(rows.shapes, Masks) else None
-    shapes = (np.empty(0, np.int64),) * 2 if masks is None else (masks.length.astype(np.int64), masks.flat())
+    shapes = (_NOTHING, _NOTHING) if masks is None else (masks.length.astype(np.int64), masks.flat())
     arrays = np.array(rows.counts, np.int64), rows.values.ravel(), *shapes
     return [torch.from_numpy(array.view(np.int64)) for array in arrays]
 
@@ -257,7 +238,8 @@ def _inputs(batch: Batch, classes: Floats, protocol: Protocol, has_boxes: bool) 
     masks = batch.targets.shapes
     own_area = masks.own_areas() if isinstance(masks, Masks) else Boxes(targets[:, BOX], "xywh").areas()
     targets[:, AREA] = np.where(targets[:, AREA] > 0, targets[:, AREA], own_area)
-    ground_truth, detections = batch.as_ground_truth("xywh", False), batch.as_detections("xywh", False)
+    ground_truth = batch.targets.as_ground_truth(batch.ids, BatchFormat("xywh", False))
+    detections = batch.predictions.as_detections(batch.ids, BatchFormat("xywh", False))
     if SHAPES[protocol.iou_type].is_upright_box:
         ground_truth, detections = replace(ground_truth, shapes=None), replace(detections, shapes=None)
     elif isinstance(detections.shapes, Masks):
@@ -284,41 +266,14 @@ def _extended_summary(
     ground_truth: GroundTruth, detections: Detections, protocol: Protocol, limits: list[int]
 ) -> dict[str, Any]:
     """Return pycocotools' own arrays, from the drop-in."""
-    from detmap.coco import COCO, COCOeval
+    from detmap.coco import Params, accumulate, matching
+    from detmap.coco.params import CheckedParams
 
-    def as_coco(rows: Annotations, **columns: Any) -> COCO:
-        columns["image_id"], columns["category_id"] = (
-            np.take(rows.images.ids, rows.image),
-            np.take(rows.classes.ids, rows.label),
-        )
-        # The drop-in refuses a negative size. Such a box overlaps nothing, and its area is in no range.
-        columns["bbox"] = np.maximum(rows.boxes.as_xywh(), [-np.inf, -np.inf, 0, 0])
-        columns["area"] = np.where(columns["area"] < 0, LARGEST_COORDINATE, columns["area"])
-        columns["id"] = np.arange(1, len(rows) + 1)
-        columns |= {"segmentation": rows.shapes} if rows.shapes is not None else {}
-        records = zip(*(column.tolist() for column in columns.values()), strict=True)
-        coco = COCO()
-        coco.dataset = {
-            "images": [{"id": key, **sizes.get(key, {})} for key in rows.images.ids],
-            "categories": [{"id": key} for key in rows.classes.ids],
-            "annotations": [dict(zip(columns, record, strict=True)) for record in records],
-        }
-        coco.createIndex()
-        return coco
-
-    sizes = {
-        rows.images.ids[image]: {"height": int(height), "width": int(width)}
-        for rows in (detections, ground_truth)
-        if isinstance(rows.shapes, Masks)
-        for image, (height, width) in zip(rows.image.tolist(), rows.shapes.size.tolist(), strict=True)
-    }
-    with contextlib.redirect_stdout(io.StringIO()):
-        objects = as_coco(ground_truth, area=ground_truth.areas(), iscrowd=ground_truth.is_crowd.astype(int))
-        area = detections.boxes.areas() if detections.area is None else detections.area
-        run = COCOeval(objects, as_coco(detections, area=area, score=detections.score), protocol.iou_type)
-        run.params.iouThrs, run.params.recThrs = np.array(protocol.iou_thresholds), protocol.recall_grid()
-        run.params.maxDets = limits
-        run.evaluate()
-        run.accumulate()
-    ious = {cell: torch.tensor(each, dtype=torch.float32) if len(each) else each for cell, each in run.ious.items()}
-    return {"ious": ious} | {key: torch.tensor(run.eval[key]) for key in ("precision", "recall", "scores")}
+    params = Params(protocol.iou_type)
+    params.imgIds, params.catIds = list(ground_truth.images.ids), list(ground_truth.classes.ids)
+    params.iouThrs, params.maxDets = protocol.iou_thresholds, limits
+    checked = CheckedParams.of(params, ground_truth.images)
+    matched = matching.CellMatches(matching.SelectedRows(ground_truth), matching.SelectedRows(detections), checked)
+    arrays = accumulate.accumulate_matches(matched.matches, checked, protocol.recall_grid().tolist()).whole()
+    ious = matched.all_ious() | {cell: torch.from_numpy(each.astype(np.float32)) for cell, each in matched.ious.items()}
+    return {"ious": ious} | {key: torch.from_numpy(array) for key, array in arrays.items()}

@@ -210,11 +210,7 @@ class COCOeval:
     @cached_property
     def ious(self) -> dict[Cell, Any]:
         """The result of `computeIoU` by image id and category id."""
-        if self._matched is None:
-            return {}
-        params = self._matched.params
-        cells: dict[Cell, Any] = {(image, label): [] for image in params.images.ids for label in params.cell_classes}
-        return cells | self._matched.ious
+        return {} if self._matched is None else self._matched.all_ious()
 
     @cached_property
     def eval(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, product
 from typing import Any, Generic
 
 import numpy as np
@@ -42,7 +42,7 @@ class SelectedRows(Generic[Rows]):
     """The annotations on the images and categories of `params`, as columns."""
 
     columns: Rows
-    source: StoredGroundTruth | Sequence[Record] | None  # where their ids are; None for results, numbered from 1
+    source: StoredGroundTruth | Sequence[Record] | None = None  # where their ids are; else they count from 1
 
     def ids(self) -> list[Any]:
         """Return the annotation id of each row."""
@@ -157,6 +157,10 @@ class CellMatches:
             )
             for area, area_range in enumerate(self.params.area_ranges)
         ]
+
+    def all_ious(self) -> dict[Cell, Floats | list[float]]:
+        """Make `COCOeval.ious`, which has an empty list for each other cell."""
+        return {cell: self.ious.get(cell, []) for cell in product(self.params.images.ids, self.params.cell_classes)}
 
     def records(self) -> list[Record | None]:
         """Make `evalImgs`: a record by category, area range and image, or None for an empty cell."""

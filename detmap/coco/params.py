@@ -47,7 +47,6 @@ class CheckedParams:
     iou_type: IouType
     images: Catalog
     class_ids: list[Key]
-    has_repeated_ids: bool
     uses_classes: bool
     iou_thresholds: list[float]
     area_ranges: list[tuple[float, ...]]
@@ -59,13 +58,10 @@ class CheckedParams:
     def of(cls, params: Params, all_images: Catalog) -> Self:
         """Read `params`, or raise `InputError`. Reusing `all_images` spares a million ids from being checked again."""
         _require(params.iouType in list(SHAPE_KEYS), params, "iouType", "bbox, segm or keypoints")
-        images = all_images if are_ids_of(all_images, params.imgIds) else Catalog(_plain_ids(params.imgIds))
-        class_ids = _plain_ids(params.catIds)
         return cls(
             iou_type=params.iouType,
-            images=images,
-            class_ids=class_ids,
-            has_repeated_ids=_has_repeats(class_ids) or (images is not all_images and _has_repeats(images.ids)),
+            images=all_images if are_ids_of(all_images, params.imgIds) else Catalog(_plain_ids(params.imgIds)),
+            class_ids=_plain_ids(params.catIds),
             uses_classes=bool(params.useCats),
             iou_thresholds=_numbers(params, "iouThrs", MOST_THRESHOLDS),
             area_ranges=_area_ranges(params),
@@ -87,8 +83,8 @@ class CheckedParams:
     @property
     def fits_protocol(self) -> bool:
         """False where pycocotools does what no protocol can: count an id twice, or look for poses under no class."""
-        has_poses_without_class = self.iou_type == "keypoints" and not self.uses_classes
-        return not (self.has_repeated_ids or has_poses_without_class) and self.max_dets[-1] > 0
+        has_repeats = self.images.has_repeated_ids() or len(set(self.class_ids)) < len(self.class_ids)
+        return not has_repeats and (self.uses_classes or self.iou_type != "keypoints") and self.max_dets[-1] > 0
 
     @cached_property
     def protocol(self) -> Protocol:
@@ -172,10 +168,6 @@ def _numbers(params: Params, name: str, most: float = math.inf) -> list[float]:
 def _require(is_valid: bool, params: Params, name: str, expected: str) -> None:
     if not is_valid:
         raise InputError(f"params.{name} is {quote(getattr(params, name))}, but must be {expected}.")
-
-
-def _has_repeats(ids: Collection[Key]) -> bool:
-    return len(set(ids)) < len(ids)
 
 
 def _plain_ids(ids: Any) -> list[Key]:

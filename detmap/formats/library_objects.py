@@ -3,15 +3,18 @@
 Objects are recognized by their attributes, so none of those libraries is ever imported.
 """
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detmap._utils.tensors import as_array
 from detmap.data.boxes import Boxes, BoxFormat
-from detmap.data.shapes import ShapeKind
+from detmap.data.catalog import Key
+from detmap.data.options import ReadOptions
+from detmap.data.shapes import SHAPES, IouType, ShapeKind
+from detmap.data.shapes.rotated import RotatedBoxes
 from detmap.errors import InputError, Option, Phrase
 
 ImageDict = Mapping[str, Any]  # the predictions or the targets of one image
@@ -26,7 +29,16 @@ class BatchFormat(NamedTuple):
 
     box_format: BoxFormat
     is_normalized: bool
-    shape: ShapeKind | None  # None if the objects are to decide it
+    shape: ShapeKind | None = None  # None if the objects are to decide it
+
+    @classmethod
+    def of_predictions(cls, options: ReadOptions, shape: ShapeKind | None = None) -> Self:
+        return cls(options.get("box_format") or "xyxy", bool(options.get("normalized")), shape)
+
+    @classmethod
+    def of_targets(cls, options: ReadOptions, shape: ShapeKind | None = None) -> Self:
+        box_format = options.get("gt_box_format") or options.get("box_format") or "xyxy"
+        return cls(box_format, bool(options.get("gt_normalized", options.get("normalized"))), shape)
 
 
 def is_image(given: object) -> bool:
@@ -49,6 +61,46 @@ def as_image_dict(given: Any, wanted: BatchFormat, where: str) -> ImageDict:
     if np.shape(image["boxes"])[1:] == (4,) and wanted.box_format != "xyxy":
         image["boxes"] = Boxes(np.asarray(image["boxes"], np.float64), "xyxy").as_format(wanted.box_format)
     return {key: value for key, value in image.items() if value is not None}
+
+
+def list_images(images: Iterable[object], name: str) -> list[Any]:
+    """Return the `predictions` or the `targets` as a list, and refuse what is not one item per image."""
+    if type(images) is list:
+        return images
+    if not isinstance(images, Iterable) or isinstance(images, Mapping | str) or is_image(images):
+        given = type(images).__name__
+        raise InputError(f"{name} must be a list with one item per image, but are a {given}.", f"Each is {ACCEPTED}.")
+    return list(images)
+
+
+def as_dicts(images: list[Any], wanted: BatchFormat, name: str) -> list[ImageDict]:
+    """Turn other libraries' objects into dicts of arrays."""
+    return [
+        image
+        if type(image) is dict and "class_labels" not in image
+        else as_image_dict(image, wanted, f"image {index} of the {name}")
+        for index, image in enumerate(images)
+    ]
+
+
+def shapes_in(image: ImageDict) -> tuple[IouType | None, list[IouType]]:
+    """Return the shape that an image's predictions hold in place of boxes, and those that they hold beside boxes."""
+    if getattr(image.get("boxes"), "shape", ())[1:] == (4, 2):  # five or eight columns could also be a mistake
+        return RotatedBoxes.IOU_TYPE, []
+    shapes = [
+        name for name, kind in SHAPES.items() if kind.batch_key in image and kind.has_box_beside and not kind.read_as
+    ]
+    if CORNERS in image:
+        shapes.append(RotatedBoxes.IOU_TYPE)
+    return (None, shapes) if "boxes" in image or not shapes else (shapes[0], [])
+
+
+def class_names_in(images: Iterable[ImageDict]) -> dict[Key, str]:
+    """Collect the names that other libraries' objects give to class numbers."""
+    names: dict[Key, str] = {}
+    for image in images:
+        names.update(image.get(CLASS_NAMES) or ())
+    return names
 
 
 def _is_ultralytics(given: object) -> bool:

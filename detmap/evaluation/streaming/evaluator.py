@@ -20,10 +20,10 @@ from detmap.errors import InputError, Notice, counted, quote
 from detmap.evaluation import pipeline
 from detmap.evaluation.pipeline import Part
 from detmap.evaluation.result import Result
-from detmap.evaluation.streaming.batch import Batch, list_images, shapes_in
+from detmap.evaluation.streaming.batch import Batch
 from detmap.evaluation.streaming.scorer import Scorer
 from detmap.evaluation.streaming.seen import SeenImages, Unnamed
-from detmap.formats.library_objects import as_image_dict
+from detmap.formats.library_objects import as_image_dict, list_images, shapes_in
 from detmap.formats.read import GroundTruthLike
 
 if TYPE_CHECKING:
@@ -171,7 +171,7 @@ class Evaluator(_State):
         self._waiting, self._matched = self._parts_without(shared.theirs)
         self._matched += matched
         self._waiting += waiting
-        self._waiting_rows = sum(map(len, self._waiting))
+        self._waiting_rows = sum(batch.weight() for batch in self._waiting)
         if self._waiting_rows >= ROWS_PER_MATCHING:
             self._match_waiting()
         self._notices |= other._notices
@@ -286,7 +286,7 @@ class Evaluator(_State):
             self._match(batch)
         if self._keep_boxes or may_wait:
             self._waiting.append(batch)
-            self._waiting_rows += len(batch)
+            self._waiting_rows += batch.weight()
 
     def _match_waiting(self) -> None:
         if self._waiting and not self._keep_boxes:

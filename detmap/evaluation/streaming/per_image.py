@@ -17,8 +17,17 @@ from detmap.data.options import Options
 from detmap.data.shapes import SHAPES, IouType
 from detmap.data.validation import validate_detections, validate_ground_truth
 from detmap.errors import InputError, quote
-from detmap.evaluation.streaming.batch import Batch, BatchRows, class_names_in, named, shapes_in, stated_ids
-from detmap.formats.library_objects import ACCEPTED, PATH, BatchFormat, ImageDict, as_image_dict, is_image
+from detmap.evaluation.streaming.batch import BatchRows, named, stated_ids
+from detmap.formats.library_objects import (
+    ACCEPTED,
+    PATH,
+    BatchFormat,
+    ImageDict,
+    as_image_dict,
+    class_names_in,
+    is_image,
+    shapes_in,
+)
 
 IMAGES_PER_READ = 16  # a generator's images are let go as they are read, since their masks can be huge
 _MADE_UP_PATH = r"image\d+\.jpg"  # Ultralytics' name for an array, which starts from 0 in each call
@@ -60,7 +69,7 @@ def read_if_per_image(ground_truth: Any, detections: Any, options: Options) -> t
     """
     if (predictions := _keyed_images(detections, "the detections")) is None:
         return ground_truth, detections, options
-    wanted = BatchFormat(options.get("box_format") or "xyxy", bool(options.get("normalized")), None)
+    wanted = BatchFormat.of_predictions(options)
     first, unread = list(islice(predictions, 1)), list[IouType]()
     if options.get("iou_type") is None and first:
         own, unread = shapes_in(as_image_dict(first[0][1], wanted, "the first image of the detections"))
@@ -81,7 +90,7 @@ def read_if_per_image(ground_truth: Any, detections: Any, options: Options) -> t
             "Give a dict from each image's path or id to its detections.",
             "Give both inputs as lists of the same length and in the same order.",
         )
-    rows = Batch(list(images.ids), read.rows, read.rows).as_detections(wanted.box_format, wanted.is_normalized)
+    rows = read.rows.as_detections(images.ids, wanted)
     validate_detections(rows)
     # A model's class is looked up by name, and only if it was detected.
     rows = replace(rows, images=images, classes=named(rows.classes.ids, read.class_names), unread_shapes=tuple(unread))
@@ -151,11 +160,10 @@ def _with_key(image: ImageDict, key: object) -> ImageDict:
 
 def _as_ground_truth(targets: Iterator[_Keyed], source: object, options: Options) -> tuple[GroundTruth, Catalog]:
     """Return the ground truth, and its images in the order given. Those are open if they are merely numbered."""
-    box_format = options.get("gt_box_format") or options.get("box_format") or "xyxy"
-    is_normalized = bool(options.get("gt_normalized", options.get("normalized")))
-    read = _read(targets, source, BatchFormat(box_format, is_normalized, None), options, "targets")
+    wanted = BatchFormat.of_targets(options)
+    read = _read(targets, source, wanted, options, "targets")
     images = read.catalog("the ground truth") or Catalog(range(len(read.ids)), is_open=True)
-    rows = Batch(list(images.ids), read.rows, read.rows).as_ground_truth(box_format, is_normalized)
+    rows = read.rows.as_ground_truth(images.ids, wanted)
     validate_ground_truth(rows)
     ids = Catalog([*read.class_names, *rows.classes.ids]).sorted_ids()
     classes = replace(named(ids, read.class_names), is_open=not hasattr(source, "classes"))

@@ -1,10 +1,10 @@
 """Turn the batches of an `Evaluator` into the pipeline's inputs, with their own targets or with one ground truth."""
 
 import copy
+import math
 import zlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from detmap.data.catalog import Catalog, Key
 from detmap.data.dataset import Detections, GroundTruth
 from detmap.data.options import Options, ReadOptions, declarations
 from detmap.data.shapes import SHAPES
+from detmap.data.shapes.poses import Poses
 from detmap.data.validation import validate_detections, validate_ground_truth
 from detmap.detection.align import Inputs, listed_classes
 from detmap.detection.align_classes import align_classes, translate_classes
@@ -23,10 +24,10 @@ from detmap.errors import InputError, Notice, Option, Phrase, quote
 from detmap.evaluation import pipeline
 from detmap.evaluation.given_threshold import read_threshold
 from detmap.evaluation.result import Result
-from detmap.evaluation.streaming.batch import LABEL, Batch, as_dicts, class_names_in, named
+from detmap.evaluation.streaming.batch import LABEL, Batch, named
 from detmap.evaluation.streaming.seen import Unnamed
 from detmap.formats.class_names import read_names
-from detmap.formats.library_objects import BatchFormat
+from detmap.formats.library_objects import BatchFormat, as_dicts, class_names_in
 from detmap.formats.lookup import find_images
 from detmap.formats.read import load_ground_truth
 
@@ -55,14 +56,15 @@ class Scorer:
         # Batches are aligned one by one, so nothing may be inferred from the classes that happen to be in one.
         self._options: Options = {"class_offset": 0, **options}
         self.ground_truth, self._names = ground_truth, read_names(options)
-        self._box_format = options.get("box_format") or "xyxy"
-        self._target_format = options.get("gt_box_format") or self._box_format
-        self.wanted = BatchFormat(self._box_format, bool(options.get("normalized")), self.shape)
-        self._wanted_targets = BatchFormat(self._target_format, bool(self._are_targets_normalized()), self.shape)
-        self._known_labels: set[float] = set()
+        self.wanted = BatchFormat.of_predictions(options, self.shape)
+        self._wanted_targets = BatchFormat.of_targets(options, self.shape)
+        self._image_index = {} if ground_truth is None else {key: at for at, key in enumerate(ground_truth.images.ids)}
+        self._known_labels: set[float | Key] = set()
+        self._skeleton: set[int] = set()  # the number of keypoints of the first poses that were matched
         self.model_names: dict[Key, str] = {}
         self.settings = self._describe_settings()
-        self.match(self._empty_batch([]))  # what can never work is refused before the epoch
+        # What can never work is refused before the epoch, as is a ground truth with a faulty shape.
+        self.match(self.unseen_images(self._image_index if self.shape.is_upright_box else ()))
         if ground_truth is not None and (classes := options.get("classes")) is not None:
             listed_classes(ground_truth.classes, ground_truth.origin.name, classes)
 
@@ -70,7 +72,7 @@ class Scorer:
         """Spell out all that decides the metrics, with an option that is left out as its default."""
         settings: dict[str, object] = {name: self._options.get(name) for name in declarations(ReadOptions)}
         settings |= {"protocol": self.protocol, "iou_type": self.protocol.iou_type, "names": self._names}
-        settings |= {"box_format": self._box_format, "gt_box_format": self._target_format}
+        settings |= {"box_format": self.wanted.box_format, "gt_box_format": self._wanted_targets.box_format}
         settings |= {"normalized": self.wanted.is_normalized, "classes": self._options.get("classes")}
         settings["ground_truth"] = _fingerprint(self.ground_truth)
         return {name: repr(value) for name, value in settings.items() if name not in _NOT_SETTINGS}
@@ -78,7 +80,7 @@ class Scorer:
     def without_ground_truth(self) -> Self:
         """Return a copy that is good only for its settings, and small enough to send to another worker."""
         light = copy.copy(self)
-        light.ground_truth = None
+        light.ground_truth, light._image_index = None, {}
         return light
 
     def read(self, predictions: list[Any], targets: list[Any] | None) -> tuple[Batch, list[Notice]]:
@@ -91,13 +93,13 @@ class Scorer:
         self.learn_names(class_names_in(predictions))
         self._refuse_other_numbering(class_names_in(targets or ()))
         notices = []
-        if not batch.predictions.is_clearly_valid(self._box_format):
+        if not batch.predictions.is_clearly_valid(self.wanted):
             validate_detections(detections := self._predictions(batch), allow_negative_sizes=True)
             if np.minimum(*detections.boxes.sizes()).min() < 0:
                 problem = "Some predictions have a negative size, and were scored as in pycocotools."
                 notices.append(Notice(problem, Phrase("Check ", Option("box_format"), ".")))
-        if not batch.targets.is_clearly_valid(self._target_format):
-            validate_ground_truth(self._targets(batch))
+        if not batch.targets.is_clearly_valid(self._wanted_targets):
+            validate_ground_truth(batch.targets.as_ground_truth(batch.ids, self._wanted_targets))
         if self.ground_truth is not None:
             batch = self._on_known_images(batch, self.ground_truth, notices)
             self._check_classes(batch, self.ground_truth, notices)
@@ -128,13 +130,24 @@ class Scorer:
 
     def match(self, batch: Batch) -> pipeline.Matched:
         """Match a batch that `read` returned."""
-        return pipeline.match_inputs(self._inputs(batch), self.protocol)
+        matched = pipeline.match_inputs(self._inputs(batch), self.protocol)
+        self._skeleton = self._skeleton or _keypoint_counts(matched.ground_truth.shapes, matched.detections.shapes)
+        return matched
 
     def is_sure_to_match(self, batch: Batch) -> bool:
         """Tell whether a batch that `read` returned cannot be refused any more, so that its matching can wait."""
-        states_sizes = self.ground_truth is not None or "image_sizes" in self._options
-        is_normalized = self.wanted.is_normalized or self._wanted_targets.is_normalized
-        return self.shape.is_upright_box or (not (states_sizes or is_normalized) and batch.has_masks_of_one_size())
+        if self.shape.is_upright_box:
+            return True
+        largest_area = max((high for _, high in self.protocol.areas.values()), default=math.inf)
+        has_usual_boxes = batch.predictions.is_clearly_valid(self.wanted, largest=math.sqrt(largest_area) / 2)
+        if not has_usual_boxes or self.wanted.is_normalized or self._wanted_targets.is_normalized:
+            return False
+        if not self.shape.needs_image_sizes:
+            return _keypoint_counts(batch.predictions.shapes, batch.targets.shapes) <= self._skeleton
+        if self.ground_truth is None:
+            return "image_sizes" not in self._options and batch.do_masks_fit(None)
+        sizes, images = self.ground_truth.image_sizes, [self._image_index[key] for key in batch.ids]
+        return sizes is not None and batch.do_masks_fit(sizes[images, ::-1])
 
     def with_model_names(self, matches: Matches) -> Matches:
         """Name the classes of the targets, which are only numbers, as the predictions named them."""
@@ -156,16 +169,17 @@ class Scorer:
         options: Options = {**inputs.options, "box_format": None, "gt_box_format": None}
         options["class_offset"] = self._options.get("class_offset") or None
         sample = draw_sample(replace(inputs, options=options))
+        headline_only = replace(self.protocol, summary=self.protocol.summary[:1])
         try:
-            pipeline.check_for_misreading(sample, Result(pipeline.match_inputs(sample, self.protocol).matches))
+            pipeline.check_for_misreading(sample, Result(pipeline.match_inputs(sample, headline_only).matches))
         except MisreadError as error:
             return [Notice(Phrase("On some of the images, ", error.problem), *error.remedies)]
         return []
 
     def unseen_images(self, seen: Collection[Key]) -> Batch:
         """Return the ground truth's images that are not among `seen`, without any prediction."""
-        ids = () if self.ground_truth is None else self.ground_truth.images.ids
-        return self._empty_batch([key for key in ids if key not in seen])
+        ids, empty = [key for key in self._image_index if key not in seen], Batch.read([], [], self.shape, True)
+        return Batch(ids, *(replace(rows, counts=[0] * len(ids)) for rows in (empty.predictions, empty.targets)))
 
     def notices_on(self, seen: Collection[Key]) -> list[Notice]:
         """Return the notices on the ground truth, and on the images that never came."""
@@ -178,11 +192,10 @@ class Scorer:
             )
         return notices
 
-    def _empty_batch(self, ids: Iterable[Key]) -> Batch:
-        return Batch.read([{"image_id": key} for key in ids], None, self.shape, read_targets=False)
-
     def _on_known_images(self, batch: Batch, ground_truth: GroundTruth, notices: list[Notice]) -> Batch:
         """Give the images the ground truth's own ids, so that each is recognized however it is spelled."""
+        if all(map(self._image_index.__contains__, batch.ids)):
+            return batch
         if Unnamed in map(type, batch.ids):
             raise InputError("with a ground_truth, the predictions of each image need its image_id.")
         images = ground_truth.all_images or ground_truth.images
@@ -195,9 +208,7 @@ class Scorer:
                 )
             notices.append(Notice(f"Left out the predictions for images that are not in {ground_truth.origin.name}."))
         ids = {at: images.ids[index] for at, index in enumerate(indices.tolist()) if index >= 0}
-        if images is not ground_truth.images:
-            is_listed = ground_truth.images.find_ids(list(ids.values())) >= 0
-            ids = dict(compress(ids.items(), is_listed))
+        ids = {at: key for at, key in ids.items() if key in self._image_index}  # `image_list` may leave some out
         return replace(batch.take(list(ids)), ids=list(ids.values()))
 
     def _check_classes(self, batch: Batch, ground_truth: GroundTruth, notices: list[Notice]) -> None:
@@ -208,21 +219,15 @@ class Scorer:
         # Numbers cannot stand for names, whereas a named class may well have no objects in this batch or any.
         is_named = bool(self.model_names) or self._names is not None or self._options.get("class_map") is not None
         is_part = is_named or ground_truth.classes.names is None
-        if len(align_classes(ground_truth, self._predictions(batch), self._joining(), is_part)[1]) < len(
-            batch.predictions.values
-        ):
+        detections = self._predictions(batch)
+        if len(align_classes(ground_truth, detections, self._joining(), is_part)[1]) < len(detections):
             notices.append(Notice(f"Left out the predictions of classes that are not in {ground_truth.origin.name}."))
         else:
-            self._known_labels |= labels
-
-    def _targets(self, batch: Batch) -> GroundTruth:
-        return batch.as_ground_truth(self._target_format, bool(self._are_targets_normalized()))
-
-    def _are_targets_normalized(self) -> bool | None:
-        return self._options.get("gt_normalized", self._options.get("normalized"))
+            is_by_id = not (is_named or ground_truth.classes.is_open) and self._options["class_offset"] == 0
+            self._known_labels.update(labels, ground_truth.classes.ids if is_by_id else ())
 
     def _predictions(self, batch: Batch) -> Detections:
-        detections = batch.as_detections(self._box_format, self.wanted.is_normalized)
+        detections = batch.predictions.as_detections(batch.ids, self.wanted)
         return replace(detections, classes=named(detections.classes.ids, self.model_names))
 
     def _joining(self) -> Options:
@@ -238,7 +243,7 @@ class Scorer:
 
     def _inputs_from_targets(self, batch: Batch, detections: Detections) -> Inputs:
         """Make a ground truth of the targets, whose classes are the labels of the targets and the predictions."""
-        targets, options = self._targets(batch), self._options
+        targets, options = batch.targets.as_ground_truth(batch.ids, self._wanted_targets), self._options
         by_number: Options = {**options, "names": None}
         labels = translate_classes(detections.classes, Catalog([]), by_number)
         ids = Catalog([*targets.classes.ids, *labels]).sorted_ids()
@@ -249,7 +254,7 @@ class Scorer:
             targets = replace(targets, image_sizes=np.full((len(batch.ids), 2), np.nan))
             targets = load_ground_truth(targets, {"image_sizes": sizes}) if batch.ids else targets
         joined: Options = {"names": None, "class_offset": 0, "class_map": None}
-        options = {**options, **joined, "gt_normalized": self._are_targets_normalized()}
+        options = {**options, **joined, "gt_normalized": options.get("gt_normalized", options.get("normalized"))}
         return Inputs(targets, replace(detections, classes=Catalog(labels)), options, is_part=True)
 
 
@@ -259,6 +264,10 @@ def _refuse_unusable_options(options: Options, ground_truth: GroundTruth | None)
             raise InputError(Phrase(Option(name), " is for files of detections, and does not apply to an Evaluator."))
         if name in _ONLY_FOR_A_GROUND_TRUTH and ground_truth is None:
             raise InputError(Phrase(Option(name), " applies only together with ", Option("ground_truth"), "."))
+
+
+def _keypoint_counts(*columns: object) -> set[int]:
+    return {poses.points.shape[1] for poses in columns if isinstance(poses, Poses) and len(poses)}
 
 
 def _fingerprint(ground_truth: GroundTruth | None) -> str:

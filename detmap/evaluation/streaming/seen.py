@@ -26,13 +26,7 @@ class Unnamed(int):
         return "(none given)"
 
 
-class Checksums(NamedTuple):
-    """The content of one image."""
-
-    targets: int
-    predictions: int
-
-
+Checksums = tuple[int, int]  # of one image's targets and of its predictions
 Contents = dict[Key, Checksums]  # by image id, in order of arrival
 
 
@@ -72,7 +66,7 @@ class SeenImages:
                     f"image_id {quote(key)} came again with other content.",
                     "Call reset() between epochs, and give each image an id of its own.",
                 )
-        self.replays.check(_targets(_unnamed(new)))
+        self.replays.check(new)
         return indices, new
 
     def add(self, new: Contents) -> None:
@@ -88,7 +82,7 @@ class SeenImages:
         ours, theirs = self._images, other._images
         common = ours.keys() & theirs.keys()
         for key in common:
-            if ours[key].targets != theirs[key].targets:
+            if ours[key][0] != theirs[key][0]:
                 problem = f"image_id {quote(key)} has different targets in the two evaluators."
                 raise InputError(problem, "Give each image an id of its own.")
         for key in other._streams.keys() - self._streams.keys():
@@ -145,8 +139,9 @@ class ReplayGuard:
         if self._varied_length:
             self._ends.add(len(self.targets))
 
-    def check(self, new: list[int]) -> None:
+    def check(self, images: Contents) -> None:
         """Refuse a replay at its second distinct set of targets or, if it is shuffled, at its last image."""
+        new = _targets(_unnamed(images)) if self._ends else []
         for end in self._ends:
             since = len(self.targets) - end
             is_varied = since < self._varied_length <= since + len(new)
@@ -170,7 +165,7 @@ def _unnamed(images: Contents) -> Contents:
 
 
 def _targets(images: Contents) -> list[int]:
-    return [content.targets for content in images.values()]
+    return [targets for targets, _ in images.values()]
 
 
 def _varied_length(targets: Iterable[int]) -> int:

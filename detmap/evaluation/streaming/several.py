@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from detmap.data.protocol import Protocol
 from detmap.data.shapes import SHAPES, IouType
 from detmap.errors import InputError, invalid_option
 from detmap.evaluation.result import Result
-from detmap.evaluation.streaming.batch import list_images
+from detmap.formats.library_objects import list_images
 
 if TYPE_CHECKING:
     from detmap.evaluation.streaming.evaluator import Evaluator
@@ -36,6 +37,11 @@ class SeveralShapes:
             name: make(*arguments, iou_type=name, sigmas=sigmas if name in takes_sigmas else None, **options)
             for name in iou_type
         }
+
+    @property
+    def protocol(self) -> dict[IouType, Protocol]:
+        """The protocol in force for each IoU type."""
+        return {name: evaluator.protocol for name, evaluator in self._evaluators.items()}
 
     def reset(self) -> None:
         """Forget every image."""

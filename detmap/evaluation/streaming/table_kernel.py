@@ -2,35 +2,51 @@
 """Fill and check the values of `BatchRows`. A batch is so small that each NumPy call would cost more than its work."""
 
 from collections.abc import Callable
+from typing import Any
 
 import cython
+import numpy as np
 from cython.cimports.cpython.buffer import PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from cython.cimports.detmap._utils.intrinsics import load_word
 from cython.cimports.detmap._utils.views import FloatTable, FloatTableOut
-from cython.cimports.libc.math import fabs, floor
+from cython.cimports.libc.math import fabs, floor, isnan
 from cython.cimports.libc.stdint import int64_t, uint64_t
 
+from detmap._utils.tensors import as_array
 
-def copy_columns(
-    arrays: list[object],
+
+def read_table(
+    images: list[Any],
+    labels: list[Any],
     counts: list[int],
-    table: FloatTableOut,
-    first: cython.int,
-    width: cython.int,
-    conform: Callable[[int], object],
-) -> None:
-    """Widen each image's array into its rows of `table`, from column `first` on.
+    entries: tuple[Any, ...],
+    name: str,
+    conform: Callable[[Any, int], object],
+) -> Any:
+    """Widen each image's arrays into its rows of one table, in the columns that `entries` give for their keys.
 
-    An array must be float32, float64 or int64, in the right shape. Any other is replaced by `conform(image)`.
+    An array must be float32, float64 or int64, in the right shape. Any other is replaced by `conform(entry, image)`.
     """
-    row: cython.Py_ssize_t = 0
+    values = np.empty((sum(counts), entries[len(entries) - 1].first_column + 1))
+    table: FloatTableOut = values
+    first: cython.int
+    width: cython.int
     image: cython.Py_ssize_t
-    for image in range(len(arrays)):
-        count: cython.Py_ssize_t = counts[image]
-        if not _copy(arrays[image], count, table, row, first, width):
-            was_copied = _copy(conform(image), count, table, row, first, width)
-            assert was_copied
-        row += count
+    for entry in entries:
+        key, first, width, default = entry
+        row: cython.Py_ssize_t = 0
+        for image in range(len(images)):
+            count: cython.Py_ssize_t = counts[image]
+            array = labels[image] if key == "labels" else images[image].get(key)
+            if array is not None and type(array) is not np.ndarray:
+                array = as_array(array, f"{name}: {key}")
+            if array is None and default is not None:
+                table[row : row + count, first : first + width] = cython.cast(cython.double, default)
+            elif not _copy(array, count, table, row, first, width):
+                was_copied = _copy(conform(entry, image), count, table, row, first, width)
+                assert was_copied
+            row += count
+    return values
 
 
 @cython.cfunc
@@ -72,16 +88,18 @@ def _number(at: cython.p_char, kind: cython.char) -> cython.double:
     return cython.cast(cython.p_double, at)[0] if kind == ord("d") else cython.cast(cython.pointer[int64_t], at)[0]
 
 
-def is_ordinary(table: FloatTable, has_corners: cython.bint, largest: cython.double) -> bool:
+def is_ordinary(table: FloatTable, has_corners: cython.bint, may_lack_box: cython.bint, largest: cython.double) -> bool:
     """Tell whether all rows are clearly valid: a box, a whole label, and a score or else an area and two flags."""
     has_area: cython.bint = table.shape[1] > 6
     is_fine: cython.bint = True
     row: cython.Py_ssize_t
     column: cython.int
     for row in range(table.shape[0]):
-        for column in range(table.shape[1]):
+        has_box: cython.bint = not (may_lack_box and isnan(table[row, 0]))
+        for column in range(0 if has_box else 4, table.shape[1]):
             is_fine &= fabs(table[row, column]) <= largest or (has_area and column == 5)
-        is_fine &= (table[row, 2] >= table[row, 0] * has_corners) & (table[row, 3] >= table[row, 1] * has_corners)
+        if has_box:
+            is_fine &= (table[row, 2] >= table[row, 0] * has_corners) & (table[row, 3] >= table[row, 1] * has_corners)
         is_fine &= table[row, 4] == floor(table[row, 4])
         if has_area:
             is_fine &= not (table[row, 5] < 0 or table[row, 5] > largest)
@@ -89,22 +107,22 @@ def is_ordinary(table: FloatTable, has_corners: cython.bint, largest: cython.dou
     return is_fine
 
 
-def digests(table: FloatTable, counts: list[int]) -> list[int]:
-    """Return a checksum of each image's rows."""
-    checksums = []
+def checksums(table: FloatTable, counts: list[int]) -> list[int]:
+    """Return a checksum of each image's rows. It is 0 for an image without rows."""
+    digests = []
     row: cython.Py_ssize_t = 0
     column: cython.int
     for count in counts:
-        digest: uint64_t = 1
+        digest: uint64_t = 0
         stop: cython.Py_ssize_t = row + count
         while row < stop:
             of_row: uint64_t = 0
             for column in range(table.shape[1]):
                 of_row = _mixed(of_row ^ load_word(cython.address(table[row, column])))
-            digest = _mixed(digest + of_row)
+            digest = _mixed(digest + of_row + 1)
             row += 1
-        checksums.append(digest)
-    return checksums
+        digests.append(digest)
+    return digests
 
 
 @cython.cfunc

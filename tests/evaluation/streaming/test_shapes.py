@@ -91,6 +91,42 @@ def test_unfit_masks_are_refused_at_once_and_add_nothing(masks, message):
         evaluator.update([{**PREDICTION, "masks": ~SQUARE}], [TARGET])
 
 
+POSE = {"keypoints": np.ones((1, 17, 3)), "area": [9], "labels": [1], "scores": [1]}
+
+
+@pytest.mark.parametrize("has_ground_truth", [False, True])
+@pytest.mark.parametrize(
+    ("iou_type", "fault", "message"),
+    [
+        ("keypoints", {"keypoints": np.ones((1, 5, 3))}, "5 keypoints"),
+        ("keypoints", {"boxes": [[0, 0, 1e6, 1e6]]}, "beyond every area range"),
+        ("segm", {"boxes": [[0, 0, 1e6, 1e6]]}, "beyond every area range"),
+        ("segm", {"masks": SQUARE[:, 1:]}, "has size"),
+        ("segm", {"masks": [None]}, "box is missing"),
+    ],
+)
+def test_a_later_batch_is_refused_at_once_too(iou_type, fault, message, has_ground_truth):
+    shapes = {"segmentation": [[2, 1, 5, 1, 5, 4, 2, 4]], "keypoints": [1] * 51, "bbox": [2, 1, 3, 3], "area": 9}
+    dataset = {
+        "images": [{"id": image, "width": 6, "height": 6} for image in range(3)],
+        "annotations": [{"image_id": image, "category_id": 1, **shapes} for image in range(3)],
+    }
+    evaluator = detmap.Evaluator(iou_type=iou_type, ground_truth=dataset if has_ground_truth else None)
+    first, second, third = ({**POSE, "masks": SQUARE, "image_id": image} for image in range(3))
+    evaluator.update([first], [first])
+    evaluator.update([second], [second])
+    with pytest.raises(detmap.InputError, match=message):
+        evaluator.update([third | fault], [third])
+    assert len(evaluator.compute().matches.score) == 2
+
+
+def test_a_ground_truth_with_a_faulty_shape_is_refused_before_the_epoch():
+    dataset, _ = mask_scene(1)
+    del dataset["annotations"][-1]["segmentation"]
+    with pytest.raises(detmap.InputError, match="segmentation is missing"):
+        detmap.Evaluator(iou_type="segm", ground_truth=dataset)
+
+
 def test_a_warning_on_every_batch_is_given_once():
     images = [({**PREDICTION, "boxes": [[0, 0, 20 + image, 20]]}, {**TARGET, "image_id": image}) for image in range(5)]
     notices = fed(images, 1, iou_type="segm").compute().notices
@@ -119,6 +155,7 @@ def test_boxes_and_masks_in_one_pass():
     by_shape = first.merge(pickle.loads(pickle.dumps(second))).gather().compute()
 
     for iou_type in ("bbox", "segm"):
+        assert first.protocol[iou_type] == by_shape[iou_type].protocol
         assert list(by_shape[iou_type].metrics.values()) == pycocotools_metrics(dataset, results, iou_type)
         assert by_shape.scalars("val/")[f"val/{iou_type}_AP"] == by_shape[iou_type].metrics["AP"]
 
