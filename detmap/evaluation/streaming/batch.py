@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import accumulate, chain, compress, pairwise
+from itertools import chain, compress
+from operator import xor
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -44,10 +45,10 @@ class _Entry(NamedTuple):
 
 
 @cache
-def _entries(name: str, shape: ShapeKind) -> tuple[_Entry, ...]:
+def _entries(name: str, may_lack_boxes: bool, reads_boxes: bool) -> tuple[_Entry, ...]:
     """List what is read of each image of the `predictions` or the `targets`."""
-    labels, boxes = _Entry("labels", LABEL), _Entry("boxes", BOX.start, 4, np.nan if shape.has_box_beside else None)
-    if shape.replaces_box:
+    labels, boxes = _Entry("labels", LABEL), _Entry("boxes", BOX.start, 4, np.nan if may_lack_boxes else None)
+    if not reads_boxes:
         boxes = boxes._replace(key=None, default=0)
     if name == "predictions":
         return labels, boxes, _Entry("scores", SCORE)
@@ -78,7 +79,8 @@ class BatchRows:
             return _as_float64(images[index], entry, counts[index], locate(entry.key, index))
 
         labels, counts = _read_labels(images, name)
-        values = table_kernel.read_table(images, labels, counts, _entries(name, shape), name, conform)
+        entries = _entries(name, may_lack_boxes=shape.has_box_beside, reads_boxes=not shape.replaces_box)
+        values = table_kernel.read_table(images, labels, counts, entries, name, conform)
         return cls(counts, values, _read_shapes(images, counts, shape, locate))
 
     @classmethod
@@ -111,10 +113,9 @@ class BatchRows:
     def checksums(self) -> list[int]:
         """Return a checksum of each image's rows."""
         checksums = table_kernel.checksums(self.values, self.counts)
-        if self.shapes is not None:
-            for image, (start, stop) in enumerate(pairwise(accumulate(self.counts, initial=0))):
-                checksums[image] ^= self.shapes[start:stop].checksum() if start < stop else 0
-        return checksums
+        if self.shapes is None:
+            return checksums
+        return list(map(xor, checksums, table_kernel.checksums(_as_table(self.shapes), self.counts)))
 
     def as_detections(self, image_ids: Sequence[Key], form: BatchFormat) -> Detections:
         detections = Detections(**self._columns(image_ids, form, "the predictions"), score=self.values[:, SCORE].copy())
@@ -219,6 +220,15 @@ class _BatchOrigin(Origin):
         key = self.ids[image]
         which = f"the batch's image {image}" if isinstance(key, Unnamed) else f"image_id {quote(key)}"
         return f"{self.name} for {which}, index {row - sum(self.counts[:image])}"
+
+
+def _as_table(shapes: Any) -> Floats:
+    """Return a row of numbers for each shape, which differs for different shapes."""
+    if isinstance(shapes, Masks):
+        packed, checksums = shapes.packed, np.empty(len(shapes), np.int64)
+        table_kernel.mask_checksums(packed.values, packed.start, packed.length, checksums)
+        return checksums.view(np.float64)[:, None]
+    return np.ascontiguousarray(shapes.flat() if isinstance(shapes, Poses) else shapes.corners, np.float64)
 
 
 def named(ids: Sequence[Key], names: Mapping[Key, str]) -> Catalog:

@@ -231,7 +231,7 @@ class Evaluator(_State):
                 return self._score_whole(Batch.join([*waiting, unseen]), names, notices)
             parts = [_with_image_names(part, names) for part in matched]
             if unseen.ids or not parts:
-                parts.append(self._scorer.match(unseen).as_part())
+                parts.append(self._scorer.match(self._scorer.inputs(unseen)).as_part())
             parts = [part._replace(matches=self._scorer.with_model_names(part.matches)) for part in parts]
             return pipeline.combine_parts(parts, self._options, notices)
 
@@ -268,9 +268,9 @@ class Evaluator(_State):
         images = Catalog(batch.ids)
         order = images.order_by_id()
         batch = batch.take(order[pipeline.is_listed(images, self._options)[order]].tolist())
-        matched = self._scorer.match(batch)
+        matched = self._scorer.match(inputs := self._scorer.inputs(batch))
         pipeline.check_listed_classes(matched.matches, self._options)
-        notices += [*matched.notices, *self._scorer.check_for_misreading(batch)]
+        notices += [*matched.notices, *self._scorer.check_for_misreading(inputs)]
         return pipeline.make_result(
             matched._replace(matches=self._scorer.with_model_names(matched.matches), notices=notices), self._options
         )
@@ -295,11 +295,11 @@ class Evaluator(_State):
 
     def _match(self, batch: Batch) -> None:
         with pipeline.running(self._options):
-            matched = self._scorer.match(batch)
+            matched = self._scorer.match(inputs := self._scorer.inputs(batch))
             if self._keep_boxes:
                 return
             if not self._matched:
-                self._notices.update(self._scorer.check_for_misreading(batch))
+                self._notices.update(self._scorer.check_for_misreading(inputs))
             self._matched.append(matched.as_part())
         if len(small := [part for part in self._matched if len(part.matches.images) < SMALL_PARTS]) >= SMALL_PARTS:
             large = [part for part in self._matched if len(part.matches.images) >= SMALL_PARTS]

@@ -64,7 +64,7 @@ class Scorer:
         self.model_names: dict[Key, str] = {}
         self.settings = self._describe_settings()
         # What can never work is refused before the epoch, as is a ground truth with a faulty shape.
-        self.match(self.unseen_images(self._image_index if self.shape.is_upright_box else ()))
+        self.match(self.inputs(self.unseen_images(self._image_index if self.shape.is_upright_box else ())))
         if ground_truth is not None and (classes := options.get("classes")) is not None:
             listed_classes(ground_truth.classes, ground_truth.origin.name, classes)
 
@@ -128,9 +128,32 @@ class Scorer:
                     Phrase("Or translate the predictions' numbers with ", Option("class_map"), "."),
                 )
 
-    def match(self, batch: Batch) -> pipeline.Matched:
-        """Match a batch that `read` returned."""
-        matched = pipeline.match_inputs(self._inputs(batch), self.protocol)
+    def inputs(self, batch: Batch) -> Inputs:
+        """Turn a batch that `read` returned into the pipeline's inputs."""
+        detections = self._predictions(batch)
+        if self.ground_truth is None:
+            return self._inputs_from_targets(batch, detections)
+        of_batch = self.ground_truth.select_images(self.ground_truth.images.find_ids(batch.ids))
+        return Inputs(replace(of_batch, notices=()), detections, self._joining(), is_part=True)
+
+    def _inputs_from_targets(self, batch: Batch, detections: Detections) -> Inputs:
+        """Make a ground truth of the targets, whose classes are the labels of the targets and the predictions."""
+        targets, options = batch.targets.as_ground_truth(batch.ids, self._wanted_targets), self._options
+        by_number: Options = {**options, "names": None}
+        labels = translate_classes(detections.classes, Catalog([]), by_number)
+        ids = Catalog([*targets.classes.ids, *labels]).sorted_ids()
+        names: dict[Key, str] = dict(enumerate(self._names or ()))
+        classes = named(ids, names)
+        targets = targets.with_classes(classes, classes.find_ids(targets.classes.ids))
+        if (sizes := options.get("image_sizes")) is not None:
+            targets = replace(targets, image_sizes=np.full((len(batch.ids), 2), np.nan))
+            targets = load_ground_truth(targets, {"image_sizes": sizes}) if batch.ids else targets
+        joined: Options = {"names": None, "class_offset": 0, "class_map": None}
+        options = {**options, **joined, "gt_normalized": options.get("gt_normalized", options.get("normalized"))}
+        return Inputs(targets, replace(detections, classes=Catalog(labels)), options, is_part=True)
+
+    def match(self, inputs: Inputs) -> pipeline.Matched:
+        matched = pipeline.match_inputs(inputs, self.protocol)
         self._skeleton = self._skeleton or _keypoint_counts(matched.ground_truth.shapes, matched.detections.shapes)
         return matched
 
@@ -155,11 +178,10 @@ class Scorer:
             return matches
         return replace(matches, classes=named(matches.classes.ids, self.model_names))
 
-    def check_for_misreading(self, batch: Batch) -> list[Notice]:
+    def check_for_misreading(self, inputs: Inputs) -> list[Notice]:
         """Return as a notice what `evaluate` would refuse as misread, since it must not end a training run."""
         if not self.shape.is_upright_box:
             return []
-        inputs = self._inputs(batch)
         is_unit_open = "normalized" not in self._options and not inputs.ground_truth.boxes.is_normalized
         has_pixels = inputs.ground_truth.boxes.values.max(initial=0) > LARGEST_NORMALIZED
         if is_unit_open and has_pixels and inputs.detections.boxes.look_normalized():
@@ -233,29 +255,6 @@ class Scorer:
     def _joining(self) -> Options:
         """Return the options for joining classes to the ground truth's. Any offset would join them by number."""
         return {**self._options, "class_offset": None} if self.model_names else self._options
-
-    def _inputs(self, batch: Batch) -> Inputs:
-        detections = self._predictions(batch)
-        if self.ground_truth is None:
-            return self._inputs_from_targets(batch, detections)
-        of_batch = self.ground_truth.select_images(self.ground_truth.images.find_ids(batch.ids))
-        return Inputs(replace(of_batch, notices=()), detections, self._joining(), is_part=True)
-
-    def _inputs_from_targets(self, batch: Batch, detections: Detections) -> Inputs:
-        """Make a ground truth of the targets, whose classes are the labels of the targets and the predictions."""
-        targets, options = batch.targets.as_ground_truth(batch.ids, self._wanted_targets), self._options
-        by_number: Options = {**options, "names": None}
-        labels = translate_classes(detections.classes, Catalog([]), by_number)
-        ids = Catalog([*targets.classes.ids, *labels]).sorted_ids()
-        names: dict[Key, str] = dict(enumerate(self._names or ()))
-        classes = named(ids, names)
-        targets = targets.with_classes(classes, classes.find_ids(targets.classes.ids))
-        if (sizes := options.get("image_sizes")) is not None:
-            targets = replace(targets, image_sizes=np.full((len(batch.ids), 2), np.nan))
-            targets = load_ground_truth(targets, {"image_sizes": sizes}) if batch.ids else targets
-        joined: Options = {"names": None, "class_offset": 0, "class_map": None}
-        options = {**options, **joined, "gt_normalized": options.get("gt_normalized", options.get("normalized"))}
-        return Inputs(targets, replace(detections, classes=Catalog(labels)), options, is_part=True)
 
 
 def _refuse_unusable_options(options: Options, ground_truth: GroundTruth | None) -> None:

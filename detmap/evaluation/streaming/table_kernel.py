@@ -8,7 +8,8 @@ import cython
 import numpy as np
 from cython.cimports.cpython.buffer import PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from cython.cimports.detmap._utils.intrinsics import load_word
-from cython.cimports.detmap._utils.views import FloatTable, FloatTableOut
+from cython.cimports.detmap._utils.views import Counts, CountsOut, Floats, FloatTable, FloatTableOut, Indices
+from cython.cimports.detmap.data.shapes.packing import BODY, FORM, LENGTH, STRING
 from cython.cimports.libc.math import fabs, floor, isnan
 from cython.cimports.libc.stdint import int64_t, uint64_t
 
@@ -123,6 +124,21 @@ def checksums(table: FloatTable, counts: list[int]) -> list[int]:
             row += 1
         digests.append(digest)
     return digests
+
+
+def mask_checksums(values: Floats, start: Counts, length: Indices, out: CountsOut) -> None:
+    """Write a checksum of each packed mask, without the padding of any value that ends a string."""
+    row: cython.Py_ssize_t
+    at: cython.Py_ssize_t
+    for row in range(start.shape[0]):
+        digest: uint64_t = 0
+        first: cython.Py_ssize_t = start[row]
+        for at in range(length[row]):
+            word: uint64_t = load_word(cython.address(values[first + at]))
+            if at == length[row] - 1 and at >= BODY and values[first + FORM] == STRING:
+                word <<= 8 * (-cython.cast(int64_t, values[first + LENGTH]) & 7)
+            digest = _mixed(digest ^ word)
+        out[row] = digest
 
 
 @cython.cfunc
