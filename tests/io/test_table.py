@@ -113,10 +113,10 @@ def test_a_path_is_no_pattern(saved):
     assert rows_of(saved(CLEAN, "a[1].csv")) == ROWS
 
 
-def test_without_a_header_columns_are_numbered(saved):
-    columns = open_table(saved("a.jpg,640\nb.jpg,\n"), has_header=False).read(["1"], ["2"], may_be_empty=["2"])
-    assert pickle.loads(pickle.dumps(columns)).coded["1"].tolist() == ["a.jpg", "b.jpg"]
-    np.testing.assert_array_equal(columns.numbers["2"], [640, np.nan])
+def test_columns_may_have_gaps_and_can_be_pickled(saved):
+    columns = open_table(saved("name,width\na.jpg,640\nb.jpg,\n")).read(["name"], ["width"], may_be_empty=["width"])
+    assert pickle.loads(pickle.dumps(columns)).coded["name"].tolist() == ["a.jpg", "b.jpg"]
+    np.testing.assert_array_equal(columns.numbers["width"], [640, np.nan])
 
 
 @pytest.mark.parametrize(

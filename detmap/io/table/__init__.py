@@ -23,12 +23,7 @@ _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def open_table(
-    source: TableLike,
-    encoding: str | None = None,
-    *,
-    expected: Sequence[str] = (),
-    has_header: bool = True,
-    name: str = "the table",
+    source: TableLike, encoding: str | None = None, *, expected: Sequence[str] = (), name: str = "the table"
 ) -> Table:
     """Open a table and read its header.
 
@@ -36,17 +31,16 @@ def open_table(
         source: A file, a data frame (pandas, polars or Arrow), or a dict of columns.
         encoding: The encoding of a text file that is not UTF-8.
         expected: Likely column names. They identify the header where a title stands above it.
-        has_header: If False, the columns of a text file are called "1", "2" and so on.
         name: What messages call a data frame.
     """
     if is_frame(source):
         return FrameTable(source, name)
     if not isinstance(source, str | os.PathLike | Source):
         raise InputError(f"{name} is a {type(source).__name__}, but must be a path, a data frame or a dict of columns.")
-    return _open_file(as_source(source), encoding, expected, has_header)
+    return _open_file(as_source(source), encoding, expected)
 
 
-def _open_file(source: Source, encoding: str | None, expected: Sequence[str], has_header: bool) -> Table:
+def _open_file(source: Source, encoding: str | None, expected: Sequence[str]) -> Table:
     """Choose the reader by the first bytes. The readers are imported late, because pyarrow is slow to import."""
     if source.is_folder() and len(tables := [each for each in source.children() if each.suffix in SUFFIXES]) == 1:
         [source] = tables  # as in a zip of one table
@@ -57,11 +51,11 @@ def _open_file(source: Source, encoding: str | None, expected: Sequence[str], ha
     if start in _WORKBOOK_STARTS:
         from detmap.io.table.workbook import WorkbookTable
 
-        return WorkbookTable(source, expected, has_header)
+        return WorkbookTable(source, expected)
     if start == b"PAR1":
         from detmap.io.table.parquet import ParquetTable
 
         return ParquetTable(source)
     from detmap.io.table.delimited import DelimitedTable
 
-    return DelimitedTable(source, encoding, expected, has_header)
+    return DelimitedTable(source, encoding, expected)

@@ -1,7 +1,6 @@
 """A text file of separated values as a table. It is read in blocks of whole rows, on several threads."""
 
 import codecs
-import io
 import re
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -45,20 +44,17 @@ class DelimitedTable(Table):
 
     unit, separators = "line", SEPARATORS
 
-    def __init__(self, source: Source, encoding: str | None, expected: Sequence[str], has_header: bool) -> None:
+    def __init__(self, source: Source, encoding: str | None, expected: Sequence[str]) -> None:
         self._source, self._encoding = source, encoding
         self._start, self._first_line = 0, 1  # the byte and the line at which the rows begin
         with closing(self._blocks()) as blocks:
             head = "".join(source.decode(block.text, None) for block in islice(blocks, 2))
         self.separator, self._sample = find_dialect(head, expected, str(source), self.separators)
-        if has_header:
-            header, _, stop = self._sample.pop(0)
-            self._start = len("".join(islice(io.StringIO(head, newline=""), stop)).encode())
-            self._first_line = stop + 1
-        else:
-            header = [str(index + 1) for index in range(len(self._sample[0].cells))]
+        header, _, stop = self._sample.pop(0)
+        self._start = sum(len(line[0].encode()) for line in islice(re.finditer(r"[^\r\n]*\r?\n?", head), stop))
+        self._first_line = stop + 1
         super().__init__(str(source), header)
-        self._reader = RowReader(self.name, self.header, has_header, self.separator)
+        self._reader = RowReader(self.name, self.header, self.separator)
 
     def _read(self, text: Sequence[int], numbers: Sequence[int]) -> Cells:
         mark, ambiguous_marks = self._decimal_marks(numbers)

@@ -64,30 +64,23 @@ def split_rows(text: str, separators: Sequence[str]) -> Iterator[Row]:
             cells, start, inner_breaks = [], stop, 0
 
 
-class Dialect(NamedTuple):
-    """A separator, and the first rows that are not empty when the text is split at it."""
-
-    separator: str
-    rows: list[Row]
-
-
-def find_dialect(text: str, expected: Sequence[str], name: str, separators: str = SEPARATORS) -> Dialect:
+def find_dialect(text: str, expected: Sequence[str], name: str, separators: str) -> tuple[str, list[Row]]:
     """Choose the separator that shows most of the `expected` column names, and then gives the most regular rows.
 
-    The rows of the result start at the header.
+    Also return the first rows that are not empty, from the header on.
     """
     wanted = set(map(name_key, expected))
 
     def count_expected(row: Row) -> int:
         return len(wanted.intersection(map(name_key, row.cells))) if wanted else 0
 
-    def merit(dialect: Dialect) -> tuple[int, bool, float]:
-        if not dialect.rows:
+    def merit(dialect: tuple[str, list[Row]]) -> tuple[int, bool, float]:
+        if not (rows := dialect[1]):
             return 0, False, 0
-        [(width, count)] = Counter(len(row.cells) for row in dialect.rows).most_common(1)
-        return max(map(count_expected, dialect.rows)), width > 1, count / len(dialect.rows)
+        [(width, count)] = Counter(len(row.cells) for row in rows).most_common(1)
+        return max(map(count_expected, rows)), width > 1, count / len(rows)
 
-    separator, rows = max((Dialect(each, _first_rows(text, each, name)) for each in separators), key=merit)
+    separator, rows = max(((each, _first_rows(text, each, name)) for each in separators), key=merit)
     if not rows:
         raise InputError(f"{name} is empty.", "A table needs a header and rows.")
     most = max(map(count_expected, rows))
@@ -95,7 +88,7 @@ def find_dialect(text: str, expected: Sequence[str], name: str, separators: str 
     usual = sorted(row.filled for row in rows)[(len(rows) - 1) // 2]
     # A title fills few cells. An index column, as pandas and R write it, has no name but counts as filled.
     full = (row for row in candidates if 3 * (row.filled + (not row.cells[0].strip())) > 2 * usual)
-    return Dialect(separator, rows[rows.index(next(full, candidates[0])) :])
+    return separator, rows[rows.index(next(full, candidates[0])) :]
 
 
 def _first_rows(text: str, separator: str, name: str, size: int = 1 << 13) -> list[Row]:
@@ -115,9 +108,9 @@ def _first_rows(text: str, separator: str, name: str, size: int = 1 << 13) -> li
 class RowReader:
     """Reads the rows below a header, and refuses a malformed one by its line."""
 
-    def __init__(self, name: str, header: Sequence[str], has_header: bool, separator: str) -> None:
+    def __init__(self, name: str, header: Sequence[str], separator: str) -> None:
         self._name, self._width, self._separator = name, len(header), separator
-        self.can_repeat_header = has_header and len(header) > 1 and not all(map(is_number, header))
+        self.can_repeat_header = len(header) > 1 and not all(map(is_number, header))
         self._header = list(map(name_key, header)) if self.can_repeat_header else []
         self._titles = {"", *self._header}
 

@@ -21,7 +21,7 @@ class WorkbookTable(DelimitedTable):
 
     unit, separators = "row", ","
 
-    def __init__(self, source: Source, expected: Sequence[str], has_header: bool) -> None:
+    def __init__(self, source: Source, expected: Sequence[str]) -> None:
         sheets = _read_sheets(source)
         if not sheets:
             raise InputError(f"{source} is empty.", "A table needs a header and rows.")
@@ -30,7 +30,7 @@ class WorkbookTable(DelimitedTable):
             problem = f"{source} has the sheets {some(chosen or sheets)}, and any of them may be meant."
             raise InputError(problem, "Hide the others, or save that sheet as a file of its own.")
         name = str(source) if len(sheets) == 1 else f"{source}, sheet {quote(chosen[0])}"
-        super().__init__(MemorySource(name, sheets[chosen[0]], source.name), None, expected, has_header)
+        super().__init__(MemorySource(name, sheets[chosen[0]], source.name), None, expected)
 
 
 def _mentions(text: bytes, expected: Sequence[str]) -> bool:
