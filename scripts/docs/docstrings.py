@@ -10,8 +10,8 @@ class PrepareDocstrings(griffe.Extension):
         if not obj.docstring:
             return
         text = obj.docstring.value
-        if obj.is_function and obj.decorators and "**options" in obj.parameters and not obj.parent.is_function:
-            # A decorator adds the keyword options at import, so the source alone does not show them.
+        if any(decorator.callable_path.startswith("detmap.") for decorator in getattr(obj, "decorators", [])):
+            # Our decorator adds the keyword options at import, so the source alone does not show them.
             text = griffe.Docstring(griffe.dynamic_import(obj.path).__doc__).value
         # Griffe sets a doctest as code only if it stands under the plural heading.
         text = re.sub(r"(?m)^Example:$", "Examples:", text)
