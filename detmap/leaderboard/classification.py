@@ -161,8 +161,9 @@ class ClassificationTask:
             refuse_totals_in(table, columns, wanted, partial(has_score_column, classes))
         ids = labels_in(columns, id_column)
         refuse_repeats(ids)
-        codes = np.arange(columns.count, dtype=np.int32)
-        sorted_ids = Labels(codes, sorted(ids.words), Origin("the competition", "row"), ids.name)
+        order = sorted(range(columns.count), key=ids.words.__getitem__)
+        codes, origin = np.arange(columns.count, dtype=np.int32), Origin("the competition", "row")
+        sorted_ids = Labels(codes, [ids.words[code] for code in order], origin, ids.name)
         self._outline = _TableOutline("multi-label", wanted, wanted, sorted_ids, id_column)
         if self._label:
             y_true = self._settle_classes(None if is_outline else labels_in(columns, self._label))
@@ -170,7 +171,7 @@ class ClassificationTask:
             y_true = np.zeros((columns.count, len(wanted)), bool)
         else:
             y_true = stacked_flags(columns, wanted)
-        self._y_true = y_true[np.argsort(ids.among(sorted_ids.words))]
+        self._y_true = y_true[np.argsort(ids.codes)[order]]
         names = [_DEFAULT_METRICS[self._outline.task], *self._perfect_metrics(self._y_true[:1])]
         self.metric_names = list(dict.fromkeys(names))
 
