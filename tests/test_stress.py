@@ -103,7 +103,7 @@ def test_a_closed_pipe_ends_the_command_quietly(files):
     assert (done.returncode, done.stderr) == (141, "")
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full here")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /dev/full")
 def test_a_full_disk_is_named_and_leaves_the_old_file(files, tmp_path):
     import resource
 

@@ -11,7 +11,7 @@ from tests.scenes import A, box, ground_truth, random_scene, voc_xml, write
 
 
 def listing(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("target", ["coco", "voc", "yolo"])

@@ -5,6 +5,7 @@ import copy
 import gzip
 import io
 import json
+import sys
 import zipfile
 
 import openpyxl
@@ -238,6 +239,7 @@ def test_a_faulty_workbook_is_refused(here, sheets, message):
         evaluate_table("scores.xlsx", label="label", score="score")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits the memory of a process")
 def test_a_stray_cell_far_away_is_refused():
     book = openpyxl.Workbook()
     book.active["A1"], book.active["CC1000000"] = "label", 1

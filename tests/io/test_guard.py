@@ -31,7 +31,8 @@ def examples(tmp_path, monkeypatch):
     files |= {"rules": 'extends = "coco"', "folds.csv": "image_id,fold\n1,a\n2,a\n3,b\n4,b\n"}
     write(Path(), files | {"yolo/labels/train/a.txt": "0 0.5 0.5 0.1 0.1", "names": "cat\ncup\ndog"})
     os.chmod("locked.csv", 0o444)
-    os.symlink("table/detections.csv", "soft.csv")
+    link = os.link if os.name == "nt" else os.symlink  # on Windows, a symbolic link needs a privilege
+    link("table/detections.csv", "soft.csv")
     os.link("table/detections.csv", "hard.csv")
 
 

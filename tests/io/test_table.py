@@ -90,6 +90,7 @@ def test_a_missing_value_in_a_frame_or_parquet_names_its_row(tmp_path, missing):
             rows_of(source)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no /dev/fd")
 def test_a_pipe_is_read_once():
     reading, writing = os.pipe()
     os.write(writing, CLEAN.encode())

@@ -82,6 +82,7 @@ def test_an_unpublished_split_appears_only_when_asked_for(command, tmp_path):
     assert "Choose one of public, hidden_half" in command("rank", contest, team, "--split", "final")[2]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows allows no such file names")
 def test_names_stay_text(command, field, tmp_path, monkeypatch):
     names = ["=cmd|' calc'!A0", "red\x1b[31m\nteam", "熊猫"]
     files = [write(tmp_path, {f"{name}.json": [box(*A, label="\x1b[2J", score=1)]}) / f"{name}.json" for name in names]

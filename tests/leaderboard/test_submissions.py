@@ -183,6 +183,7 @@ def test_a_refusal_names_the_member_and_removes_earlier_scores(score, host, tmp_
     assert str(tmp_path) not in messages
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes and symbolic links")
 def test_a_folder_gets_the_same_checks(score, host, tmp_path):
     contest, folder = host(), write(tmp_path / "res", {"run/notes.md": ""})
     for name, target in (("results.json", contest.with_name("truth.json")), ("more", contest.parent)):
