@@ -5,16 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from detmap._utils.arrays import Flags, Floats, Indices
+from detmap._utils.arrays import Flags, Floats
 from detmap.data.attributes import Attribute
 from detmap.data.boxes import Boxes
 from detmap.data.dataset import Annotations, Rows
-from detmap.data.options import ReadOptions
 from detmap.data.shapes.rotated import RotatedBoxes, look_like_degrees
 from detmap.data.validation import refuse_rows
-from detmap.errors import Count, InputError, Option, Phrase, counted, more_like_it
+from detmap.errors import Count, Option, Phrase
 from detmap.io.scanner.fields import Records
-from detmap.io.scanner.lines import NumberRows
 
 
 def with_rotated_boxes(rows: Rows, rotated: RotatedBoxes, is_normalized: bool = False) -> Rows:
@@ -29,19 +27,6 @@ def with_rotated_boxes(rows: Rows, rotated: RotatedBoxes, is_normalized: bool = 
         problem = Phrase("The sides of ", Count(crossed, "box"), " cross, which spoils the IoU.")
         return rows.with_notice(problem, location=rows.location(int(is_crossed.argmax())))
     return rows
-
-
-def with_yolo_corners(rows: Rows, numbers: NumberRows, first: int, counts: Indices, options: ReadOptions) -> Rows:
-    """Read rotated boxes, if they are asked for. Row i has `counts[i]` coordinates, from its column `first` on."""
-    if options.get("iou_type") != RotatedBoxes.IOU_TYPE:
-        return rows
-    if len(misfits := np.flatnonzero(counts != 8)):
-        raise InputError(
-            "a rotated box is four corners, x1 y1 ... x4 y4, but this row has "
-            f"{counted(int(counts[misfits[0]]), 'coordinate')}{more_like_it(len(misfits))}.",
-            location=rows.location(misfits[0]),
-        )
-    return with_rotated_boxes(rows, RotatedBoxes(numbers.columns(first, 8)), is_normalized=True)
 
 
 def with_json_boxes(rows: Rows, records: Records) -> Rows:
