@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from scripts.benchmark.race import Call, Race, Scene
-from scripts.benchmark.races.formats import Image, voc
-from scripts.benchmark.scenes.simulate import HEIGHT, PROPORTIONS, WIDTH, make_truth
+from scripts.benchmark.races.formats import Image, make_images, voc
+from scripts.benchmark.scenes.simulate import HEIGHT, WIDTH
 
 
 def write_lines(path: Path, records: list[dict]) -> None:
@@ -133,14 +133,8 @@ def with_globox(path: Path) -> int:
 
 
 def scene(file: str, write_file: Callable[[Path, list[Image]], None], proportions: str) -> Scene:
-    def write(out: Path, seed: int) -> None:
-        truth = make_truth(np.random.default_rng(seed), PROPORTIONS[proportions])
-        corners = np.c_[truth.xywh[:, :2], truth.xywh[:, :2] + truth.xywh[:, 2:]].round(2).tolist()
-        by_image = enumerate(truth.rows_by_image(PROPORTIONS[proportions].images))
-        images = [(f"{image:06d}", [(int(truth.label[row]), corners[row]) for row in rows]) for image, rows in by_image]
-        write_file(out / file, images)
-
-    return Scene(f"{proportions}-read-{file.replace('.', '-')}", write)
+    name = f"{proportions}-read-{file.replace('.', '-')}"
+    return Scene(name, lambda out, seed: write_file(out / file, make_images(proportions, seed)))
 
 
 def reading(file: str, read: Callable[[Path], int], *modules: str) -> Call:

@@ -89,12 +89,16 @@ def coco(images: list[Image]) -> Files:
     yield "boxes.json", json.dumps(document)
 
 
+def make_images(proportions: str, seed: int) -> list[Image]:
+    truth = make_truth(np.random.default_rng(seed), PROPORTIONS[proportions])
+    corners = np.c_[truth.xywh[:, :2], truth.xywh[:, :2] + truth.xywh[:, 2:]].round(2).tolist()
+    by_image = enumerate(truth.rows_by_image(PROPORTIONS[proportions].images))
+    return [(f"{image:06d}", [(int(truth.label[row]), corners[row]) for row in rows]) for image, rows in by_image]
+
+
 def scene(files: Callable[[list[Image]], Files], proportions: str, has_pictures: bool) -> Scene:
     def write(out: Path, seed: int) -> None:
-        truth = make_truth(np.random.default_rng(seed), PROPORTIONS[proportions])
-        corners = np.c_[truth.xywh[:, :2], truth.xywh[:, :2] + truth.xywh[:, 2:]].round(2).tolist()
-        by_image = enumerate(truth.rows_by_image(PROPORTIONS[proportions].images))
-        images = [(f"{image:06d}", [(int(truth.label[row]), corners[row]) for row in rows]) for image, rows in by_image]
+        images = make_images(proportions, seed)
         for name, content in files(images):
             (out / name).parent.mkdir(exist_ok=True)
             (out / name).write_text(content)
@@ -119,13 +123,13 @@ def warm(folder: Path) -> None:
         file.read_bytes()
 
 
-def ours(with_pictures: bool) -> Call:
+def ours(with_pictures: bool = False, **options: Any) -> Call:
     def prepare(folder: Path) -> Callable[[], float]:
         from detmap import read_ground_truth
 
         warm(folder)
         pictures = folder / "pictures" if with_pictures else None
-        return lambda: len(read_ground_truth(next(folder.glob("boxes*")), images=pictures))
+        return lambda: len(read_ground_truth(next(folder.glob("boxes*")), images=pictures, **options))
 
     return prepare
 
@@ -140,7 +144,7 @@ def theirs(method: str, with_pictures: bool) -> Call:
     return prepare
 
 
-# globox cannot read fractions of an image without opening its picture. detmap can, and is timed both ways on YOLO.
+# globox cannot read normalized boxes without opening the image file. detmap can, and is timed both ways on YOLO.
 READERS = [
     ("coco", coco, "from_coco", False, False),
     ("voc", voc, "from_pascal_voc", False, False),

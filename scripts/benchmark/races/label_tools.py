@@ -5,12 +5,11 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 
-from scripts.benchmark.race import Call, Race
-from scripts.benchmark.races.formats import Files, Image, scene, warm
+from scripts.benchmark.race import Race
+from scripts.benchmark.races.formats import Files, Image, ours, scene
 from scripts.benchmark.scenes.simulate import HEIGHT, WIDTH
 
 _CIRCLE = np.exp(2j * np.pi * np.arange(16) / 16)
@@ -71,16 +70,6 @@ def labelme_polygons(images: list[Image]) -> Files:
         ]
         image = {"imagePath": f"{stem}.jpg", "imageData": None, "imageHeight": HEIGHT, "imageWidth": WIDTH}
         yield f"boxes/{stem}.json", json.dumps({"version": "5.4.1", "shapes": shapes, **image}, indent=2)
-
-
-def ours(**options: Any) -> Call:
-    def prepare(folder: Path) -> Callable[[], float]:
-        from detmap import read_ground_truth
-
-        warm(folder)
-        return lambda: len(read_ground_truth(next(folder.glob("boxes*")), **options))
-
-    return prepare
 
 
 def count_in(coco_file: Path) -> int:

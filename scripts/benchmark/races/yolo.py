@@ -64,10 +64,7 @@ def supervision(folder: Path) -> Callable[[], float]:
 
 def ultralytics(iou_type: str) -> Call:
     def prepare(folder: Path) -> Callable[[], float]:
-        os.environ |= {
-            "YOLO_OFFLINE": "true",
-            "YOLO_CONFIG_DIR": str(folder),
-        }  # its import goes online and writes a file
+        os.environ.update(YOLO_OFFLINE="true", YOLO_CONFIG_DIR=str(folder))  # its import goes online and writes a file
         from ultralytics.data.utils import verify_image_label
 
         settings = ("", True, 1, 17, 3, False) if iou_type == "keypoints" else ("", False, 1, 0, 0, False)
