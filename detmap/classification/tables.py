@@ -25,7 +25,6 @@ from detmap.io.totals import refuse_totals_in
 from detmap.ranking.ties import Scores
 
 _VALUE = re.compile(r"[-+]?[0-9.,]+(e[-+]?[0-9]+)?|true|false|yes|no", re.IGNORECASE)
-_MOVED = np.empty(0)
 _NAME_THE_ANSWERS = Phrase(
     "Name the scores with ", Option("score"), ", or the predicted classes with ", Option("predicted"), "."
 )
@@ -70,19 +69,19 @@ def samples_in(
     score = chosen.score
     if not (score or chosen.predicted):  # a submission's only column often has the label's own name
         score = other_columns(second, *chosen.names()) or other_columns(second, chosen.id, chosen.fold)
-    y_true, given, order, separator = _read_joined(first, second, chosen, [chosen.label], score)
-    predicted = None if chosen.predicted is None else _reordered(labels_in(given, chosen.predicted), order)
+    joined = _JoinedColumns(first, second, chosen, [chosen.label], score)
+    predicted = None if chosen.predicted is None else joined.answers(chosen.predicted)
     headers = _headers(second, score)
     if not headers and predicted is None:
         raise InputError(f"{second.name} has no column of scores.", _NAME_THE_ANSWERS)
-    values = ScoreColumns(stacked_scores(given, score, order), headers) if score else None
-    labels = labels_in(y_true, chosen.label)
-    samples = from_label_column(labels, values, predicted, separator, positive, threshold)
+    values = ScoreColumns(joined.scores(score), headers) if score else None
+    labels = labels_in(joined.y_true, chosen.label)
+    samples = from_label_column(labels, values, predicted, joined.separator, positive, threshold)
     if predicted is None and samples.task == "binary" and len(score) == 1 and could_be_confidence(samples.scores()):
         classes = list(dict.fromkeys([samples.classes[1], *canonical_labels(labels.words)]))
         if (unnamed := predictions_beside(second, headers[0], chosen.names(), classes)) is not None:
-            refuse_confidence(samples, headers[0], _reordered(unnamed, order), len(classes))
-    return SamplesWithFolds(samples, _folds(y_true, given, order, chosen.fold))
+            refuse_confidence(samples, headers[0], joined.reordered(unnamed), len(classes))
+    return SamplesWithFolds(samples, joined.folds(chosen.fold))
 
 
 def field_of_tables(first: Table, second: Table, name: str, id_column: str | None) -> Attribute:
@@ -123,8 +122,8 @@ def _multi_label(first: Table, second: Table, chosen: ColumnNames, threshold: fl
         (_pair_named_labels(first, second, chosen), []) if chosen.labels else _pair_columns(first, second, chosen)
     )
     labels, score = list(header_of), list(header_of.values())
-    y_true, given, order, _ = _read_joined(first, second, chosen, labels, score)
-    is_true = stacked_flags(y_true, labels)
+    joined = _JoinedColumns(first, second, chosen, labels, score)
+    is_true = stacked_flags(joined.y_true, labels)
     notices = [f"Not taken for labels, since they hold text: {some(passed_over)}."] if passed_over else []
     if chosen.fold is None and (fold := first.find("fold") or second.find("fold")):
         remedy = Phrase("To score each fold, pass ", Option(fold=fold), ".")
@@ -132,8 +131,8 @@ def _multi_label(first: Table, second: Table, chosen: ColumnNames, threshold: fl
     if len(labels) == 1:
         remedy = Phrase("For the metrics of a binary task, name it with ", Option("label"), ".")
         notices.append(Notice("There is only one label.", remedy))
-    samples = multi_label(labels, is_true, stacked_scores(given, score, order), threshold)
-    return SamplesWithFolds(replace(samples, notices=tuple(notices)), _folds(y_true, given, order, chosen.fold))
+    samples = multi_label(labels, is_true, joined.scores(score), threshold)
+    return SamplesWithFolds(replace(samples, notices=tuple(notices)), joined.folds(chosen.fold))
 
 
 def _pair_named_labels(first: Table, second: Table, chosen: ColumnNames) -> dict[str, str]:
@@ -182,67 +181,73 @@ def _text_columns(table: Table, names: list[str]) -> list[str]:
     return [name for name in names if not any(_VALUE.fullmatch(word) for word in words[name].values)]
 
 
-def _read_joined(
-    first: Table, second: Table, chosen: ColumnNames, labels: Sequence[str], score: Sequence[str]
-) -> tuple[Columns, Columns, Indices | None, str | None]:
-    """Read the columns of both tables, and find the second table's row for each row of the first.
+class _JoinedColumns:
+    """The columns of the labels and those of the answers. Its methods give the answers in the row order of the labels.
 
-    The last value is the separator, if the cells of the labels are lists. Only then may they be empty.
+    Attributes:
+        separator: What separates the labels in a cell, if the cells are lists. Only then may they be empty.
     """
-    in_second = chosen.fold is not None and second.find(chosen.fold)
-    in_first = chosen.fold is not None and (first.find(chosen.fold) or not in_second)
-    label_text = [*labels, *_given(chosen.id, chosen.fold if in_first else None)]
-    given_text = _given(chosen.predicted, chosen.id, chosen.fold if in_second else None)
-    classes = _given(chosen.label, chosen.predicted)
-    if first is second:
-        y_true = given = first.read(list(dict.fromkeys([*label_text, *given_text])), score, classes)
-    else:
-        y_true, given = first.read(label_text, (), classes[:1]), second.read(given_text, score, classes[1:])
-    columns = [labels_in(table, name) for table, name in zip((y_true, given), classes, strict=False)]
-    separator = separator_of(columns, score or None, chosen.separator) if columns else None
-    for table, name, column in zip((first, second), classes, () if separator else columns, strict=False):
-        if column.codes.min(initial=0) < 0:
-            table.read([name])  # refuses the empty cell
-    if not y_true.count:
-        raise InputError(f"{first.name} has a header but no rows.")
-    # A row of totals in the second table alone has an id that the first lacks, which `join` refuses.
-    named = [*labels, *_given(chosen.predicted if first is second else None)]
-    refuse_totals_in(first, y_true, named, partial(has_score_column, score))
-    order = None
-    if chosen.id is not None and first is second:
-        refuse_repeats(labels_in(y_true, chosen.id))
-    elif chosen.id is not None:
-        order = join(labels_in(y_true, chosen.id), labels_in(given, chosen.id))
-    return y_true, given, order, separator
 
+    def __init__(
+        self, first: Table, second: Table, chosen: ColumnNames, labels: Sequence[str], score: Sequence[str]
+    ) -> None:
+        in_second = chosen.fold is not None and second.find(chosen.fold)
+        in_first = chosen.fold is not None and (first.find(chosen.fold) or not in_second)
+        label_text = [*labels, *_given(chosen.id, chosen.fold if in_first else None)]
+        answer_text = _given(chosen.predicted, chosen.id, chosen.fold if in_second else None)
+        classes = _given(chosen.label, chosen.predicted)
+        if first is second:
+            y_true = answers = first.read(list(dict.fromkeys([*label_text, *answer_text])), score, classes)
+        else:
+            y_true, answers = first.read(label_text, (), classes[:1]), second.read(answer_text, score, classes[1:])
+        columns = [labels_in(table, name) for table, name in zip((y_true, answers), classes, strict=False)]
+        self.separator = separator_of(columns, score or None, chosen.separator) if columns else None
+        for table, name, column in zip((first, second), classes, columns, strict=False):
+            if not self.separator and column.codes.min(initial=0) < 0:
+                table.read([name])  # refuses the empty cell
+        if not y_true.count:
+            raise InputError(f"{first.name} has a header but no rows.")
+        # A row of totals in the second table alone has an id that the first lacks, which `join` refuses.
+        named = [*labels, *_given(chosen.predicted if first is second else None)]
+        refuse_totals_in(first, y_true, named, partial(has_score_column, score))
+        self.y_true, self._answers, self._order = y_true, answers, None
+        if chosen.id is not None and first is second:
+            refuse_repeats(labels_in(y_true, chosen.id))
+        elif chosen.id is not None:
+            self._order = join(labels_in(y_true, chosen.id), labels_in(answers, chosen.id))
 
-def _folds(labels: Columns, answers: Columns, order: Indices | None, name: str | None) -> Labels | None:
-    """Return the column of folds from whichever table has it. If both have it, they must agree."""
-    if name is None:
-        return None
-    if order is None or name not in answers.coded:
-        return labels_in(labels, name)
-    others = _reordered(labels_in(answers, name), order)
-    if name not in labels.coded:
-        return others
-    folds, others = spelled_alike(labels_in(labels, name), others)
-    if len(rows := np.flatnonzero(folds.codes != others.among(folds.words))):
-        first, second = (quote(column.words[column.codes[rows[0]]]) for column in (folds, others))
-        raise InputError(
-            f"the two tables disagree on {quote(name)}: it is {second} here, but {first} in "
-            f"{folds.origin.location(rows[0])}{more_like_it(len(rows))}.",
-            "Remove the column from the table whose folds are wrong.",
-            location=others.origin.location(rows[0]),
-        )
-    return folds
+    def scores(self, names: Sequence[str]) -> Scores:
+        return stacked_scores(self._answers, names, self._order)
 
+    def answers(self, name: str) -> Labels:
+        return self.reordered(labels_in(self._answers, name))
 
-def _reordered(labels: Labels, order: Indices | None) -> Labels:
-    if order is None:
-        return labels
-    lines = labels.origin.row_number
-    origin = replace(labels.origin, row_number=order + np.int32(1) if lines is None else lines[order])
-    return labels._replace(codes=labels.codes[order], origin=origin)
+    def reordered(self, labels: Labels) -> Labels:
+        """Put a column of the table of answers in order. Errors still locate its rows in that table."""
+        if (order := self._order) is None:
+            return labels
+        lines = labels.origin.row_number
+        origin = replace(labels.origin, row_number=order + np.int32(1) if lines is None else lines[order])
+        return labels._replace(codes=labels.codes[order], origin=origin)
+
+    def folds(self, name: str | None) -> Labels | None:
+        """Return the column of folds from whichever table has it. If both have it, they must agree."""
+        if name is None:
+            return None
+        if self._order is None or name not in self._answers.coded:
+            return labels_in(self.y_true, name)
+        if name not in self.y_true.coded:
+            return self.answers(name)
+        folds, others = spelled_alike(labels_in(self.y_true, name), self.answers(name))
+        if len(rows := np.flatnonzero(folds.codes != others.among(folds.words))):
+            first, second = (quote(column.words[column.codes[rows[0]]]) for column in (folds, others))
+            raise InputError(
+                f"the two tables disagree on {quote(name)}: it is {second} here, but {first} in "
+                f"{folds.origin.location(rows[0])}{more_like_it(len(rows))}.",
+                "Remove the column from the table whose folds are wrong.",
+                location=others.origin.location(rows[0]),
+            )
+        return folds
 
 
 def stacked_flags(columns: Columns, names: Sequence[str]) -> Flags:
@@ -260,7 +265,7 @@ def stacked_scores(columns: Columns, names: Sequence[str], order: Indices | None
     table = np.empty((len(names), columns.count)) if columns.matrix is None else columns.matrix
 
     def move(index: int) -> None:
-        table[index], values[index] = values[index][rows], _MOVED
+        table[index], values[index] = values[index][rows], np.empty(0)
 
     parallel.map_parallel(move, range(len(names))[::-1], table.size)
     return table.T
