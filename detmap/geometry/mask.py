@@ -133,9 +133,8 @@ def _refuse_objects_without_masks(ground_truth: GroundTruth) -> None:
         return
     use_boxes = Phrase("To score boxes, pass ", Option(iou_type="bbox"), ".")
     if not isinstance(ground_truth.shapes, Masks):
-        raise InputError(
-            f"{ground_truth.origin.name} has no masks.", "Give labels that have polygons or masks.", use_boxes
-        )
+        problem = f"{ground_truth.origin.name} has no masks."
+        raise InputError(problem, "Give labels that have polygons or masks.", use_boxes)
     problem = f"segmentation is missing or empty{more_like_it(len(lacking))}."
     raise InputError(problem, "Give every object a mask.", use_boxes, location=ground_truth.location(lacking[0]))
 
@@ -199,8 +198,10 @@ def _refuse_unusable_sizes(rows: Annotations, ground_truth: GroundTruth, sizes: 
 
 
 def _refuse_complex_polygons(rows: Annotations, masks: Masks) -> None:
-    crossings = masks.crossings()
-    allowed = SPARE_CROSSINGS + CROSSINGS_PER_COLUMN * masks.size[crossings > 0, 1].sum()
+    is_polygon = masks.is_polygon()
+    allowed = SPARE_CROSSINGS + CROSSINGS_PER_COLUMN * masks.size[:, 1].sum(where=is_polygon)
+    at_most = masks.packed.length[is_polygon] / 2 * (masks.box[is_polygon, 2] + 2)  # if each side spanned the box
+    crossings = at_most if at_most.max() <= MOST_CROSSINGS and at_most.sum() <= allowed else masks.crossings()
     if crossings.max() > MOST_CROSSINGS or crossings.sum() > allowed:
         raise InputError(
             f"the polygons cross columns of pixels {crossings.max():,.0f} times, and all masks' "

@@ -109,12 +109,24 @@ def test_a_damaged_string_is_refused_unless_it_is_still_a_mask():
         splinter = rng.choice(["", "0", "00", "O", "P", "o", "p", "/", "é", "oooooo?", "ooooooooooooooo1", "PPPPPP@"])
         rle["counts"] = text[:at] + splinter + text[at + rng.choice([0, 0, 1, 2, 1000]) :]
         if is_sound(rle):
-            assert read_masks([rle], "masks").areas().tolist() == [pixels_of(rle).sum()]
+            masks = read_masks([rle], "masks")
+            assert masks.areas().tolist() == [pixels_of(rle).sum()]
+            assert masks.box.tolist() == [coco_mask.toBbox(compressed(pixels_of(rle))).tolist()]
             survivors += 1
         else:
             with pytest.raises(InputError, match="counts that are not an RLE"):
                 read_masks([rle], "masks")
     assert survivors > 100
+
+
+@pytest.mark.parametrize("counts", [[1, 3, 1, -1, 5, 3, 0], [1, 3, 1, 3, -1, 5, 0], [1, 2, 2, 2, 2, -1, 4]])
+def test_a_negative_count_is_refused_even_if_the_string_adds_up(counts):
+    differences = [count - (counts[at - 2] if at > 2 else 0) for at, count in enumerate(counts)]
+    rle = {"size": [4, 3], "counts": "".join(chr(48 + each % 32) for each in differences)}
+
+    assert (counts_of(rle["counts"]), sum(counts)) == (counts, 12)
+    with pytest.raises(InputError, match="counts that are not an RLE"):
+        read_masks([rle], "masks")
 
 
 @pytest.mark.parametrize("counts", [[], [5], [7], [7, -1], [2.5, 3.5], [1e300, 6], [2**32 + 6], [np.inf], ""])

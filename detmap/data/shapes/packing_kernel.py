@@ -4,7 +4,7 @@
 import cython
 import numpy as np
 from cython.cimports.detmap._utils.views import Counts, Floats, FloatsOut, FloatTable, Indices
-from cython.cimports.detmap.data.shapes.packing import BODY, COUNTS, FORM, HEIGHT, LENGTH, POLYGONS, WIDTH
+from cython.cimports.detmap.data.shapes.packing import BODY, COUNTS, FORM, HEIGHT, LENGTH, POLYGONS, WIDTH, whole
 from cython.cimports.libc.math import NAN
 
 from detmap._utils import arrays
@@ -47,9 +47,9 @@ def scale_polygons(values: FloatsOut, start: Counts, factors: FloatTable) -> Non
     with cython.nogil:
         for row in range(start.shape[0]):
             polygon: cython.Py_ssize_t = start[row] + BODY
-            stop: cython.Py_ssize_t = polygon + cython.cast(cython.Py_ssize_t, values[start[row] + LENGTH])
+            stop: cython.Py_ssize_t = polygon + whole(values[start[row] + LENGTH])
             while polygon < stop:
-                numbers: cython.Py_ssize_t = cython.cast(cython.Py_ssize_t, values[polygon])
+                numbers: cython.Py_ssize_t = whole(values[polygon])
                 for at in range(numbers):
                     values[polygon + 1 + at] *= factors[row, at & 1]
                 polygon += numbers + 1

@@ -6,7 +6,7 @@ the middle of a column. Here only those crossings are computed, so a side costs 
 """
 
 import cython
-from cython.cimports.detmap.data.shapes.packing import BODY, LENGTH
+from cython.cimports.detmap.data.shapes.packing import BODY, end_of_polygons, whole
 from cython.cimports.detmap.data.shapes.polygon_kernel import Canvas, Line, Pixels
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.libc.stdlib import qsort
@@ -25,8 +25,8 @@ def count_crossings(mask: cython.p_const_double, width: int64_t) -> int64_t:
     crossings: int64_t = 0
     polygon: cython.p_const_double = mask + BODY
     at: cython.Py_ssize_t
-    while polygon < mask + BODY + _whole(mask[LENGTH]):
-        numbers: cython.Py_ssize_t = _whole(polygon[0])
+    while polygon < end_of_polygons(mask):
+        numbers: cython.Py_ssize_t = whole(polygon[0])
         previous: int64_t = _pixel(_fine(polygon[max(numbers - 1, 0)]), width)
         for at in range(1, numbers, 2):
             column: int64_t = _pixel(_fine(polygon[at]), width)
@@ -47,8 +47,8 @@ def rasterize(
     """
     polygons: cython.Py_ssize_t = 0
     polygon: cython.p_const_double = mask + BODY
-    while polygon < mask + BODY + _whole(mask[LENGTH]):
-        polygon, polygons = polygon + _whole(polygon[0]) + 1, polygons + 1
+    while polygon < end_of_polygons(mask):
+        polygon, polygons = polygon + whole(polygon[0]) + 1, polygons + 1
     canvas: Canvas = Canvas(height, width, mask + BODY, room)
     return _fill_next(cython.address(canvas), polygons, edges)
 
@@ -63,7 +63,7 @@ def _fill_next(canvas: cython.pointer[Canvas], polygons: cython.Py_ssize_t, edge
         end: Pixels = middle + _fill_next(canvas, polygons - (polygons >> 1), middle)
         return _unite(edges, middle, end, canvas.room)
     first: cython.p_const_double = canvas.polygon + 1
-    canvas.polygon = first + _whole(canvas.polygon[0])
+    canvas.polygon = first + whole(canvas.polygon[0])
     return _fill(first, canvas.polygon - 2, canvas[0], edges) if canvas.polygon > first else 0
 
 
@@ -158,7 +158,7 @@ def _flat_crossing(line: Line, middle: int64_t) -> int64_t:
 @cython.exceptval(check=False)
 def _steep_crossing(line: Line, middle: int64_t) -> int64_t:
     """Do the same where the walk steps along y: estimate the step, and correct it by the walk's own rounding."""
-    step: int64_t = min(_whole((middle + 0.5 - line.x) / line.slope), line.steps - 1)
+    step: int64_t = min(whole((middle + 0.5 - line.x) / line.slope), line.steps - 1)
     goes_right: cython.bint = line.slope > 0
     while step > 0 and (_walk(line.x, line.slope, step) > middle) == goes_right:
         step -= 1
@@ -172,7 +172,7 @@ def _steep_crossing(line: Line, middle: int64_t) -> int64_t:
 @cython.nogil
 @cython.exceptval(check=False)
 def _walk(start: int64_t, slope: cython.double, step: int64_t) -> int64_t:
-    return _whole((start + slope * step) + 0.5)
+    return whole((start + slope * step) + 0.5)
 
 
 @cython.cfunc
@@ -180,7 +180,7 @@ def _walk(start: int64_t, slope: cython.double, step: int64_t) -> int64_t:
 @cython.nogil
 @cython.exceptval(check=False)
 def _fine(coordinate: cython.double) -> int64_t:
-    return _whole(FINE * coordinate + 0.5)
+    return whole(FINE * coordinate + 0.5)
 
 
 @cython.cfunc
@@ -191,14 +191,6 @@ def _pixel(fine: int64_t, side: int64_t) -> int64_t:
     """Return the first pixel whose middle lies beyond a fine coordinate, or `side` if none does."""
     pixel: int64_t = cython.cast(uint64_t, max(fine + MIDDLE, 0)) // FINE  # dividing is faster without a sign
     return min(pixel, side)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _whole(number: cython.double) -> int64_t:
-    return cython.cast(int64_t, number)
 
 
 @cython.cfunc

@@ -1,4 +1,4 @@
-# mypy: allow-untyped-decorators, no-warn-return-any, disable-error-code="has-type"
+# mypy: allow-untyped-decorators, no-warn-return-any, disable-error-code="has-type, attr-defined"
 """Check, measure and decode packed masks, which `packing.pxd` describes. Pixels are indexed column by column."""
 
 from typing import TYPE_CHECKING
@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING
 import cython
 import numpy as np
 from cython.cimports.detmap._utils.views import BytesOut, Counts, Floats, FloatsOut, FloatTableOut, Indices, Text
-from cython.cimports.detmap.data.shapes.packing import BODY, FORM, HEIGHT, LENGTH, POLYGONS, STRING, WIDTH
+from cython.cimports.detmap.data.shapes.packing import (
+    BODY,
+    FORM,
+    HEIGHT,
+    LENGTH,
+    POLYGONS,
+    STRING,
+    WIDTH,
+    end_of_polygons,
+    whole,
+)
 from cython.cimports.detmap.data.shapes.polygon_kernel import Pixels, count_crossings, rasterize
 from cython.cimports.detmap.data.shapes.rle_kernel import CountReader, Extent, Flaw
 from cython.cimports.libc.math import INFINITY, NAN, fabs
@@ -32,9 +42,6 @@ DIFFERENCES[:] = [MALFORMED] * ord("0") + [*range(16), *range(-16, 0)] + [MALFOR
 @cython.cclass
 class Rle:
     """One decoded mask: its pixels are from `edges[0]` up to `edges[1]`, and so on for `count` edges."""
-
-    def __cinit__(self) -> None:
-        self.count = 0
 
     @cython.cfunc
     @cython.nogil
@@ -75,15 +82,16 @@ class Decoder(Rle):
         if row == self.row:
             return 0
         mask: cython.p_const_double = cython.address(self.values[self.start[row]])
+        # An RLE's own copy of its size saves a cache miss.
         size: cython.p_const_double = cython.address(self.size[row, 0]) if mask[FORM] == POLYGONS else mask + HEIGHT
-        self.row, self.height, self.width = row, _whole(size[0]), _whole(size[1])
+        self.row, self.height, self.width = row, whole(size[0]), whole(size[1])
         if mask[FORM] == POLYGONS:
             crossings: int64_t = count_crossings(mask, self.width)
             self.reserve(2 * crossings)
             self.count = rasterize(mask, self.height, self.width, self.edges, self.edges + crossings)
             self.pixels = self.area()
         else:
-            self.reserve(_whole(mask[LENGTH]))
+            self.reserve(whole(mask[LENGTH]))
             self.count, self.pixels = _decode(mask, self.edges), self.known_area[row]
         return 0
 
@@ -150,7 +158,7 @@ def polygon_crossings(masks: Masks, rows: Counts, crossings: FloatsOut) -> None:
     with cython.nogil:
         for at in range(rows.shape[0]):
             mask: cython.p_const_double = cython.address(decoder.values[decoder.start[rows[at]]])
-            crossings[rows[at]] = count_crossings(mask, _whole(decoder.size[rows[at], 1]))
+            crossings[rows[at]] = count_crossings(mask, whole(decoder.size[rows[at], 1]))
 
 
 @cython.cfunc
@@ -164,8 +172,8 @@ def _inspect_polygons(mask: cython.p_const_double, box: cython.p_double) -> Flaw
     longest: cython.Py_ssize_t = 0
     polygon: cython.p_const_double = mask + BODY
     at: cython.Py_ssize_t
-    while polygon < mask + BODY + _whole(mask[LENGTH]):
-        numbers: cython.Py_ssize_t = _whole(polygon[0])
+    while polygon < end_of_polygons(mask):
+        numbers: cython.Py_ssize_t = whole(polygon[0])
         if numbers & 1:
             return Flaw.ODD_POLYGON
         for at in range(1, numbers, 2):
@@ -184,8 +192,8 @@ def _inspect_polygons(mask: cython.p_const_double, box: cython.p_double) -> Flaw
 def _inspect_rle(mask: cython.p_const_double, box: cython.p_double, area: cython.p_double) -> Flaw:
     """Check that the counts cover the image exactly, and write the area and the tight box, in one pass."""
     counts: CountReader = _counts_of(mask)
-    height: int64_t = _whole(mask[HEIGHT])
-    pixels: int64_t = height * _whole(mask[WIDTH])
+    height: int64_t = whole(mask[HEIGHT])
+    pixels: int64_t = height * whole(mask[WIDTH])
     extent: Extent = Extent(0, _next_count(cython.address(counts), 0), height, 0, 0)
     first: int64_t = 0  # the first pixel of the mask
     stop: int64_t = 0  # the pixel after its last
@@ -271,8 +279,8 @@ def _decode(mask: cython.p_const_double, edges: Pixels) -> cython.Py_ssize_t:
 @cython.exceptval(check=False)
 def _counts_of(mask: cython.p_const_double) -> CountReader:
     body: Text = cython.cast(Text, mask + BODY)
-    form: cython.int = _whole(mask[FORM])
-    return CountReader(body, body + _whole(mask[LENGTH]) * (1 if form == STRING else 8), form, 0, 0)
+    form: cython.int = whole(mask[FORM])
+    return CountReader(body, body + whole(mask[LENGTH]) * (1 if form == STRING else 8), form, 0, 0)
 
 
 @cython.cfunc
@@ -295,7 +303,7 @@ def _next_count(counts: cython.pointer[CountReader], last_but_one: int64_t) -> i
     if counts.form != STRING:
         number: cython.double = cython.cast(cython.p_const_double, counts.at)[0]
         counts.at += 8
-        return _whole(number) if _is_count(number) else MALFORMED
+        return whole(number) if _is_count(number) else MALFORMED
     if DIFFERENCES[counts.at[0]] == MALFORMED:
         return last_but_one + _long_difference(counts)
     counts.at += 1
@@ -322,12 +330,4 @@ def _long_difference(counts: cython.pointer[CountReader]) -> int64_t:
 @cython.nogil
 @cython.exceptval(check=False)
 def _is_count(number: cython.double) -> cython.bint:
-    return 0 <= number <= _MOST_PIXELS and number == _whole(number)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _whole(number: cython.double) -> int64_t:
-    return cython.cast(int64_t, number)
+    return 0 <= number <= _MOST_PIXELS and number == whole(number)
