@@ -92,7 +92,9 @@ def test_every_similarity_is_the_references_for_any_skeleton(monkeypatch, points
     assert set() < set(taken[taken > 0]) <= {value for cell in reference.ious.values() for value in np.ravel(cell)}
 
 
-@pytest.mark.parametrize("keywords", [{}, {"class_agnostic": True}, {"iou": [0, 0.3, 1], "max_dets": 3}])
+@pytest.mark.parametrize(
+    "keywords", [{}, {"class_agnostic": True}, {"iou": [0, 0.3, 1], "max_dets": 3}, {"iou": 0.1}, {"iou": 0.9}]
+)
 @pytest.mark.parametrize("iou_type", SCENES)
 def test_verify_agrees(iou_type, keywords):
     result = detmap.evaluate(*SCENES[iou_type](9, with_boxes=bool(keywords)), iou_type=iou_type, **keywords)
