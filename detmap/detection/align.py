@@ -156,7 +156,7 @@ def in_the_same_units(ground_truth: GroundTruth, detections: Detections) -> tupl
 def _in_pixels(rows: Rows, image_sizes: Floats) -> Rows:
     if not rows.boxes.is_normalized:
         return rows
-    sizes = image_sizes[rows.image]
+    sizes = image_sizes.take(rows.image, axis=0)
     scale_shapes = getattr(rows.shapes, "in_pixels", None)  # rotated boxes share the boxes' units
     return replace(rows, boxes=rows.boxes.in_pixels(sizes), shapes=scale_shapes(sizes) if scale_shapes else rows.shapes)
 
