@@ -147,13 +147,13 @@ class Annotations:
 
     def with_images(self, images: Catalog, new_index: Indices) -> Self:
         """Refer to other images: image i becomes `new_index[i]`, or loses its rows if that is negative."""
-        kept = self.where(new_index[self.image] >= 0) if new_index.min(initial=0) < 0 else self
-        return replace(kept, images=images, image=_renumber(kept.image, new_index))
+        moved = replace(self, image=_renumber(self.image, new_index), images=images)
+        return moved.where(moved.image >= 0) if new_index.min(initial=0) < 0 else moved
 
     def with_classes(self, classes: Catalog, new_index: Indices) -> Self:
         """Refer to other classes: class i becomes `new_index[i]`, or loses its rows if that is negative."""
-        kept = self.where(new_index[self.label] >= 0) if new_index.min(initial=0) < 0 else self
-        return replace(kept, classes=classes, label=_renumber(kept.label, new_index))
+        moved = replace(self, label=_renumber(self.label, new_index), classes=classes)
+        return moved.where(moved.label >= 0) if new_index.min(initial=0) < 0 else moved
 
     def select_images(self, indices: Sequence[int] | Indices) -> Self:
         """Keep only these images and their rows. The images take the given order."""

@@ -65,8 +65,8 @@ class Assigner:
     def assign(self, thresholds: Floats, *, takes_free: cython.bint, keeps_pairs: bool) -> Assignment:
         """With `takes_free` (COCO), a detection whose best object is taken tries the next; without (VOC), it fails."""
         detection = np.asarray(self.pair_detection)
-        starts: Indices = np.flatnonzero(np.diff(detection, prepend=NONE, append=NONE)).astype(np.int32)
-        slots, areas, words = max(len(starts) - 1, 0), self.counts.shape[1], (len(thresholds) + BITS - 1) // BITS
+        starts: Indices = _run_starts(self.pair_detection)
+        slots, areas, words = len(starts) - 1, self.counts.shape[1], (len(thresholds) + BITS - 1) // BITS
         true_positive, ignored = np.zeros((2, slots, areas, words), np.uint16)
         pair = np.full((slots if keeps_pairs else 0, areas, len(thresholds)), NONE, np.int32)
         self.thresholds, self.true_positive, self.ignored, self.pair_taken = thresholds, true_positive, ignored, pair
@@ -220,3 +220,18 @@ class Assigner:
             for bit in range(BITS):
                 if won >> bit & 1:
                     self.pair_taken[self.slot, area, self.word * BITS + bit] = pair
+
+
+def _run_starts(values: Indices) -> arrays.Indices:
+    """Return the index at which each run of equal values starts, and then the number of values."""
+    column = np.empty(values.shape[0] + 1, np.int32)
+    starts: IndicesOut = column
+    count: cython.Py_ssize_t = 0
+    previous: cython.int = NONE
+    at: cython.Py_ssize_t
+    for at in range(values.shape[0]):
+        starts[count] = at
+        count += values[at] != previous
+        previous = values[at]
+    starts[count] = values.shape[0]
+    return column[: count + 1]

@@ -139,8 +139,7 @@ def classify_sizes(areas: Floats, *, edges: Floats, size_class: IndicesOut) -> N
     edge: cython.Py_ssize_t
     with cython.nogil:
         for row in range(areas.shape[0]):
-            area: cython.double = areas[row]
-            below: cython.Py_ssize_t = 0
+            index: cython.int = 0
             for edge in range(edges.shape[0]):
-                below += edges[edge] < area
-            size_class[row] = 2 * below + (below < edges.shape[0] and edges[below] == area)
+                index += (areas[row] >= edges[edge]) + (areas[row] > edges[edge])
+            size_class[row] = index

@@ -184,9 +184,12 @@ class _Matcher:
 
             self._jaccard = JaccardIndex(self._geometry, self._counts[:, 0], self._is_ignored & self._is_kept)
         blocks: list[_Block] = []
+        outcomes = len(self._shared_ignored)
 
         def keep(block: _Block) -> None:
-            images = image_ranges[len(blocks)]
+            nonlocal outcomes
+            images, first, outcomes = image_ranges[len(blocks)], outcomes, outcomes + len(block.detections)
+            self._outcome[block.detections] = np.arange(first, outcomes, dtype=np.int32)
             blocks.append(block)
             advance(images.stop - images.start)
 
@@ -242,8 +245,7 @@ class _Matcher:
         if not protocol.leaves_detections_out:
             return candidates
         is_judged = self._outcome.take(candidates.detections) != self._left_out
-        rows, first, stop, objects = candidates
-        return Candidates(rows[is_judged], first[is_judged], stop[is_judged], objects)
+        return candidates.select(is_judged)
 
     def _match_block(self, images: slice) -> _Block:
         candidates = self._find_candidates(images)
@@ -267,11 +269,11 @@ class _Matcher:
         pairs = geometry.pairs(candidates, float(self._thresholds.min()))
         if self._class_thresholds is None:
             return pairs
-        return _where(pairs, pairs.iou >= self._class_thresholds[self._detections.label[pairs.detection]])
+        return pairs.where(pairs.iou >= self._class_thresholds[self._detections.label[pairs.detection]])
 
     def _match_round(self, round_: _Round, pairs: Pairs, objects: Indices) -> _Block:
         if round_.has_detection is not None:
-            pairs = _where(pairs, round_.has_detection[pairs.detection])
+            pairs = pairs.where(round_.has_detection[pairs.detection])
         takes_free = self._protocol.matching == "free"
         assigner = Assigner(
             pairs,
@@ -323,10 +325,7 @@ class _Matcher:
 
     def _join(self, blocks: list[_Block]) -> Matches:
         shared, labels = self._shared_ignored, self._ground_truth.image_labels
-        first, ious = len(shared), [block.first_iou for block in blocks if block.first_iou is not None]
-        for block in blocks:
-            self._outcome[block.detections] = np.arange(first, first + len(block.detections), dtype=np.int32)
-            first += len(block.detections)
+        ious = [block.first_iou for block in blocks if block.first_iou is not None]
         return Matches(
             protocol=self._protocol,
             images=self._ground_truth.images,
@@ -357,10 +356,6 @@ class _Matcher:
         shape = (*self._shared_ignored.shape[:2], len(self._thresholds))
         parts = [Partners(np.full(shape, -1, np.int32), np.zeros(shape)), *(b.partners for b in blocks if b.partners)]
         return Partners(np.concatenate([part.object for part in parts]), np.concatenate([part.iou for part in parts]))
-
-
-def _where(pairs: Pairs, keep: Flags) -> Pairs:
-    return Pairs._make(column.compress(keep) for column in pairs)
 
 
 def _inside(areas: Floats, protocol: Protocol) -> Flags:

@@ -188,11 +188,15 @@ class Tally:
         event: cython.pointer[Event] = self.events
         always_false: cython.longlong = 0
         at: cython.Py_ssize_t
+        for at in range(count):  # a loop this short lets the processor wait for many rows at once
+            outcome: cython.int = self.outcome[self.listed[at, 0]]
+            event[at].true_positive = self.true_positive_bits[outcome, self.area, word]
+            event[at].false_positive = self.ignored_bits[outcome, self.area, word]
         for at in range(count):
             position: cython.int = self.listed[at, 0]
             weight: cython.int = self.weight[self.group[position]] if self.group.shape[0] else 1
-            true_positive: cython.int = self.true_positive_bits[self.outcome[position], self.area, word]
-            ignored: cython.int = self.ignored_bits[self.outcome[position], self.area, word]
+            true_positive: cython.int = self.events[at].true_positive
+            ignored: cython.int = self.events[at].false_positive
             either: cython.int = true_positive | ignored
             event[0] = Event(self.listed[at, 1] + always_false, weight, position, true_positive, ~either)
             always_false += weight * (either == 0)

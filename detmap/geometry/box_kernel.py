@@ -10,11 +10,13 @@ from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.detmap._utils.views import Bytes, BytesOut, FloatsOut, FloatTable, Indices, IndicesOut
 from cython.cimports.detmap.geometry.box_kernel import BoxFormat, Extent, Target
 from cython.cimports.detmap.ranking.order_kernel import Entries, sort_rows
+from cython.cimports.libc.math import fabs
 
 from detmap.geometry.pairs import Candidates, Pairs
 from detmap.ranking.order_kernel import sorting_room
 
 CROWDED = cython.declare(cython.const[cython.int], 16)
+SMALLEST_DOUBLE = cython.declare(cython.const[cython.double], 5e-324)
 TESTS_BETWEEN_SIGNALS = cython.declare(cython.const[cython.Py_ssize_t], 50_000_000)
 
 
@@ -207,14 +209,16 @@ class BoxPairFinder:
         other: Extent = target.extent
         width: cython.double = (min(box.right, other.right) - max(box.left, other.left)) + self.extra
         height: cython.double = (min(box.bottom, other.bottom) - max(box.top, other.top)) + self.extra
-        if min(width, height) <= 0:
-            return 0
         if self.in_float32:
+            if min(width, height) <= 0:
+                return 0
             part: cython.float = _single(width) * _single(height)
             whole: cython.float = _single(box.area)
             return part / ((whole if target.is_region else (whole + _single(other.area)) - part) + self.union_epsilon)
-        intersection: cython.double = width * height
-        return intersection / (box.area if target.is_region else (box.area + other.area) - intersection)
+        # Whether two boxes intersect cannot be predicted, so clipping at zero is faster than a branch.
+        intersection: cython.double = (width + fabs(width)) * 0.5 * ((height + fabs(height)) * 0.5)
+        union: cython.double = box.area if target.is_region else (box.area + other.area) - intersection
+        return intersection / max(union, SMALLEST_DOUBLE)
 
 
 @cython.cfunc

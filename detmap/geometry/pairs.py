@@ -39,7 +39,7 @@ class Pairs(NamedTuple):
 
     def where(self, is_kept: Flags) -> Self:
         """Keep the marked pairs."""
-        return type(self)(self.detection[is_kept], self.object[is_kept], self.iou[is_kept])
+        return type(self)(self.detection.compress(is_kept), self.object.compress(is_kept), self.iou.compress(is_kept))
 
 
 class Geometry(ABC):

@@ -145,7 +145,7 @@ class _ArrayReader:
         self.columns = RecordColumns(fields, lambda row: Location(where, "record", row + 1))
         self._stream, self._fields, self._where = stream, fields, where
         # A longer window has less overhead, but takes longer to allocate.
-        self._window_bytes = min(max((stream.size or 0) // 64, WINDOW_BYTES // 4), 2 * WINDOW_BYTES)
+        self._window_bytes = min(max((stream.size or 0) // 64, WINDOW_BYTES // 2), 2 * WINDOW_BYTES)
         self._idle: list[_Window] = []
         self._unscanned = bytearray()  # what follows the last whole record that was kept
         self._tried = 0  # the length at which `_unscanned` last held no whole record
@@ -205,8 +205,9 @@ class _ArrayReader:
         """Keep the scan of `text`, which starts at a record and ends where `window` does."""
         self._is_closed = scan.is_closed
         end_position = window.position + window.length
-        is_long = not scan.is_closed and end_position - self._start > 4 * WINDOW_BYTES  # so it may fill the file
-        bytes_to_come = max((self._stream.size or 0) - end_position, 0) if is_long else 0
+        bytes_to_come = 0 if scan.is_closed else max((self._stream.size or 0) - end_position, 0)
+        if end_position - self._start < 4 * WINDOW_BYTES:  # the array may be a short one before others
+            bytes_to_come = min(bytes_to_come, 4 * WINDOW_BYTES)
         expected = scan.rows * bytes_to_come // max(scan.end, self._window_bytes // 2)
         rows_to_come = admit(self.columns.rows + scan.rows, expected)
         self.columns.append(np.frombuffer(text, np.uint8), scan.columns, scan.rows, rows_to_come)
