@@ -1,15 +1,15 @@
 # The public names. Editors and type checkers read this file, and lazy_loader imports each name on first use.
 
-from .by_size import ap_by_size as ap_by_size
 from .calibrate import calibration as calibration
 from .changes import changed_objects as changed_objects
+from .class_metrics import ap_by_size as ap_by_size
+from .class_metrics import mean_iou as mean_iou
 from .comparison import compare as compare
 from .confusion import confusion_matrix as confusion_matrix
 from .error_analysis import error_types as error_types
-from .image_metrics import mean_iou as mean_iou
 from .image_metrics import per_image as per_image
-from .rows import outcomes as outcomes
-from .rows import worst_images as worst_images
+from .image_metrics import worst_images as worst_images
+from .outcome_table import outcomes as outcomes
 from .slices import by_field as by_field
 from .slices import weak_slices as weak_slices
 from .suspect_labels import likely_bad_boxes as likely_bad_boxes

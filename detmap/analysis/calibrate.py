@@ -1,6 +1,7 @@
 """Calibration: is a score of 0.8 right eight times in ten?"""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, cast
 
@@ -9,6 +10,7 @@ import numpy as np
 from detmap._utils import display
 from detmap._utils.arrays import Flags, Floats
 from detmap._utils.scalars import Loggable, MetricsAndRows
+from detmap.analysis.counting_kernel import add_to_bins
 from detmap.analysis.thresholds import DetectionResult, detection_result, given_threshold, is_classification, sweeps
 from detmap.detection.operating import describe_iou
 from detmap.detection.score_threshold import PlainThreshold, describe_threshold, is_kept, plain_threshold
@@ -82,34 +84,26 @@ def calibration(
             )
         return _of_classifier(cast("ClassificationResult", getattr(result, "whole", result)), bins)
     result = detection_result(result)
-    swept = sweeps(result, iou)
-    score = result.matches.score
-    threshold = given_threshold(result, threshold)
-    _check_probabilities(score)
-    is_used = (swept.is_true_positive | swept.is_false_positive) & is_kept(result.matches, threshold)
-    kept = "" if threshold is None else f"{describe_threshold(threshold)}, "
-    title = f"Calibration at {kept}{describe_iou(result.protocol, swept.iou)}"
-    return Calibration(
-        title,
-        *_reliability(score[is_used], swept.is_true_positive[is_used], bins),
-        swept.iou,
-        None if threshold is None else plain_threshold(threshold),
-    )
+    swept, threshold = sweeps(result, iou), given_threshold(result, threshold)
+    is_used = swept.is_true_positive | swept.is_false_positive
+    conditions = describe_iou(result.protocol, swept.iou)
+    if threshold is not None:
+        is_used &= is_kept(result.matches, threshold)
+        conditions = f"{describe_threshold(threshold)}, {conditions}"
+    ece, rows = _reliability(result.matches.score, is_used, swept.is_true_positive, bins)
+    plain = None if threshold is None else plain_threshold(threshold)
+    return Calibration(f"Calibration at {conditions}", ece, rows, swept.iou, plain)
 
 
 def _of_classifier(result: "ClassificationResult", bins: int) -> Calibration:
-    score, y_true = result.samples.score, result.samples.y_true
+    title, score, is_correct = "Calibration", result.samples.score, result.samples.y_true
     if score is None:
         raise InputError("calibration needs scores, but only predicted classes were given.")
-    _check_probabilities(score)
     if result.task == "multi-class":
-        is_right = score.argmax(axis=1) == y_true
-        return Calibration(
-            "Calibration of the top score", *_reliability(score.max(axis=1).astype(float), is_right, bins)
-        )
-    return Calibration(
-        "Calibration", *_reliability(np.asarray(score, float).ravel(), y_true.ravel().astype(bool), bins)
-    )
+        _check_probabilities(score)
+        title, score, is_correct = "Calibration of the top score", score.max(axis=1), score.argmax(axis=1) == is_correct
+    score, is_correct = np.asarray(score, float).ravel(), is_correct.ravel().astype(bool)
+    return Calibration(title, *_reliability(score, np.ones(len(score), bool), is_correct, bins))
 
 
 def _check_probabilities(score: Floats) -> None:
@@ -119,21 +113,26 @@ def _check_probabilities(score: Floats) -> None:
         )
 
 
-def _reliability(score: Floats, is_right: Flags, bins: int) -> tuple[float | None, list[dict[str, Any]]]:
-    """Return the ECE and the bins. Each bin includes its upper edge, and the first includes 0 too."""
+def _reliability(
+    score: Floats, is_used: Flags, is_correct: Flags, bins: int
+) -> tuple[float | None, list[dict[str, Any]]]:
+    """Return the ECE and the bins of the used scores."""
+    _check_probabilities(score)
     if not (isinstance(bins, Integral) and 1 <= bins <= MOST_BINS):
         raise invalid_option("bins", bins, f"a whole number from 1 to {MOST_BINS:,}")
-    edges = np.arange(bins + 1) / bins
-    index = np.searchsorted(edges[1:-1], score)
-    count, scored, right = (np.bincount(index, weights, bins).tolist() for weights in (None, score, is_right))
+    edges, sums = np.arange(bins + 1) / bins, np.zeros((bins, 3))
+    add_to_bins(
+        score=score, is_used=is_used.view(np.uint8), is_correct=is_correct.view(np.uint8), edges=edges, sums=sums
+    )
     rows = [
         {
-            "low": float(edges[at]),
-            "high": float(edges[at + 1]),
-            "count": count[at],
-            "mean_score": scored[at] / count[at] if count[at] else None,
-            "share_right": right[at] / count[at] if count[at] else None,
+            "low": low,
+            "high": high,
+            "count": int(count),
+            "mean_score": scored / count if count else None,
+            "share_right": correct / count if count else None,
         }
-        for at in range(bins)
+        for (low, high), (count, scored, correct) in zip(pairwise(edges.tolist()), sums.tolist(), strict=True)
     ]
-    return (float(np.abs(np.subtract(scored, right)).sum() / len(score)) if len(score) else None), rows
+    count, scored, correct = sums.T
+    return (float(np.abs(scored - correct).sum() / count.sum()) if count.any() else None), rows

@@ -1,4 +1,4 @@
-"""Find the objects that one detector finds and another misses."""
+"""Pair the objects of two results, and find those that only one of the detectors finds."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from detmap._utils import display
-from detmap.analysis.comparable import common_ground
-from detmap.analysis.pairing import Pairing
-from detmap.analysis.rows import BOX_COLUMNS, Columns, ids_of, titles_of
-from detmap.analysis.thresholds import DetectionResult, detection_result, working_threshold
+from detmap._utils.arrays import Flags, Floats, Indices
+from detmap.analysis.outcome_table import Columns, box_columns, ids_of, titles_of
+from detmap.analysis.pairing import Pairing, rows_of
+from detmap.analysis.thresholds import DetectionResult
+from detmap.data.protocol import Protocol
 from detmap.detection.score_threshold import ClassThresholds, Threshold, plain_threshold, shown_score
-from detmap.errors import counted
+from detmap.errors import InputError, Option, Phrase, counted
 from detmap.evaluation.given_threshold import ThresholdLike
+from detmap.evaluation.result import Result
 
 EXAMPLES = 20
 
@@ -84,27 +86,78 @@ def changed_objects(
         >>> changed_objects(a, b).count("fixed")
         1
     """
-    results = detection_result(a), detection_result(b)
-    objects = common_ground(*results).objects
-    scores, thresholds = np.full((2, len(objects[0])), np.nan), []
-    is_found = np.zeros(scores.shape, bool)
-    for result, own, found in zip(results, scores, is_found, strict=True):
-        pairing = Pairing(result, iou)
-        own[pairing.true_positives.object] = result.matches.score[pairing.true_positives.detection]
-        thresholds.append(working_threshold(result, threshold, pairing.sweeps))
-        found[pairing.true_positives_from(thresholds[-1]).object] = True
-    score_a, score_b = scores[0, objects[0]], scores[1, objects[1]]
-    is_in_a, is_in_b = is_found[0, objects[0]], is_found[1, objects[1]]
-    changed = np.flatnonzero(is_in_a != is_in_b)
-    changed = changed[np.lexsort([-np.where(is_in_b, score_b, score_a)[changed], is_in_b[changed]])]
-    rows, matches = objects[1][changed], pairing.matches
+    old, new = Pairing(a, threshold, iou), Pairing(b, threshold, iou)
+    (before, after, is_fixed), matches = changed_rows(old, new), new.matches
     columns = {
-        "change": np.array(["broken", "fixed"], object)[is_in_b[changed].astype(np.intp)],
-        "image_id": ids_of(matches.images)[matches.object_image[rows]],
-        "image": titles_of(matches.images)[matches.object_image[rows]],
-        "class": titles_of(matches.classes)[matches.object_label[rows]],
-        **dict(zip(BOX_COLUMNS, pairing.ground_truth.boxes.as_xywh()[rows].T, strict=True)),
-        "score_a": score_a[changed],
-        "score_b": score_b[changed],
+        "change": np.where(is_fixed, "fixed", "broken").astype(object),
+        "image_id": ids_of(matches.images)[matches.object_image[after]],
+        "image": titles_of(matches.images)[matches.object_image[after]],
+        "class": titles_of(matches.classes)[matches.object_label[after]],
+        **box_columns(new.ground_truth.boxes[after]),
+        "score_a": np.nan_to_num(old.found_at[before], neginf=np.nan),
+        "score_b": np.nan_to_num(new.found_at[after], neginf=np.nan),
     }
-    return ChangedObjects(columns, (thresholds[0], thresholds[1]), pairing.iou)
+    return ChangedObjects(columns, (old.threshold, new.threshold), new.iou)
+
+
+def changed_rows(a: Pairing, b: Pairing) -> tuple[Indices, Indices, Flags]:
+    """Return the rows in A and in B of the objects that only one finds, and whether B does. The broken come first."""
+    before, after = paired_objects(a.result, b.result)
+    is_changed = a.is_missed[before] != b.is_missed[after]
+    before, after = before[is_changed], after[is_changed]
+    is_fixed = a.is_missed[before]
+    order = np.lexsort([-np.where(is_fixed, b.found_at[after], a.found_at[before]), is_fixed])
+    return before[order], after[order], is_fixed[order]
+
+
+def classes_with_objects(result: Result) -> Indices:
+    """Return the indices of the classes that two results on one ground truth have in common, in the same order.
+
+    The indices can differ: if the ground truth lists no classes, each result adds those that its detector predicts.
+    """
+    return rows_of(np.bincount(result.matches.object_label) > 0)
+
+
+def paired_objects(a: Result, b: Result) -> list[Indices]:
+    """Return the rows in A and in B of the same objects. Refuse results of different protocols or ground truths."""
+    _check_same_protocol(a.protocol, b.protocol)
+    names = [list(map(result.matches.classes.title, classes_with_objects(result).tolist())) for result in (a, b)]
+    is_alike = list(a.matches.images.ids) == list(b.matches.images.ids) and names[0] == names[1]
+    if not is_alike or (rows := _in_the_same_order(a, b)) is None:
+        raise InputError(
+            "the models were scored on different images or objects.", "Score them on the same ground truth."
+        )
+    return rows
+
+
+def _check_same_protocol(a: Protocol, b: Protocol) -> None:
+    if a.iou_type != b.iou_type:
+        raise InputError(
+            f"the models were scored on different shapes: one with iou_type {a.iou_type}, one with {b.iou_type}.",
+            Phrase("Name one shape for all with ", Option("iou_type"), "."),
+        )
+    if a != b:
+        settings, others = a.to_dict(), b.to_dict()
+        differing = ", ".join(key for key in settings if settings[key] != others[key])
+        raise InputError(f"the models were scored under protocols that differ in {differing}.", "Score them alike.")
+
+
+def _in_the_same_order(a: Result, b: Result) -> list[Indices] | None:
+    """Pair the objects, in whatever order they are, or return None. Boxes must be equal if they have the same unit."""
+    truths = [result.ground_truth for result in (a, b) if result.ground_truth is not None]
+    boxes = [truth.boxes.as_xywh().T for truth in truths] if len(truths) == 2 else [np.empty((0, 0))] * 2
+    are_units_mixed = len({truth.boxes.is_normalized for truth in truths}) > 1
+
+    def columns(result: Result, coordinates: Floats) -> Floats:
+        matches = result.matches
+        class_index = np.searchsorted(classes_with_objects(result), matches.object_label)
+        return np.array([*coordinates, *matches.object_counts.T, class_index, matches.object_image], np.float64)
+
+    first, second = map(columns, (a, b), boxes)
+    if first.shape != second.shape:
+        return None
+    if np.array_equal(first, second):
+        return [np.arange(first.shape[1], dtype=np.int32)] * 2
+    orders = [np.lexsort(each).astype(np.int32) for each in (first, second)]
+    compared = slice(4 if are_units_mixed else 0, None)
+    return orders if np.allclose(first[compared, orders[0]], second[compared, orders[1]], rtol=1e-9) else None

@@ -9,11 +9,11 @@ from typing import Any
 
 from detmap._utils import display
 from detmap._utils.scalars import Loggable
-from detmap.analysis.bootstrap import CONFIDENCE
 from detmap.analysis.changes import ChangedObjects, changed_objects
 from detmap.errors import invalid_option, quote
 from detmap.evaluation.result import Result
 from detmap.folds.slices import leading_cells
+from detmap.ranking.resampling import CONFIDENCE
 
 Values = Mapping[str, Any]  # holds `a`, `b`, `difference`, `low` and `high`
 
@@ -63,6 +63,12 @@ class Comparison(Loggable):
         return [self, *self.further]
 
     @property
+    def results(self) -> list[Result]:
+        """The result of each detector, in the order given. Empty for classifiers."""
+        others = [pair.detectors[1] for pair in self.further if pair.detectors]
+        return [*(self.detectors or ()), *others]
+
+    @property
     def models(self) -> list[dict[str, Any]]:
         """A dict per model, with its `name` and `value`, and against the first its `difference`, `low` and `high`."""
         first = {"name": self.names[0], "value": self.metrics["a"], "difference": 0.0, "low": 0.0, "high": 0.0}
@@ -95,6 +101,10 @@ class Comparison(Loggable):
         if values["difference"] is None or values["low"] is None or values["low"] <= 0 <= values["high"]:
             return ""
         return "better" if (values["low"] > 0) != self.is_lower_better else "worse"
+
+    def trusts(self, row: Values) -> bool:
+        """Tell whether a row of `per_class` or of `slices` has enough data for its interval."""
+        return self.can_judge and bool(row["images"] >= FEWEST_IMAGES)
 
     def drops(self, most: float) -> list[str]:
         """Find where a model is worse than A by more than `most`, as `--fail-on-drop` does.
@@ -186,23 +196,14 @@ class Comparison(Loggable):
     def _tables(self) -> Iterator[tuple[list[list[object]], int]]:
         """Yield the table of the metric and its classes, and any of slices, each with its number of text columns."""
         pairs = self.pairs
-        overall = [pair.metrics for pair in pairs]
         classes = sorted(zip(*(pair.per_class for pair in pairs), strict=True), key=self._urgency)
         objects = {"objects": sum(row["objects"] for row in self.per_class)} if classes else {}
-        rows = [({self.metric: "(all)", **objects}, overall, self.can_judge)]
+        rows = [({self.metric: "(all)", **objects}, [pair.metrics for pair in pairs], self.can_judge)]
         for row in classes:
-            cells = {self.metric: row[0]["name"], "objects": row[0]["objects"]}
-            rows.append((cells, list(row), self.can_judge and row[0]["images"] >= FEWEST_IMAGES))
+            rows.append(({self.metric: row[0]["name"], "objects": row[0]["objects"]}, list(row), self.trusts(row[0])))
         yield self._table(rows), 1
         if slices := list(zip(*(pair.slices or () for pair in pairs), strict=True)):
-            rows = [
-                (
-                    leading_cells(row[0]),
-                    [each["metrics"] for each in row],
-                    self.can_judge and row[0]["images"] >= FEWEST_IMAGES,
-                )
-                for row in slices
-            ]
+            rows = [(leading_cells(row[0]), [each["metrics"] for each in row], self.trusts(row[0])) for row in slices]
             yield self._table(rows), 2
 
     def _urgency(self, row: Sequence[Values]) -> tuple[bool, bool, float]:

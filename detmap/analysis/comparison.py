@@ -7,11 +7,9 @@ from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
-from detmap._utils.arrays import Floats
-from detmap.analysis.bootstrap import CONFIDENCE, Bootstrap, Resampled, interval, intervals
-from detmap.analysis.comparable import common_ground
+from detmap._utils.arrays import Floats, Indices
+from detmap.analysis.changes import classes_with_objects, paired_objects
 from detmap.analysis.compared import FEWEST_IMAGES, Comparison, letter_of
 from detmap.analysis.thresholds import DetectionResult, detection_result, is_classification
 from detmap.data.protocol import SummaryRow, find_metric
@@ -21,6 +19,7 @@ from detmap.evaluation.by_field import Slicer
 from detmap.evaluation.pipeline import check_max_detections
 from detmap.evaluation.result import Result
 from detmap.folds.slices import By, field_names, narrow_interval_notices
+from detmap.ranking.resampling import CONFIDENCE, Resampler, interval
 from detmap.ranking.ties import delong_variance
 
 if TYPE_CHECKING:
@@ -108,7 +107,7 @@ def compare(
         raise invalid_option("names", names, f"a list of {len(results)} names, one for each model")
     if not all(map(is_classification, results)):
         pairs, notices = _compare_detectors(
-            list(map(detection_result, results)), metric, Bootstrap(resamples, seed), by
+            list(map(detection_result, results)), metric, Resampler(resamples, seed), by
         )
     elif by is not None:
         raise InputError(Phrase(Option("by"), " applies to two detectors, not to two classifiers."), "Leave it out.")
@@ -125,18 +124,19 @@ def compare(
 
 
 def _compare_detectors(
-    results: list[Result], metric: str | None, bootstrap: Bootstrap, by: By | None
+    results: list[Result], metric: str | None, bootstrap: Resampler, by: By | None
 ) -> tuple[list[Comparison], list[str]]:
     """Compare each further result with the first. Also return the notices of the results themselves."""
     a = results[0]
-    labels = [common_ground(a, b).classes for b in results[1:]]
+    for b in results[1:]:
+        paired_objects(a, b)  # refuses results that cannot be compared
     for at, result in enumerate(results):
         _check_limit(result, letter_of(at))
     metric = next(iter(a.metrics)) if metric is None else find_metric(metric, a.metrics, a.protocol)
     if a.metrics[metric] is None:
         raise InputError(f"{metric} is n/a, so there is nothing to compare: {a.reasons[metric]}.")
-    drawn_a = bootstrap.resample(a.ranking, a.protocol.summary_rows()[metric], classes=labels[0][0])
-    pairs = [_compare_pair(a, b, metric, own, bootstrap, drawn_a) for b, own in zip(results[1:], labels, strict=True)]
+    of_a = resampled(a, metric, bootstrap)
+    pairs = [_compare_pair(a, b, metric, bootstrap, of_a) for b in results[1:]]
     if by is not None:
         pairs = [_with_slices(pair, a, b, by, bootstrap) for pair, b in zip(pairs, results[1:], strict=True)]
     return pairs, _notices_of_all([result.notices for result in results])
@@ -152,18 +152,39 @@ def _check_limit(result: Result, letter: str) -> None:
         raise InputError(problem, *error.remedies, location=f"model {letter}") from None
 
 
-def _compare_pair(
-    a: Result, b: Result, metric: str, labels: list[NDArray[np.intp]], bootstrap: Bootstrap, drawn_a: Resampled
-) -> Comparison:
+def resampled(result: Result, metric: str, bootstrap: Resampler) -> Floats:
+    """Compute a metric in each resample, or NaN. Row 0 is the whole, and `classes_with_objects` have the others."""
+    row, classes = result.protocol.summary_rows()[metric], classes_with_objects(result)
+
+    def measure(weights: Indices) -> Floats:
+        terms = terms_of(result.ranking, row, weights, "ap")
+        return np.append(np.float64(terms.mean()), terms.per_class(len(result.matches.classes))[classes])
+
+    return np.stack(bootstrap.run(measure, np.ones(len(result.matches.images), bool)), axis=1)
+
+
+def intervals(values: Floats) -> Floats:
+    """Compute `interval` for each row, as (rows, 2) with NaN where it is undefined. This sorts `values` in place."""
+    values.sort()  # NaN goes last
+    defined = np.count_nonzero(~np.isnan(values), axis=1)
+    ends = np.full((len(values), 2), np.nan)
+    for count in np.unique(defined[defined > 0]).tolist():  # nanquantile would loop over the rows
+        quantiles = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
+        ends[defined == count] = np.quantile(values[defined == count, :count], quantiles, axis=1).T
+    return ends
+
+
+def _compare_pair(a: Result, b: Result, metric: str, bootstrap: Resampler, resampled_a: Floats) -> Comparison:
     row, resamples, seed = a.protocol.summary_rows()[metric], bootstrap.resamples, bootstrap.seed
-    overall, changes = bootstrap.resample(b.ranking, row, classes=labels[1])
-    changes -= drawn_a.per_class
-    per_class, evidence = _per_class(a, b, row, labels, changes)
+    differences = resampled(b, metric, bootstrap)
+    differences -= resampled_a
+    overall, *of_classes = intervals(differences).tolist()
+    per_class, evidence = _per_class(a, b, row, of_classes)
     drawn = f"{counted(resamples, 'paired resample')} of {counted(len(a.matches.images), 'image')}, seed {seed}"
     return Comparison(
         metric,
         f"Protocol {a.protocol.name}: {drawn}",
-        _values(a.metrics[metric], b.metrics[metric], *interval(overall - drawn_a.overall)),
+        _values(a.metrics[metric], b.metrics[metric], *overall),
         per_class,
         list(_cautions(metric, evidence, per_class, resamples)),
         {"protocol": a.protocol.to_dict(), "resamples": int(resamples), "seed": int(seed)},
@@ -173,7 +194,7 @@ def _compare_pair(
     )
 
 
-def _with_slices(comparison: Comparison, a: Result, b: Result, by: By, bootstrap: Bootstrap) -> Comparison:
+def _with_slices(comparison: Comparison, a: Result, b: Result, by: By, bootstrap: Resampler) -> Comparison:
     """Add the difference on each slice, from the same resamples for both models."""
     slicers, metric, entries = (Slicer(a), Slicer(b)), comparison.metric, []
     for name in field_names(by):
@@ -191,21 +212,19 @@ def _with_slices(comparison: Comparison, a: Result, b: Result, by: By, bootstrap
     return replace(comparison, slices=entries, notices=notices)
 
 
-def _per_class(
-    a: Result, b: Result, row: SummaryRow, labels: list[NDArray[np.intp]], changes: Floats
-) -> tuple[list[dict[str, Any]], int]:
+def _per_class(a: Result, b: Result, row: SummaryRow, ends: list[list[float]]) -> tuple[list[dict[str, Any]], int]:
     """Compare the classes that the metric averages. Also count the images that hold an object of those classes."""
     matches, classes = a.matches, len(a.matches.classes)
     own_a, own_b = (terms_of(result.ranking, row).per_class(len(result.matches.classes)) for result in (a, b))
     counts = matches.object_counts[:, a.protocol.subset_index(row)] & ~np.isnan(own_a)[matches.object_label]
     image, label = matches.object_image[counts].astype(np.int64), matches.object_label[counts]
-    objects = np.bincount(label, minlength=classes)
+    objects = np.bincount(label, minlength=classes).tolist()
     cells = np.sort(image * classes + label)
-    images = np.bincount(cells[np.diff(cells, prepend=-1) > 0] % classes, minlength=classes)
+    images = np.bincount(cells[np.diff(cells, prepend=-1) > 0] % classes, minlength=classes).tolist()
     per_class = [
-        {"name": matches.classes.title(in_a), "objects": int(objects[in_a]), "images": int(images[in_a])}
-        | _values(own_a[in_a], own_b[in_b], *bounds)
-        for in_a, in_b, bounds in zip(labels[0].tolist(), labels[1].tolist(), intervals(changes).tolist(), strict=True)
+        {"name": matches.classes.title(in_a), "objects": objects[in_a], "images": images[in_a]}
+        | _values(own_a[in_a], own_b[in_b], *own_ends)
+        for in_a, in_b, own_ends in zip(classes_with_objects(a).tolist(), classes_with_objects(b), ends, strict=True)
         if objects[in_a]
     ]
     return per_class, int(np.count_nonzero(np.bincount(image)))

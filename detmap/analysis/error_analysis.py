@@ -2,19 +2,22 @@
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from detmap._utils import display, parallel
-from detmap._utils.arrays import Bytes, Flags, Floats
+from detmap._utils.arrays import Bytes, Flags, Floats, Indices
 from detmap._utils.scalars import Loggable, MetricsAndRows
-from detmap.analysis.pairing import Block, Links, Pairing, joined
-from detmap.analysis.thresholds import DetectionResult, working_threshold
+from detmap.analysis.counting_kernel import classify_errors
+from detmap.analysis.pairing import NO_ROW, Pairing, rows_of
+from detmap.analysis.thresholds import DetectionResult
 from detmap.detection.accumulate import rank_matches
 from detmap.detection.operating import describe_iou
+from detmap.detection.overlaps import map_overlaps
 from detmap.detection.roles import iou_threshold_by_class
-from detmap.detection.score_threshold import PlainThreshold, Threshold, describe_threshold, is_kept, plain_threshold
+from detmap.detection.score_threshold import PlainThreshold, describe_threshold, plain_threshold
 from detmap.detection.summary import summarize
 from detmap.errors import counted
 from detmap.evaluation.given_threshold import ThresholdLike
@@ -94,10 +97,21 @@ class ErrorTypes(Loggable):
 
 
 class Diagnosis(NamedTuple):
-    kind: Bytes  # per detection, an `Error` or NO_ERROR; ignored detections have one too, as in TIDE
-    near: Links  # the object that each error lies on or near
-    fixes: Links  # per missed object, the classification or localization error on it with the best score
-    is_missed: Flags  # per object: not matched, and without such an error
+    """The error of each detection, at any score. As in TIDE, an ignored detection has one too."""
+
+    error: Bytes  # an `Error`, or NO_ERROR
+    near_object: Indices  # the object that decides the error, or NO_ROW
+    near_iou: Floats
+
+    def best_fixes(self, pairing: Pairing, among: Flags | bool = True) -> Indices:
+        """Return for each object the classification or localization error on it with the best score, or NO_ROW."""
+        rows = rows_of((self.error <= Error.LOCALIZATION.value) & among)
+        objects, score = self.near_object.take(rows), pairing.matches.score.take(rows)
+        best_score, best = np.full(len(pairing.is_counted), -np.inf), np.full(len(pairing.is_counted), NO_ROW, np.int32)
+        np.maximum.at(best_score, objects, score)
+        rows = rows.compress(score == best_score.take(objects))[::-1]  # of equal scores, the first is written last
+        best[self.near_object.take(rows)] = rows
+        return best
 
 
 def error_types(
@@ -119,77 +133,61 @@ def error_types(
         >>> error_types(result).count["duplicate"]
         0
     """
-    pairing = Pairing(result, iou)
-    return error_costs(pairing, diagnose(pairing), threshold)
+    pairing = Pairing(result, threshold, iou)
+    return error_costs(pairing, diagnose(pairing))
 
 
 def diagnose(pairing: Pairing) -> Diagnosis:
-    """Find the error type of each unmatched detection, and the object that decides it."""
-    matches, by_class = pairing.matches, iou_threshold_by_class(pairing.matches.classes, pairing.protocol)
+    """Find the error type of each detection that matched no object that counts."""
+    matches, matched = pairing.matches, pairing.matched
     is_unmatched = matches.rank < matches.protocol.max_dets
-    is_unmatched[pairing.taken.detection[pairing.object_counts.take(pairing.taken.object)]] = False
-    kind = np.where(is_unmatched, np.uint8(Error.BACKGROUND), np.uint8(NO_ERROR))
-    lowest = float(by_class.min(initial=BACKGROUND_IOU))
-
-    def foreground(links: Links) -> Floats:
-        return by_class.take(matches.object_label.take(links.object))
-
-    def classify(block: Block) -> Links:
-        """Apply the tests so that a later one wins. Blocks share no detection, so all may write to `kind`."""
-        same = block.assign(block.is_same_class, lowest, is_exclusive=False)
-        other = block.assign(~block.is_same_class, lowest, is_exclusive=False)
-        tests = [
-            (Error.BOTH, other.where(other.iou > lowest)),
-            (Error.DUPLICATE, same.where(same.iou > foreground(same))),
-            (Error.CLASSIFICATION, other.where(other.iou >= foreground(other))),
-            (Error.LOCALIZATION, same.where(same.iou <= foreground(same))),
-        ]
-        for error, links in tests:
-            kind[links.detection] = error
-        return joined([links.where(kind.take(links.detection) == error) for error, links in tests])
-
-    near = joined(pairing.across_classes(is_unmatched, pairing.object_counts, lowest, classify))
-    return Diagnosis(kind, near, *explain_misses(pairing, kind, near, None))
+    is_unmatched[matched.detection[pairing.is_counted.take(matched.object)]] = False
+    error = np.where(is_unmatched, np.uint8(Error.BACKGROUND), np.uint8(NO_ERROR))
+    diagnosis = Diagnosis(error, np.full(len(error), NO_ROW, np.int32), np.zeros(len(error)))
+    iou_thresholds = iou_threshold_by_class(matches.classes, pairing.protocol)
+    lowest = float(iou_thresholds.min(initial=BACKGROUND_IOU))
+    classify = partial(
+        classify_errors,
+        label=matches.label,
+        object_label=matches.object_label,
+        iou_thresholds=iou_thresholds,
+        background_iou=lowest,
+        **diagnosis._asdict(),
+    )
+    inputs = pairing.ground_truth, pairing.detections
+    map_overlaps(classify, *inputs, pairing.protocol, lowest, rows_of(pairing.is_counted), rows_of(is_unmatched))
+    return diagnosis
 
 
-def explain_misses(pairing: Pairing, kind: Bytes, near: Links, threshold: Threshold | None) -> tuple[Links, Flags]:
-    """Return the `fixes` and `is_missed` of a diagnosis, as if only the detections that reach the threshold existed."""
-    matches, is_missed = pairing.matches, pairing.missed_by(pairing.true_positives_from(threshold))
-    may_claim = (kind <= Error.LOCALIZATION.value) & is_kept(matches, threshold)
-    claims = near.where(may_claim.take(near.detection) & is_missed.take(near.object))
-    by_score = np.lexsort((claims.detection, -matches.score.take(claims.detection)))
-    best = by_score[np.unique(claims.object[by_score], return_index=True)[1]]
-    is_missed[claims.object] = False
-    return Links._make(column[best] for column in claims), is_missed
-
-
-def error_costs(pairing: Pairing, diagnosis: Diagnosis, threshold: ThresholdLike | None = None) -> ErrorTypes:
+def error_costs(pairing: Pairing, diagnosis: Diagnosis) -> ErrorTypes:
     """Compute `error_types` from a diagnosis that other analyses share."""
-    working = working_threshold(pairing.result, threshold, pairing.sweeps)
-    *fixed, ap = parallel.map_parallel(_Rescorer(pairing, diagnosis).ap_without, [*Error, NO_ERROR])
+    protocol, is_false_positive = pairing.matches.protocol, pairing.sweeps.is_false_positive
+    best = diagnosis.best_fixes(pairing)
+    is_never_found = pairing.is_counted & (pairing.found_at == -np.inf)
+    fixes, is_missed = best.compress(is_never_found & (best != NO_ROW)), is_never_found & (best == NO_ROW)
+    is_missed_at_threshold = pairing.is_missed & (diagnosis.best_fixes(pairing, pairing.is_kept) == NO_ROW)
+
+    rescorer = _Rescorer(pairing, diagnosis, fixes, is_missed)
+    *fixed, ap = parallel.map_parallel(rescorer.ap_without, [*Error, NO_ERROR], len(diagnosis.error))
     # If the fix removes every object, no error is left and the AP counts as 1.
     cost = [None if ap is None else max((1.0 if value is None else value) - ap, 0.0) for value in fixed]
-    protocol = pairing.matches.protocol
     name = f"AP{100 * pairing.iou:g}" if len(protocol.iou_thresholds) > 1 else "AP"
-    is_missed_there = explain_misses(pairing, diagnosis.kind, diagnosis.near, working)[1]
-    is_false_there = pairing.is_false_positive & is_kept(pairing.matches, working)
     return ErrorTypes(
         title=f"Errors at {describe_iou(protocol, pairing.iou)}, where {name} is {display.cell(ap)}",
         iou=pairing.iou,
         ap=ap,
         cost=dict(zip(MEANINGS, cost, strict=True)),
-        count=_count(diagnosis.kind.compress(pairing.is_false_positive), diagnosis.is_missed),
-        ignored_fixes=int(np.count_nonzero(~pairing.is_false_positive[diagnosis.fixes.detection])),
-        threshold=plain_threshold(working),
-        count_at_threshold=_count(diagnosis.kind.compress(is_false_there), is_missed_there),
-        counted_at=describe_threshold(working),
+        count=_count(diagnosis.error.compress(is_false_positive), is_missed),
+        ignored_fixes=int(np.count_nonzero(~is_false_positive[fixes])),
+        threshold=plain_threshold(pairing.threshold),
+        count_at_threshold=_count(diagnosis.error.compress(pairing.is_false_positive), is_missed_at_threshold),
+        counted_at=describe_threshold(pairing.threshold),
     )
 
 
-def _count(kinds: Bytes, is_missed: Flags) -> dict[str, int]:
-    counts = np.bincount(kinds, minlength=NO_ERROR)[:NO_ERROR]
-    counts[Error.MISSED] = np.count_nonzero(is_missed)
-    return dict(zip(MEANINGS, counts.tolist(), strict=True))
+def _count(errors: Bytes, is_missed: Flags) -> dict[str, int]:
+    marks = [errors == error for error in range(Error.MISSED)] + [is_missed]
+    return {name: int(np.count_nonzero(each)) for name, each in zip(MEANINGS, marks, strict=True)}
 
 
 class _Rescorer:
@@ -200,29 +198,28 @@ class _Rescorer:
     outcome, and so do the ignored detections. A fixable classification error gets a second row, in its object's class.
     """
 
-    def __init__(self, pairing: Pairing, diagnosis: Diagnosis) -> None:
-        matches, fixes = pairing.matches, diagnosis.fixes
-        self._is_missed = _removable(pairing, diagnosis.is_missed)
-        is_moved = diagnosis.kind.take(fixes.detection) == Error.CLASSIFICATION
-        moved, staying = fixes.where(is_moved), fixes.detection.compress(~is_moved)
-        second_rows = len(matches.score) + np.arange(len(moved.detection), dtype=np.int32)
-        own_rows = np.concatenate([staying, second_rows, pairing.true_positives.detection])
-        outcome = np.append(np.where(pairing.is_false_positive, diagnosis.kind, np.uint8(NO_ERROR)), second_rows)
+    def __init__(self, pairing: Pairing, diagnosis: Diagnosis, fixes: Indices, is_missed: Flags) -> None:
+        matches, true_positives = pairing.matches, rows_of(pairing.sweeps.is_true_positive)
+        self._is_missed = _removable(pairing, is_missed)
+        is_moved = diagnosis.error.take(fixes) == Error.CLASSIFICATION
+        moved, staying = fixes[is_moved], fixes[~is_moved]
+        second_rows = len(matches.score) + np.arange(len(moved), dtype=np.int32)
+        own_rows = np.concatenate([staying, second_rows, true_positives])
+        error = np.where(pairing.sweeps.is_false_positive, diagnosis.error, np.uint8(NO_ERROR))
+        outcome = np.append(error, second_rows)
 
         shared = np.arange(NO_ERROR + 1)
         # Per outcome: its error type, and the fix that makes it a true positive.
-        self._kind = np.append(shared, np.where(own_rows < len(matches.score), outcome[own_rows], NO_ERROR))
+        self._error = np.append(shared, np.where(own_rows < len(matches.score), outcome[own_rows], NO_ERROR))
         fixed_by = [_NEVER, Error.LOCALIZATION, Error.CLASSIFICATION, _ALWAYS]
-        self._correct_when = np.repeat(
-            fixed_by, [len(shared), len(staying), len(second_rows), len(pairing.true_positives.object)]
-        )
+        self._correct_when = np.repeat(fixed_by, [len(shared), len(staying), len(moved), len(true_positives)])
         outcome[own_rows] = len(shared) + np.arange(len(own_rows))
 
         columns = {name: getattr(matches, name) for name in ("image", "score", "rank")}
-        columns = {name: np.append(column, column[moved.detection]) for name, column in columns.items()}
-        columns["label"] = np.append(matches.label, matches.object_label[moved.object])
+        columns = {name: np.append(column, column[moved]) for name, column in columns.items()}
+        columns["label"] = np.append(matches.label, matches.object_label[diagnosis.near_object[moved]])
         columns["by_image"] = np.append(matches.by_image, second_rows)
-        columns |= {"outcome": outcome, "object_counts": pairing.object_counts[:, None]}
+        columns |= {"outcome": outcome, "object_counts": pairing.is_counted[:, None]}
         self._ranking = rank_matches(
             replace(matches, protocol=pairing.protocol, shared_outcomes=len(shared), **columns)
         )
@@ -230,7 +227,7 @@ class _Rescorer:
     def ap_without(self, error: int) -> float | None:
         matches = self._ranking.matches
         is_true_positive = (self._correct_when == _ALWAYS) | (self._correct_when == error)
-        is_ignored = ~is_true_positive & ((self._kind == NO_ERROR) | (self._kind == error))
+        is_ignored = ~is_true_positive & ((self._error == NO_ERROR) | (self._error == error))
         true_positives, ignored = (
             np.where(flags, 0xFFFF, 0).astype(np.uint16)[:, None, None] for flags in (is_true_positive, is_ignored)
         )
@@ -242,8 +239,8 @@ class _Rescorer:
 def _removable(pairing: Pairing, is_missed: Flags) -> Flags:
     """Mark the missed objects that a fix removes. As in TIDE, a class left with only false positives keeps AP 0."""
     matches, classes = pairing.matches, len(pairing.matches.classes)
-    is_emptied = np.bincount(matches.object_label, pairing.object_counts & ~is_missed, classes) == 0
+    is_emptied = np.bincount(matches.object_label, pairing.is_counted & ~is_missed, classes) == 0
     if not is_emptied[matches.object_label[is_missed]].any():
         return is_missed
-    stays = is_emptied & (np.bincount(matches.label, pairing.is_false_positive, classes) > 0)
+    stays = is_emptied & (np.bincount(matches.label, pairing.sweeps.is_false_positive, classes) > 0)
     return np.where(stays[matches.object_label], False, is_missed)

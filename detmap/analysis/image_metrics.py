@@ -1,28 +1,26 @@
-"""The metrics of each image by itself, and the mean IoU of the true positives."""
+"""The metrics of each image by itself, and the images with the most errors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from detmap._utils import display, parallel
-from detmap._utils.arrays import Floats, Indices
-from detmap._utils.scalars import Loggable, MetricsAndRows
-from detmap.analysis.pairing import Pairing
-from detmap.analysis.rows import Columns, counts_per_image, ids_of, titles_of
-from detmap.analysis.thresholds import DetectionResult, detection_result, sweeps, working_threshold
+from detmap._utils import parallel
+from detmap._utils.arrays import Counts, Floats
+from detmap.analysis.outcome_table import Columns, ids_of, titles_of
+from detmap.analysis.thresholds import DetectionResult, check_most, detection_result, sweeps, working_threshold
 from detmap.data.catalog import Catalog
 from detmap.data.protocol import SummaryRow
-from detmap.data.shapes import SHAPES
 from detmap.detection.accumulate import Ranking
-from detmap.detection.operating import describe_iou
-from detmap.detection.score_threshold import ClassThresholds, PlainThreshold, describe_threshold, plain_threshold
+from detmap.detection.matches import Matches
+from detmap.detection.score_threshold import ClassThresholds, Threshold, is_kept
 from detmap.detection.summary import terms_of
+from detmap.detection.sweeps import Sweeps
 from detmap.evaluation.given_threshold import ThresholdLike
 from detmap.ranking.order_kernel import group_rows
 from detmap.ranking.sweep import ratio
 
-_CURVES_AT_ONCE = 1 << 10  # under COCO, each takes 8 kB
+_CURVES_AT_ONCE = 1 << 12  # each may take 8 kB
 
 
 def per_image(result: DetectionResult, threshold: ThresholdLike | None = None, *, iou: float | None = None) -> Columns:
@@ -47,7 +45,7 @@ def per_image(result: DetectionResult, threshold: ThresholdLike | None = None, *
     result = detection_result(result)
     swept, images = sweeps(result, iou), result.matches.images
     threshold = working_threshold(result, threshold, swept)
-    tp, fp, fn = counts_per_image(result.matches, swept, threshold)
+    tp, fp, fn = _counts_per_image(result.matches, swept, threshold)
     return {
         "image": titles_of(images)[:-1],
         "image_id": ids_of(images),
@@ -63,6 +61,55 @@ def per_image(result: DetectionResult, threshold: ThresholdLike | None = None, *
     }
 
 
+def worst_images(
+    result: DetectionResult, threshold: ThresholdLike | None = None, *, most: int = 10, iou: float | None = None
+) -> list[dict[str, Any]]:
+    """List the images with the most false positives plus false negatives.
+
+    Args:
+        result: What `evaluate` returned. A `FoldResult` stands for all folds pooled.
+        threshold: The lowest score to keep. By default the result's own threshold, or else that of the best F1.
+        most: The largest number of entries to return.
+        iou: Which of the protocol's IoU thresholds to use. By default the first.
+
+    Returns:
+        One dict per image, the worst first, with `image`, `image_id`, `tp`, `fp` and `fn`.
+
+    Example:
+        >>> import detmap
+        >>> result = detmap.evaluate("examples/coco/truth.json", "examples/coco/detections.json")
+        >>> list(worst_images(result)[0])
+        ['image', 'image_id', 'tp', 'fp', 'fn']
+    """
+    check_most(most)
+    result = detection_result(result)
+    swept = sweeps(result, iou)
+    images, counts = worst_indices(result.matches, swept, working_threshold(result, threshold, swept))
+    catalog = result.matches.images
+    return [
+        {"image": catalog.title(image), "image_id": catalog.ids[image], "tp": tp, "fp": fp, "fn": fn}
+        for image, (tp, fp, fn) in zip(images[:most].tolist(), counts[:most].tolist(), strict=True)
+    ]
+
+
+def worst_indices(matches: Matches, swept: Sweeps, threshold: Threshold) -> tuple[Counts, Counts]:
+    """Return the indices of the images that have errors, the worst first, and their TP, FP and FN as (n, 3)."""
+    tp, fp, fn = _counts_per_image(matches, swept, threshold)
+    worst = np.argsort(-(fp + fn), kind="stable")[: np.count_nonzero(fp + fn)]
+    return worst, np.column_stack([tp, fp, fn])[worst]
+
+
+def _counts_per_image(matches: Matches, swept: Sweeps, threshold: Threshold) -> tuple[Counts, Counts, Counts]:
+    """Count each image's true positives, false positives and false negatives from a score up."""
+    kept, size = is_kept(matches, threshold), len(matches.images)
+    tp, fp = (
+        np.bincount(matches.image.compress(kept & flags), minlength=size)
+        for flags in (swept.is_true_positive, swept.is_false_positive)
+    )
+    fn = np.bincount(matches.object_image[matches.object_counts[:, 0]], minlength=size) - tp
+    return tp, fp, fn
+
+
 def _ap_per_image(ranking: Ranking) -> Floats:
     """Count each class of each image as a class of its own, and average those of an image."""
     protocol = replace(ranking.matches.protocol.for_few_objects(), class_weights="equal")
@@ -72,11 +119,12 @@ def _ap_per_image(ranking: Ranking) -> Floats:
     object_cell = matches.object_image[objects].astype(np.int64) * classes + matches.object_label[objects]
     cells, sizes = np.unique(object_cell, return_counts=True)
     positions, _ = group_rows(ranking.image, len(matches.images))  # within an image, still by class and score
-    rows, outcome, rank = (column[positions] for column in (ranking.rows, ranking.outcome, ranking.rank))
-    cell_of_row = matches.image[rows].astype(np.int64) * classes + matches.label[rows]
-    is_kept = np.append(cells, -1)[cells.searchsorted(cell_of_row)] == cell_of_row
-    rows, outcome, rank = rows[is_kept], outcome[is_kept], rank[is_kept]
-    starts = np.append(cell_of_row[is_kept].searchsorted(cells), len(rows)).astype(np.int32)
+    rows = ranking.rows.take(positions)
+    cell_of_row = matches.image.take(rows).astype(np.int64) * classes + matches.label.take(rows)
+    first, stop = cell_of_row.searchsorted(cells), cell_of_row.searchsorted(cells, "right")
+    starts = np.append(0, np.cumsum(stop - first)).astype(np.int32)
+    kept = positions.take(np.repeat(first - starts[:-1], stop - first) + np.arange(starts[-1]))  # in cells with objects
+    rows, outcome, rank = (column.take(kept) for column in (ranking.rows, ranking.outcome, ranking.rank))
 
     def average_precision(first: int) -> Floats:
         count = len(own := sizes[first : first + _CURVES_AT_ONCE])
@@ -86,75 +134,8 @@ def _ap_per_image(ranking: Ranking) -> Floats:
             matches, classes=Catalog(range(count)), object_image=image, object_label=label, object_counts=counts
         )
         part = Ranking(as_classes, rows, starts[first : first + count + 1], outcome, rank)
-        return terms_of(part, SummaryRow("AP")).per_class(count)
+        return terms_of(part, SummaryRow("AP"), detail="ap").per_class(count)
 
     parts = parallel.map_parallel(average_precision, range(0, len(cells), _CURVES_AT_ONCE))
-    return _means(np.concatenate([np.empty(0), *parts]), cells // max(classes, 1), len(matches.images))
-
-
-@dataclass(frozen=True)
-class MeanIou(Loggable):
-    """How well the true positives fit their objects, as `mean_iou` returns it.
-
-    Attributes:
-        title: The conditions, in words.
-        iou: The IoU threshold of the matching.
-        threshold: The lowest score that was counted.
-        overall: The mean over all true positives, or None if there are none.
-        per_class: For each class, its `name`, its number of true positives `tp`, and their `mean_iou`.
-    """
-
-    title: str
-    iou: float
-    threshold: PlainThreshold
-    overall: float | None
-    per_class: list[dict[str, Any]]
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return everything but the title as plain data."""
-        per_class = [dict(row) for row in self.per_class]
-        return {"iou": self.iou, "threshold": self.threshold, "overall": self.overall, "per_class": per_class}
-
-    def _loggable(self, per_class: bool) -> MetricsAndRows:
-        return {"mean_iou": self.overall}, self.per_class
-
-    def __str__(self) -> str:
-        overall: list[object] = ["(all)", sum(row["tp"] for row in self.per_class), self.overall]
-        rows: list[list[object]] = [["class", "TP", "mean"], overall, *(list(row.values()) for row in self.per_class)]
-        return f"{self.title}\n{display.table(rows)}"
-
-
-def mean_iou(result: DetectionResult, threshold: ThresholdLike | None = None, *, iou: float | None = None) -> MeanIou:
-    """Average the IoU of each true positive with its object. For poses, that is the OKS.
-
-    Args:
-        result: What `evaluate` returned. A `FoldResult` stands for all folds pooled.
-        threshold: The lowest score to keep. By default the result's own threshold, or else that of the best F1.
-        iou: Which of the protocol's IoU thresholds decides what is a true positive. By default the first.
-
-    Returns:
-        The mean over all true positives in `overall`, and over those of each class in `per_class`.
-
-    Example:
-        >>> import detmap
-        >>> result = detmap.evaluate("examples/coco/truth.json", "examples/coco/detections.json")
-        >>> 0.5 < mean_iou(result).overall < 1
-        True
-    """
-    pairing = Pairing(result, iou)
-    threshold, classes = working_threshold(result, threshold, pairing.sweeps), pairing.matches.classes
-    links = pairing.true_positives_from(threshold)
-    label = pairing.matches.label[links.detection]
-    counts, means = np.bincount(label, minlength=len(classes)).tolist(), _means(links.iou, label, len(classes)).tolist()
-    return MeanIou(
-        f"Mean {SHAPES[pairing.protocol.iou_type].similarity} of the true positives at "
-        f"{describe_threshold(threshold)}, {describe_iou(pairing.protocol, pairing.iou)}",
-        pairing.iou,
-        plain_threshold(threshold),
-        float(links.iou.mean()) if len(label) else None,
-        [{"name": classes.title(at), "tp": tp, "mean_iou": means[at] if tp else None} for at, tp in enumerate(counts)],
-    )
-
-
-def _means(values: Floats, group: Indices, groups: int) -> Floats:
-    return ratio(np.bincount(group, values, groups), np.bincount(group, minlength=groups))
+    ap, image, images = np.concatenate([np.empty(0), *parts]), cells // max(classes, 1), len(matches.images)
+    return ratio(np.bincount(image, ap, images), np.bincount(image, minlength=images))

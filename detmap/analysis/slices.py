@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from detmap._utils.arrays import Flags, Floats, Indices
-from detmap.analysis.rows import check_most
-from detmap.analysis.thresholds import DetectionResult, detection_result
+from detmap.analysis.thresholds import DetectionResult, check_most, detection_result
 from detmap.detection.object_slices import TruePositives, sums_by
 from detmap.errors import counted
 from detmap.evaluation.by_field import Slicer, score_slices
@@ -23,7 +22,7 @@ from detmap.evaluation.fields import all_groupings
 from detmap.evaluation.result import Result
 from detmap.folds.slices import RESAMPLES, By, Partition, Slices, resampler
 
-FALSE_ALARMS = 0.025  # the chance of listing a slice where none is weak: half of 1 in 20, as the test is approximate
+SIGNIFICANCE = 0.025  # the chance of listing a slice where none is weak: half of 1 in 20, as the test is approximate
 SMALLEST_GAP = 0.01  # of the headline metric: on a large data set, the test also finds gaps that do not matter
 FEWEST_IMAGES = 10
 
@@ -77,7 +76,7 @@ def weak_slices(result: DetectionResult, *, most: int = 10, resamples: int = RES
     slicer, bootstrap = Slicer(result), resampler(resamples, seed)
     tested = list(_testable(slicer, notices))
     count = sum(len(indices) for _, indices in tested)
-    worst = sorted(_weak(slicer, tested, NormalDist().inv_cdf(FALSE_ALARMS / max(count, 1))))
+    worst = sorted(_weak(slicer, tested, NormalDist().inv_cdf(SIGNIFICANCE / max(count, 1))))
     entries: dict[tuple[int, int], dict[str, Any]] = {}
     for at, (grouping, _) in enumerate(tested):
         if chosen := [index for _, field, index in worst[:most] if field == at]:
@@ -156,8 +155,8 @@ def _effects(true_positives: TruePositives, area: int) -> tuple[Floats, Floats]:
 def _z_score(effects: Floats, is_inside: Flags, images: Indices) -> float:
     """Standardize the sum of a slice's effects, by the larger of two estimates of its variance.
 
-    The first holds if the field is dealt at random. The second allows for objects of one image that are alike, and for
-    a few extreme images.
+    The first holds if the field is assigned at random. The second allows for objects of one image that are alike, and
+    for a few extreme images.
     """
     if not len(effects):
         return 0.0

@@ -1,6 +1,6 @@
 """Choose a score threshold for a detector, and give the precision and recall there."""
 
-from numbers import Real
+from numbers import Integral, Real
 
 from detmap.detection.score_threshold import Threshold
 from detmap.detection.sweeps import OperatingPoints, Sweeps
@@ -126,6 +126,12 @@ def working_threshold(result: DetectionResult, threshold: ThresholdLike | None, 
     """Return the given threshold, or else that of the best F1. Without any true positive, keep every detection."""
     given = given_threshold(result, threshold)
     return swept.best_threshold if given is None else given
+
+
+def check_most(most: int) -> None:
+    """Refuse an impossible length for a list."""
+    if not (isinstance(most, Integral) and most >= 1):
+        raise InputError(f"the number to list is {quote(most)}, but must be a whole number from 1 up.")
 
 
 def _check_fraction(name: str, value: float) -> None:

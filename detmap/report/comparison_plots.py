@@ -1,8 +1,6 @@
 """The precision-recall curves of several detectors, drawn over each other."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,35 +8,23 @@ from matplotlib.figure import Figure
 
 from detmap.analysis.compared import Comparison
 from detmap.analysis.thresholds import sweeps
-from detmap.data.options import PathLike
 from detmap.detection.operating import describe_iou
-from detmap.errors import InputError, Notice, counted
-from detmap.evaluation.result import Result
-from detmap.io.output import all_or_none
+from detmap.errors import InputError, counted
 from detmap.ranking.sweep import Sweep
 from detmap.report import curves
-from detmap.report.plots import COLORS, POINTS, new_axes, save_figures, with_legend
+from detmap.report.plots import COLORS, POINTS, new_axes, with_legend
 
 MOST_PANELS, PANELS_ACROSS = 12, 4
 _DASHES = ("-", "--", ":", "-.")  # so that a curve does not hide an equal one
 _RECALL = np.linspace(0, 1, POINTS + 1)
 
 
-def save_comparison_plots(
-    comparison: Comparison, folder: PathLike, suffix: str, iou: float | None
-) -> tuple[list[Path], list[Notice]]:
-    """Save the mean curve of each model, and the curves of the classes that changed most."""
-    if comparison.detectors is None:
-        raise InputError("the plots of a comparison are for detectors.", "Plot each classifier's own result.")
-    results = [comparison.detectors[0], *(pair.detectors[1] for pair in comparison.pairs if pair.detectors)]
-    names = [*(model["name"] for model in comparison.models), *(row["name"] for row in comparison.per_class)]
-    with all_or_none(*(log for result in results for log in result.files_read)):
-        return save_figures(partial(_figures, comparison, results, iou), names, folder, suffix)
-
-
-def _figures(
-    comparison: Comparison, results: Sequence[Result], iou: float | None, label: Callable[[str], str]
+def comparison_figures(
+    comparison: Comparison, iou: float | None, label: Callable[[str], str]
 ) -> Iterator[tuple[str, Figure]]:
+    """Yield the mean curve of each model, and the curves of the classes that changed most."""
+    if not (results := comparison.results):
+        raise InputError("the plots of a comparison are for detectors.", "Plot each classifier's own result.")
     swept = [sweeps(result, iou) for result in results]
     # Classes without objects can differ from model to model. The others are the same, and in the same order.
     by_model = [[sweep for sweep in each.per_class if sweep.positives] for each in swept]

@@ -1,7 +1,7 @@
 """What the plots and the page show, in one form for detectors and classifiers."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,6 @@ from detmap.analysis.calibrate import Calibration, calibration
 from detmap.analysis.confusion import confusion_of
 from detmap.analysis.error_analysis import Diagnosis, ErrorTypes, diagnose, error_costs
 from detmap.analysis.pairing import Pairing
-from detmap.analysis.rows import worst_images
-from detmap.analysis.slices import weak_slices
-from detmap.analysis.suspect_labels import Suspects
 from detmap.classification import ClassificationResult
 from detmap.classification import text as classification_text
 from detmap.classification.measures import COUNTS
@@ -23,14 +20,12 @@ from detmap.classification.result import RocCurve
 from detmap.classification.samples import Samples
 from detmap.detection.confusion import Confusion
 from detmap.detection.operating import describe_iou
-from detmap.detection.score_threshold import ClassThresholds, describe_threshold, shown_score
+from detmap.detection.score_threshold import ClassThresholds, shown_score
 from detmap.errors import InputError, Notice, Phrase
 from detmap.evaluation.result import Result
 from detmap.evaluation.text import heading
 from detmap.ranking.sweep import Sweep
-from detmap.report.metric_names import explained
 
-MOST_LISTED = 10
 MOST_CONFUSED_LABELS = 200
 _HEADLINES = {"binary": "roc_auc", "multi-class": "accuracy", "multi-label": "mAP"}
 
@@ -43,8 +38,6 @@ class Contents:
 
     heading: str
     metrics: Mapping[str, float | None]
-    std: Mapping[str, float | None] = field(default_factory=dict)  # of `metrics`, over folds
-    explained: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # a name and a meaning for each of them
     notices: Sequence[str]  # on the parts that are left out
     per_class: Sequence[Row]  # `name`, then the metrics to list
     labels: Sequence[str]  # the names of the classes, with the negative one of a binary classifier
@@ -68,44 +61,27 @@ class Contents:
     diagnosis: Diagnosis | None = None
     errors: ErrorTypes | None = None
     calibration: Calibration | None = None
-    lists: Mapping[str, Sequence[Row]] = field(default_factory=dict)  # further tables, by title
 
 
 def contents_of(result: object, iou: float | None) -> Contents:
-    """Gather what to show of a detector's or a classifier's result."""
-    if isinstance(result, ClassificationResult):
-        return _of_classification(result)
+    """Gather what to show of a detector's or a classifier's result. Folds are pooled."""
+    if isinstance(whole := getattr(result, "whole", result), ClassificationResult):
+        return _of_classification(whole)
     return _of_detection(thresholds.detection_result(result), iou)
 
 
-def with_slices(contents: Contents, result: Result | ClassificationResult) -> Contents:
-    """Add the tables of the slices that were asked for, and of a detector's weak slices."""
-    tables = [result.slices]
-    if isinstance(result, Result) and result.ground_truth is not None:
-        tables.append(weak_slices(result))
-    lists = {table.title: table.records() for table in tables if table}
-    notices = [notice for table in tables if table is not None for notice in table.notices]
-    return replace(contents, lists={**lists, **contents.lists}, notices=[*contents.notices, *notices])
-
-
 def _of_detection(result: Result, iou: float | None) -> Contents:
-    sweeps = thresholds.sweeps(result, iou)
-    threshold = thresholds.working_threshold(result, None, sweeps)
-    worst_title = f"The worst images at {describe_threshold(threshold)}"
-    lists = {worst_title: worst_images(result, threshold, iou=iou)}
-    calibrated, notices = _try_calibration(lambda: calibration(result, iou=iou))
+    calibrated, notices = _try_calibration(result, iou)
     confusion = errors = pairing = diagnosis = None
     if result.ground_truth is None:
         problem = "Left out: errors and the confusion matrix need the boxes."
         notices.append(Notice(problem, "Give the Evaluator keep_boxes=True."))
     else:
-        pairing = Pairing(result, iou)
+        pairing = Pairing(result, iou=iou)
         diagnosis = diagnose(pairing)
-        confusion, errors = confusion_of(pairing, threshold), error_costs(pairing, diagnosis)
-        suspects = Suspects(pairing, threshold)
-        lists["Likely missing labels: confident detections on no object"] = suspects.missing_labels(MOST_LISTED)
-        lists["Likely wrong classes: objects detected as another class"] = suspects.wrong_classes(MOST_LISTED)
-        lists["Likely bad boxes: objects detected with a low IoU"] = suspects.bad_boxes(MOST_LISTED)
+        confusion, errors = confusion_of(pairing), error_costs(pairing, diagnosis)
+    sweeps = pairing.sweeps if pairing else thresholds.sweeps(result, iou)
+    threshold = thresholds.working_threshold(result, None, sweeps)
     ious = result.protocol.iou_thresholds
     rows: Sequence[Row] = result.per_class
     columns = ["name", "objects", "detections", "AP"]
@@ -131,7 +107,6 @@ def _of_detection(result: Result, iou: float | None) -> Contents:
         diagnosis=diagnosis,
         errors=errors,
         calibration=calibrated,
-        lists=lists,
     )
 
 
@@ -141,18 +116,16 @@ def _of_classification(result: ClassificationResult) -> Contents:
     if score is not None:
         sweeps = [Sweep.ranked(ranking, score[:, column]) for column, ranking in enumerate(samples.rankings)]
         overall = sweeps[0] if len(sweeps) == 1 else Sweep.ranked(samples.ranking_of_cells, score.ravel())
-    calibrated, notices = (None, []) if score is None else _try_calibration(lambda: calibration(result))
+    calibrated, notices = (None, []) if score is None else _try_calibration(result, None)
     columns = _class_columns(samples)
+    follows_threshold = score is not None and (samples.threshold is not None or samples.predicted is None)
     return Contents(
         heading=classification_text.heading(result.to_dict()),
         metrics=_headline_metrics(result),
         notices=notices,
         per_class=[{title: row[key] for key, title in columns.items()} for row in result.per_class],
-        explained=explained(result.metrics, samples.task == "binary"),
         labels=samples.classes,
-        is_binary=samples.task == "binary"
-        and score is not None
-        and (samples.threshold is not None or samples.predicted is None),
+        is_binary=samples.task == "binary" and follows_threshold,
         label_confusion=_label_confusion(samples, overall),
         ranked_by="F1" if score is None else "AP",
         overall=overall,
@@ -166,9 +139,11 @@ def _of_classification(result: ClassificationResult) -> Contents:
     )
 
 
-def _try_calibration(compute: Callable[[], Calibration]) -> tuple[Calibration | None, list[Notice]]:
+def _try_calibration(
+    result: Result | ClassificationResult, iou: float | None
+) -> tuple[Calibration | None, list[Notice]]:
     try:
-        return compute(), []
+        return calibration(result, iou=iou), []
     except InputError as error:
         return None, [Notice(Phrase("Left out: ", error.problem), *error.remedies, location=error.location)]
 

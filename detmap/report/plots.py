@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,11 +54,6 @@ STYLE = {
 }
 
 
-def save_plots(contents: Contents, folder: PathLike, suffix: str) -> tuple[list[Path], list[Notice]]:
-    """Save every plot that the contents allow. Return the files, and notices on missing fonts."""
-    return save_figures(partial(_figures, contents), [row["name"] for row in contents.per_class], folder, suffix)
-
-
 def save_figures(
     draw: Callable[[Callable[[str], str]], Iterator[tuple[str, Figure]]],
     names: Sequence[str],
@@ -81,7 +75,8 @@ def save_figures(
     return files, fonts.notices()
 
 
-def _figures(contents: Contents, label: Callable[[str], str]) -> Iterator[tuple[str, Figure]]:
+def result_figures(contents: Contents, label: Callable[[str], str]) -> Iterator[tuple[str, Figure]]:
+    """Yield every plot that the contents allow, with its name."""
     yield from _CurvePlots(contents, label).figures()
     if any(row[contents.ranked_by] is not None for row in contents.per_class):
         yield "per-class", _per_class(contents, label)

@@ -3,7 +3,9 @@ import pytest
 
 import detmap
 from detmap._utils.parallel import thread_limit
-from detmap.analysis.bootstrap import Bootstrap, interval
+from detmap.analysis.changes import classes_with_objects
+from detmap.analysis.comparison import resampled
+from detmap.ranking.resampling import Resampler, interval
 from tests.scenes import box, ground_truth, random_scene
 
 
@@ -20,8 +22,8 @@ def written_out(truth, detections, times):
         return [{**record, key: 100 * record[key] + copy} for record in records for copy in range(times[record[key]])]
 
     images = copies([{"id": image["id"]} for image in truth["images"]], "id")
-    resampled = {**truth, "images": images, "annotations": copies(truth["annotations"], "image_id")}
-    return resampled, copies(detections, "image_id")
+    copied = {**truth, "images": images, "annotations": copies(truth["annotations"], "image_id")}
+    return copied, copies(detections, "image_id")
 
 
 @pytest.mark.parametrize(
@@ -33,26 +35,23 @@ def test_a_resample_equals_scoring_the_resampled_data_set(seed, protocol, metric
     truth, detections = untied_scene(seed)
     result = detmap.evaluate(truth, detections, protocol=protocol)
     images = result.matches.images
-    among = np.arange(len(images)) >= 3 * seed
-    bootstrap = Bootstrap(3, seed)
+    among, bootstrap = np.ones(len(images), bool), Resampler(3, seed)
 
-    resampled = bootstrap.resample(
-        result.ranking, result.protocol.summary_rows()[metric], among, np.arange(len(result.per_class))
-    )
+    values = resampled(result, metric, bootstrap)
 
     for number in range(3):
         times = dict(zip(images.ids, bootstrap.weights(number, among).tolist(), strict=True))
         outright = detmap.evaluate(*written_out(truth, detections, times), protocol=protocol)
-        assert resampled.overall[number] == pytest.approx(outright.metrics[metric], abs=1e-14)
+        assert values[0, number] == pytest.approx(outright.metrics[metric], abs=1e-14)
         if key := {"AP": "AP", "mAP": "AP", "AP50": "AP50"}.get(metric):
             expected = np.array([row[key] for row in outright.per_class], float)
-            np.testing.assert_allclose(resampled.per_class[number], expected, atol=1e-14)
+            np.testing.assert_allclose(values[1:, number], expected[classes_with_objects(result)], atol=1e-14)
 
 
 def test_draws_are_even_and_stay_among_the_chosen_images():
     among = np.arange(40) % 2 == 0
 
-    weights = np.array(Bootstrap(2000).run(lambda weights: weights, among))
+    weights = np.array(Resampler(2000).run(lambda weights: weights, among))
 
     assert (weights.sum(axis=1) == 20).all()
     assert not weights[:, ~among].any()
@@ -63,7 +62,7 @@ def test_draws_are_even_and_stay_among_the_chosen_images():
 def test_draws_depend_on_the_seed_and_not_on_the_threads():
     def draws(seed, threads):
         with thread_limit(threads):
-            return Bootstrap(20, seed).run(np.ndarray.tolist, np.ones(30, bool))
+            return Resampler(20, seed).run(np.ndarray.tolist, np.ones(30, bool))
 
     assert draws(1, threads=1) == draws(1, threads=3) != draws(2, threads=1)
 
@@ -71,7 +70,7 @@ def test_draws_depend_on_the_seed_and_not_on_the_threads():
 def test_a_resample_without_objects_is_left_out_of_the_interval():
     result = detmap.evaluate(ground_truth(box(0, 0, 9, 9), images=(1, 2)), [box(0, 0, 9, 9, score=1)])
 
-    overall = Bootstrap(40).resample(result.ranking, result.protocol.summary[0]).overall
+    overall = resampled(result, "AP", Resampler(40))[0]
 
     assert 0 < np.isnan(overall).sum() < 40
     assert interval(overall) == pytest.approx((1, 1))
@@ -82,4 +81,4 @@ def test_a_resample_without_objects_is_left_out_of_the_interval():
 @pytest.mark.parametrize("settings", [(0, 0), (2.5, 0), (10**9, 0), (10, -1)])
 def test_impossible_settings_are_refused(settings):
     with pytest.raises(detmap.InputError, match="must be a whole number"):
-        Bootstrap(*settings)
+        Resampler(*settings)

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import detmap
 from detmap import analysis, classification
-from detmap.analysis.bootstrap import Bootstrap
+from detmap.ranking.resampling import Resampler
 from tests.oracles import pycocotools_metrics
 from tests.scenes import A, X, box, ground_truth, random_scene, write
 
@@ -24,7 +24,7 @@ def test_one_resample_is_pycocotools_on_the_resampled_data_set(seed):
     truth, detections = random_scene(seed)
     sides = untied(detections, 1), untied(detections[::2], 2)
     ids = sorted(image["id"] for image in truth["images"])
-    drawn = np.repeat(ids, Bootstrap(1, seed).weights(0, np.ones(len(ids), bool))).tolist()
+    drawn = np.repeat(ids, Resampler(1, seed).weights(0, np.ones(len(ids), bool))).tolist()
 
     def repeated(records):
         return [

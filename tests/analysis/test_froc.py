@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import detmap
-from detmap.analysis.froc import froc
+from detmap.analysis.fppi import froc
 from tests.federated_scenes import federated_scene
 from tests.scenes import A, B, X, box, ground_truth, write
 

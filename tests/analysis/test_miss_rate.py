@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import detmap
-from detmap.analysis.miss_rate import fppi_curve, miss_rate
+from detmap.analysis.fppi import fppi_curve, miss_rate
 from tests.federated_scenes import federated_scene
 from tests.scenes import A, B, X, box, ground_truth, write
 

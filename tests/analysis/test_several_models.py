@@ -8,8 +8,9 @@ import pytest
 
 import detmap
 from detmap import analysis, classification
-from detmap.analysis.bootstrap import interval, intervals
+from detmap.analysis.comparison import intervals
 from detmap.detection.summary import terms_of
+from detmap.ranking.resampling import interval
 from tests.scenes import box, ground_truth, random_scene
 
 IMAGES = 40
@@ -158,7 +159,7 @@ def test_the_quick_ap_of_a_resample_is_the_mean_of_the_whole_curve(protocol):
 def test_the_intervals_of_many_classes_are_those_of_each():
     draws = np.random.default_rng(0).normal(size=(50, 30))
     draws[draws > np.linspace(-4, 4, 30)] = np.nan
-    np.testing.assert_array_equal(np.array(list(map(interval, draws.T)), float), intervals(draws))
+    np.testing.assert_array_equal(np.array(list(map(interval, draws.T)), float), intervals(draws.T))
 
 
 @pytest.mark.optional

@@ -7,6 +7,7 @@ import pytest
 
 import detmap
 from detmap import analysis, classification
+from tests.report.scenes import confusing_scene
 from tests.scenes import write
 
 
@@ -129,3 +130,13 @@ def test_a_classifiers_calibration_is_in_the_json(command, tmp_path):
     write(tmp_path, {"scores.csv": "y,s\n1,0.75\n0,0.75\n"})
     out = command("classify", tmp_path / "scores.csv", "--label", "y", "--score", "s", "--calibration", "--json")[1]
     assert json.loads(out)["calibration"]["ece"] == 0.25
+
+
+def test_a_class_agnostic_result_has_a_report(tmp_path):
+    pytest.importorskip("jinja2")
+    result = detmap.evaluate(*confusing_scene(3, images=40), class_agnostic=True)
+
+    detmap.report.write_report(result, tmp_path / "page.html")
+
+    suspect = analysis.likely_missing_labels(result)[0]
+    assert json.dumps(f"all classes in {suspect['image']}") in (tmp_path / "page.html").read_text(encoding="utf-8")

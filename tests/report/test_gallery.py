@@ -93,8 +93,8 @@ def test_a_crop_opens_its_image_in_a_dialog_even_on_a_phone(visit, result, image
 
 
 def test_images_beyond_the_size_of_the_page_become_crops_or_links(visit, result, images, tmp_path, monkeypatch):
-    monkeypatch.setattr("detmap.report.album.PAGE_BYTES", 500_000)
-    monkeypatch.setattr("detmap.report.album.LEAST_BYTES", 0)
+    monkeypatch.setattr("detmap.report.page_images.PAGE_BYTES", 500_000)
+    monkeypatch.setattr("detmap.report.page_images.LEAST_BYTES", 0)
     (file,), notices = report.write_report(result, tmp_path / "report.html", images=images, most=1)
     assert 350_000 < file.stat().st_size < 650_000
     assert " of 12 images, and crops of " in notices[-1]

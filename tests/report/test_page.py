@@ -122,7 +122,7 @@ def shown_matrix(page):
 
 @pytest.mark.parametrize("most_scores", [10**6, 50])
 def test_the_matrix_and_the_errors_follow_any_threshold(visit, tmp_path, monkeypatch, most_scores):
-    monkeypatch.setattr("detmap.report.scores.MOST_SCORES", most_scores)
+    monkeypatch.setattr("detmap.report.page_data.MOST_SCORES", most_scores)
     result = detmap.evaluate(*confusing_scene(3))
     page = visit(report.write_report(result, tmp_path / "report.html").files[0])
     for typed in (0, 0.3001, 0.5, 0.777, 2):

@@ -59,7 +59,7 @@ function addPairs() {
 function showChanges() {
   const { objects, labels } = models[0].outcomes;
   const passes = ({ model, before, isFixed }) =>
-    objects.isPictured[before] &&
+    objects.isVisible[before] &&
     model === (state.model ?? model) &&
     isFixed === (state.fixed ?? isFixed) &&
     (state.class === null || labels[objects.label[before]] === data.labels[state.class]);

@@ -1,4 +1,4 @@
-// What Python put into the page. packing.py packs the arrays.
+// What Python put into the page. page_data.py packs the arrays.
 import { byId } from "./dom.js";
 
 function unpacked(value) {

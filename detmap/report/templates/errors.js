@@ -1,4 +1,4 @@
-// The count of each type of error at the threshold. scores.py describes the tallies.
+// The count of each type of error at the threshold. outcomes.py describes the tallies.
 import { data } from "./data.js";
 import { all, setText, whole } from "./dom.js";
 import { state, watch } from "./state.js";

@@ -10,15 +10,15 @@ import { openViewer } from "./viewer.js";
 const CROPS_PER_PAGE = 28;
 let listed = [];
 
-function isInRow(example, { field, code, scene, object, detection }) {
+function isInRow(example, { field, code, image, object, detection }) {
   if (field === undefined)
     return (
-      example.scene === scene &&
+      example.image === image &&
       example.object === (object ?? example.object) &&
       example.detection === (detection ?? example.detection)
     );
   const { owner, codes } = data.gallery.fields[field];
-  return codes[owner === "image" ? example.scene : example.object] === code;
+  return codes[owner === "image" ? example.image : example.object] === code;
 }
 
 // A wrong class is a false positive of the predicted class and a false negative of the true one.
@@ -77,8 +77,8 @@ function chip(key) {
 }
 
 function whyEmpty() {
-  const { name, scene } = data.gallery.rows[state.row] ?? {};
-  if (scene === undefined || data.gallery.scenes[scene])
+  const { name, image } = data.gallery.rows[state.row] ?? {};
+  if (image === undefined || data.gallery.images[image])
     return "No example in this report passes these filters at this threshold.";
   return `The report cannot show ${name}: its image file was skipped or did not fit.`;
 }
@@ -87,7 +87,7 @@ function showGallery() {
   const outcomes = outcomesAt(state.threshold);
   const active = Object.keys(FILTERS).filter((key) => state[key] !== null);
   const tests = active.map((key) => [FILTERS[key][1], state[key]]);
-  const passes = (example) => outcomes.isPictured(example) && tests.every(([test, value]) => test(example, value));
+  const passes = (example) => outcomes.isVisible(example) && tests.every(([test, value]) => test(example, value));
   listed = worstFirst(outcomes, outcomes.select(passes));
   byId("filters").replaceChildren(...active.map(chip));
   byId("clear-filters").hidden = !active.length;

@@ -1,4 +1,4 @@
-// The outcomes of one model's detections and objects at a score threshold. marks.py describes the columns.
+// The outcomes of one model's detections and objects at a score threshold. outcomes.py describes the columns.
 import { BACKGROUND, data } from "./data.js";
 
 export const OUTCOMES = ["true positive", "false positive", "false negative", "wrong class"];
@@ -8,7 +8,7 @@ export const MISSED = data.errors.length - 1; // the one type of error that coun
 
 /**
  * An example is a detection, with the object that it matched or lies near, or else a missed object.
- * @typedef {{detection: number, object: number, scene: number, outcome: number, error: number, truth: number, predicted: number}} Example
+ * @typedef {{detection: number, object: number, image: number, outcome: number, error: number, truth: number, predicted: number}} Example
  */
 
 // A threshold of null stands for the model's own, `byClass`.
@@ -51,7 +51,7 @@ export class Outcomes {
     return {
       detection,
       object,
-      scene: detections.scene[detection],
+      image: detections.image[detection],
       outcome,
       error,
       truth,
@@ -61,12 +61,12 @@ export class Outcomes {
 
   /** @returns {Example} */
   ofMissed(object) {
-    const { scene, label, claimedAt } = this.objects;
-    const error = this.keeps(claimedAt[object], label[object]) ? this.objects.error[object] : MISSED;
+    const { image, label, nearAt } = this.objects;
+    const error = this.keeps(nearAt[object], label[object]) ? this.objects.error[object] : MISSED;
     return {
       detection: NONE,
       object,
-      scene: scene[object],
+      image: image[object],
       outcome: FN,
       error,
       truth: label[object],
@@ -90,8 +90,8 @@ export class Outcomes {
     return { detected, missed };
   }
 
-  isPictured({ detection, object }) {
-    return detection === NONE ? this.objects.isPictured[object] : this.detections.isPictured[detection];
+  isVisible({ detection, object }) {
+    return detection === NONE ? this.objects.isVisible[object] : this.detections.isVisible[detection];
   }
 }
 

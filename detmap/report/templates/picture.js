@@ -5,7 +5,11 @@ import { FN, FP, MIXED, NONE, OUTCOMES } from "./outcomes.js";
 
 export const LOOKS = ["tp", "fp", "fn", "mixed"]; // the style of each outcome
 const [LABEL_HEIGHT, LETTER_WIDTH, LEAST_WINDOW] = [15, 7, 64];
-const scoreText = new Intl.NumberFormat("en", { minimumSignificantDigits: 2, maximumSignificantDigits: 3 }).format;
+// Both round down, so that a value that misses a threshold never seems to reach it. An IoU comes in float32.
+const scoreDigits = { minimumSignificantDigits: 2, maximumSignificantDigits: 3, roundingMode: "floor" };
+const scoreText = new Intl.NumberFormat("en", scoreDigits).format;
+const iouText = (iou) => (Math.floor(100 * iou + 1e-5) / 100).toFixed(2);
+const errorText = (error) => (data.errors[error] === "both" ? "classification and localization" : data.errors[error]);
 const boxOf = (rows, at) => rows.box.subarray(4 * at, 4 * at + 4);
 
 function boxesOf({ detections, objects }, { detection, object }) {
@@ -14,13 +18,13 @@ function boxesOf({ detections, objects }, { detection, object }) {
   );
 }
 
-// A square view around an example: the one that album.py crops, or in a whole image, one that is moved inside it.
+// A square view around an example: the one that page_images.py crops, or in a whole image, one that is moved inside it.
 export function windowAround(outcomes, example) {
   const boxes = boxesOf(outcomes, example);
   const low = [0, 1].map((axis) => Math.min(...boxes.map((box) => box[axis])));
   const high = [0, 1].map((axis) => Math.max(...boxes.map((box) => box[axis] + box[axis + 2])));
   const side = Math.max(1.5 * (high[0] - low[0]), 1.5 * (high[1] - low[1]), LEAST_WINDOW);
-  const { frame, isWhole } = data.gallery.scenes[example.scene];
+  const { frame, isWhole } = data.gallery.images[example.image];
   const size = isWhole ? Math.min(side, Math.max(...frame, side / 1.5)) : side;
   const [left, top] = [0, 1].map((axis) => {
     const [start, room] = [(low[axis] + high[axis] - size) / 2, frame[axis] - size];
@@ -39,8 +43,8 @@ export function nameOf({ detections, labels }, { detection, outcome, truth, pred
 export function reasonOf({ detections, objects }, { detection, object, outcome, error }) {
   if (outcome === MIXED) return OUTCOMES[outcome];
   const isScoreLow = outcome === FN && objects.foundAt[object] > -Infinity;
-  const cause = isScoreLow ? `score only ${scoreText(objects.foundAt[object])}` : data.errors[error];
-  const iou = outcome !== FN && object !== NONE && `${data.similarity} ${detections.iou[detection].toFixed(2)}`;
+  const cause = isScoreLow ? `score only ${scoreText(objects.foundAt[object])}` : errorText(error);
+  const iou = outcome !== FN && object !== NONE && `${data.similarity} ${iouText(detections.iou[detection])}`;
   return [OUTCOMES[outcome], cause, iou].filter(Boolean).join(", ");
 }
 
@@ -82,24 +86,24 @@ export function labelsOf(outcomes, examples, view, unit) {
   });
 }
 
-export function backdropOf(scene) {
-  const { frame, patches } = data.gallery.scenes[scene];
-  const images = patches.map(([href, x, y, width, height]) =>
+export function backdropOf(image) {
+  const { frame, patches } = data.gallery.images[image];
+  const elements = patches.map(([href, x, y, width, height]) =>
     svg("image", { href, x, y, width, height, preserveAspectRatio: "none" }),
   );
-  return [svg("rect", { class: "frame", width: frame[0], height: frame[1] }), ...images];
+  return [svg("rect", { class: "frame", width: frame[0], height: frame[1] }), ...elements];
 }
 
 // A button with the crop of an example and its caption.
 export function cropOf(outcomes, example, { view = windowAround(outcomes, example), prefix = "" } = {}) {
-  const title = data.gallery.scenes[example.scene].name;
+  const title = data.gallery.images[example.image].name;
   return html(
     "button",
     { type: "button", class: "crop", tabindex: -1, title },
     svg(
       "svg",
       { class: "picture", viewBox: view.join(" ") },
-      ...backdropOf(example.scene),
+      ...backdropOf(example.image),
       markOf(outcomes, example, true),
     ),
     html("b", {}, prefix + nameOf(outcomes, example)),

@@ -59,7 +59,7 @@ function toggleFilters(element) {
   const filters = filtersOf(element);
   if (isChosen(element)) return update(Object.fromEntries(Object.keys(filters).map((key) => [key, null])));
   // A row that names one image or one label would seldom pass the other filters.
-  update({ ...(data.gallery?.rows?.[filters.row]?.scene === undefined ? {} : noFilters()), ...filters });
+  update({ ...(data.gallery?.rows?.[filters.row]?.image === undefined ? {} : noFilters()), ...filters });
   if (!("class" in filters)) byId("examples").scrollIntoView(); // a class has its curves beside it
 }
 

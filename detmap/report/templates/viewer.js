@@ -11,7 +11,7 @@ let shown; // `list` of pairs of outcomes and an example, the `index` of the one
 let camera; // the `x` and `y` in the middle of the stage, and the `zoom`, which is 1 for the whole image
 
 const isOn = (look) => !document.body.classList.contains(`without-${look}`);
-const frameInFocus = () => data.gallery.scenes[shown.examples[0].scene].frame;
+const frameInFocus = () => data.gallery.images[shown.examples[0].image].frame;
 const unitAt = (zoom) => Math.max(frameInFocus()[0] / stage.clientWidth, frameInFocus()[1] / stage.clientHeight) / zoom;
 
 function moveCamera(x, y, zoom) {
@@ -49,16 +49,16 @@ export function openViewer(entryAt, count, index) {
   if (index < 0 || index >= count) return;
   const { outcomes, example, prefix = "" } = entryAt(index);
   const isOther = (each) =>
-    each.scene === example.scene && (each.detection !== example.detection || each.object !== example.object);
+    each.image === example.image && (each.detection !== example.detection || each.object !== example.object);
   const { detected, missed } = outcomes.select(isOther);
   const others = [...missed, ...detected].sort((a, b) => Number(a.outcome === TP) - Number(b.outcome === TP));
   shown = { entryAt, count, index, outcomes, examples: [example, ...others] };
-  const { name, isWhole } = data.gallery.scenes[example.scene];
+  const { name, isWhole } = data.gallery.images[example.image];
   byId("viewer-title").textContent = `${prefix}${nameOf(outcomes, example)}: ${reasonOf(outcomes, example)}`;
   byId("viewer-image").textContent =
     `${whole(index + 1)} of ${whole(count)}, in ${name}${isWhole ? "" : ". The report holds only crops of this image."}`;
   const marks = shown.examples.map((each) => markOf(outcomes, each, each === example)).reverse();
-  stage.replaceChildren(...backdropOf(example.scene), ...marks, labelLayer);
+  stage.replaceChildren(...backdropOf(example.image), ...marks, labelLayer);
   if (!dialog.open) dialog.showModal();
   moveCamera(0, 0, 1);
 }
