@@ -6,9 +6,9 @@ from itertools import chain
 from typing import Literal, Unpack, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from detmap._utils import progress
-from detmap._utils.arrays import Indices
 from detmap.analysis.explanation import Candidate, Difference, Expected, Explanation, Step, TieRange
 from detmap.analysis.protocol_rules import way_between
 from detmap.data.dataset import Detections, GroundTruth
@@ -17,19 +17,18 @@ from detmap.data.presets import ProtocolLike, load_protocol, preset_names
 from detmap.data.protocol import Protocol, find_metric
 from detmap.data.shapes import SHAPES
 from detmap.detection.accumulate import rank_matches
-from detmap.detection.align import Inputs, listed_classes
-from detmap.detection.matches import Matches
-from detmap.detection.matching import match, top_per_image
-from detmap.detection.skipping import without_invalid_images
+from detmap.detection.align import Inputs
+from detmap.detection.matching import match
 from detmap.detection.summary import summarize
 from detmap.errors import InputError, Notice, Option, Phrase
 from detmap.evaluation import pipeline
 from detmap.evaluation.result import Result
 from detmap.formats.read import DetectionsLike, GroundTruthLike
-from detmap.geometry.choose import geometry_of, load_shapes
+from detmap.geometry.choose import geometry_of
 
 Metric = Literal["AP50", "AP"]
 
+_AFTER_RANKING = ("name", "integration", "recall_points", "precision_epsilon", "class_weights")  # change no match
 MOST_SHUFFLES = 16
 ROWS_TO_SHUFFLE = 200_000  # in total; in a large file, one tie changes the AP too little to show
 
@@ -66,14 +65,13 @@ def explain(
     checked = check_options(options, ScoringOptions, "explain")
     followed = None if metric is None else find_metric(metric, get_args(Metric), load_protocol("coco"))
     sought = None if expected is None else Expected.parse(expected)
-    if to is not None and (shape := load_protocol(to).iou_type) != "bbox":  # both ends compare the same shapes
-        checked["iou_type"] = checked.get("iou_type") or shape
-    with_all_classes: Options = {**checked, "classes": None}  # a limit per image applies before classes are selected
+    if to is not None and not SHAPES[shape := load_protocol(to).iou_type].is_upright_box:
+        checked["iou_type"] = checked.get("iou_type") or shape  # both ends compare the same shapes
     with pipeline.running(checked):
-        inputs, start = pipeline.read_inputs(ground_truth, detections, with_all_classes)
-        result = pipeline.make_result(pipeline.match_inputs(inputs, start), with_all_classes)
+        inputs, start = pipeline.read_inputs(ground_truth, detections, checked)
+        result = pipeline.make_result(pipeline.match_inputs(inputs, start), checked)
         result.input_notices += pipeline.check_for_misreading(inputs, result)
-        pipeline.check_max_detections(result.matches, with_all_classes)
+        pipeline.check_max_detections(result.matches, checked)
         explainer = _Explainer(inputs, result, checked)
         end = None if to is None else explainer.add(to)
         explainer.add_presets()
@@ -94,32 +92,56 @@ def _traceable(protocol: Protocol) -> Protocol:
     return protocol
 
 
+class _Scorer:
+    """Scores one pair of inputs under any protocol of the same shape. It repeats no step that it has done alike."""
+
+    def __init__(self, inputs: Inputs, result: Result) -> None:
+        assert result.ground_truth is not None
+        assert result.detections is not None
+        try:
+            if inputs.ground_truth.invalid_images:
+                inputs.aligned()
+        except InputError:  # an image that the first protocol skips has no size, so no protocol can score it
+            inputs = pipeline.without_skipped(inputs, result.protocol)
+        self._inputs, self._ranking = inputs, result.ranking
+        self._aligned = {self._row_selection(result.protocol): (result.ground_truth, result.detections)}
+        self._known_ap: dict[str, float | None] = {}
+
+    def _row_selection(self, protocol: Protocol) -> tuple[bool, int | None]:
+        """Return the settings that decide which rows `pipeline.align_inputs` keeps of these inputs."""
+        skips_images = protocol.skip_invalid_images and bool(self._inputs.ground_truth.invalid_images)
+        limits_first = protocol.cap_per == "image" and self._inputs.options.get("classes") is not None
+        return skips_images, protocol.max_dets if limits_first else None
+
+    def inputs(self, protocol: Protocol) -> tuple[GroundTruth, Detections]:
+        if (key := self._row_selection(protocol)) not in self._aligned:
+            self._aligned[key] = pipeline.align_inputs(self._inputs, protocol)[:2]
+        return self._aligned[key]
+
+    def metrics(self, protocol: Protocol) -> dict[str, float | None]:
+        latest = self._ranking.matches
+        if replace(latest.protocol, **{name: getattr(protocol, name) for name in _AFTER_RANKING}) != protocol:
+            self._ranking = rank_matches(match(*self.inputs(protocol), protocol))
+        return summarize(replace(self._ranking, matches=replace(self._ranking.matches, protocol=protocol))).metrics
+
+    def ap(self, protocol: Protocol) -> float | None:
+        if (key := repr(replace(protocol, name=""))) not in self._known_ap:
+            self._known_ap[key] = self.metrics(protocol)["AP"]
+        return self._known_ap[key]
+
+
 class _Explainer:
-    """Scores one pair of inputs under many protocols, each only once."""
+    """Collects protocols, and traces their differences from the first."""
 
     def __init__(self, inputs: Inputs, result: Result, options: Options) -> None:
-        # Unlike the result's, these have the images that the first protocol skips.
-        try:
-            aligned = inputs.aligned()
-        except InputError:  # one of those has no size, so no protocol can score it
-            aligned = pipeline.without_skipped(inputs, result.protocol).aligned()
-        self._ground_truth, self._detections = load_shapes(*aligned, result.protocol)
+        self._scorer, self._notices = _Scorer(inputs, result), result.notices
+        self._ground_truth, self._detections = self._scorer.inputs(result.protocol)
         self._start = start = self._with_sigmas(_traceable(result.protocol))
-        self._classes = None
-        if (classes := options.get("classes")) is not None:
-            self._classes = listed_classes(self._ground_truth.classes, self._ground_truth.origin.name, classes)
-            chosen = self._inputs(start)
-            result = pipeline.make_result(
-                pipeline.Matched(match(*chosen, start), *chosen, result.input_notices), options
-            )
-        self._notices = result.notices
-        iou = options.get("iou")
         self._options: Options = {**options, "iou_type": start.iou_type}
-        self._thresholds = (0.5,) if iou is None else start.iou_thresholds
+        self._thresholds = (0.5,) if options.get("iou") is None else start.iou_thresholds
         self._protocols = {start.name: start}
         self.summaries = {start.name: result.metrics}
         self._not_applicable: dict[str, str] = {}
-        self._known_ap: dict[str, float | None] = {}
 
     def add(self, chosen: ProtocolLike) -> str:
         """Score under one more protocol, and return its name."""
@@ -130,7 +152,7 @@ class _Explainer:
         if self._protocols.get(protocol.name, protocol) != protocol:  # a changed preset that kept its name
             protocol = replace(protocol, name=f"{protocol.name} (2)")
         if protocol.name not in self._protocols:
-            self.summaries[protocol.name] = _summary(*self._inputs(protocol), protocol)
+            self.summaries[protocol.name] = self._scorer.metrics(protocol)
             self._protocols[protocol.name] = protocol
         return protocol.name
 
@@ -159,12 +181,15 @@ class _Explainer:
 
     def _obstacle(self, preset: Protocol) -> str | None:
         """Say why a preset cannot score these inputs, or return None if it can."""
-        shape = self._start.iou_type
-        if preset.iou_type not in ("bbox", shape):
-            return "it is for rotated boxes"
+        if not (SHAPES[preset.iou_type].is_upright_box or preset.iou_type == self._start.iou_type):
+            return f"it is for {SHAPES[preset.iou_type].noun}"
         if preset.verified_only and self._ground_truth.image_labels is None:
             return "the ground truth has no image labels"
-        if preset.extra_pixel and shape == "bbox" and self._ground_truth.boxes.is_normalized:
+        if (
+            preset.extra_pixel
+            and SHAPES[self._start.iou_type].is_upright_box
+            and self._ground_truth.boxes.is_normalized
+        ):
             return Notice(Phrase("the extra pixel needs ", Option("images"), " or ", Option("image_sizes")))
         return None
 
@@ -188,23 +213,19 @@ class _Explainer:
 
     def _difference(self, name: str, metric: Metric) -> Difference:
         start, end = self._narrowed(self._start.name, metric), self._narrowed(name, metric)
-        before, steps = self._ap(start), []
+        before, steps = self._scorer.ap(start), []
         for rule, protocol in way_between(start, end):
-            after = self._ap(protocol)
+            after = self._scorer.ap(protocol)
             change = None if before is None or after is None else after - before
             steps.append(Step(rule.name, rule.settings, rule.describe(start), rule.describe(end), change))
             before = after
         steps.sort(key=lambda step: -abs(step.change or 0))
-        return Difference(self._start.name, name, self._title(metric), self._ap(start), before, steps)
+        return Difference(self._start.name, name, self._title(metric), self._scorer.ap(start), before, steps)
 
     def _tie_range(self, name: str, metric: Metric) -> TieRange:
         protocol = self._narrowed(name, metric)
-        ground_truth, detections = self._inputs(protocol)
-        ties = Ties(ground_truth, detections, protocol)
-        values = [
-            self._ap(protocol),
-            *(_summary(ground_truth, order, ties.protocol)["AP"] for order in ties.orders()),
-        ]
+        ties = _Ties(*self._scorer.inputs(protocol), protocol)
+        values = [self._scorer.ap(protocol), *ties.ap_of_orders()]
         defined = [value for value in values if value is not None]
         return TieRange(name, self._title(metric), len(ties), min(defined, default=None), max(defined, default=None))
 
@@ -216,25 +237,6 @@ class _Explainer:
         protocol = self._protocols[name]
         return protocol.narrowed(self._thresholds if metric == "AP50" else protocol.iou_thresholds)
 
-    def _ap(self, protocol: Protocol) -> float | None:
-        key = repr(replace(protocol, name=""))
-        if key not in self._known_ap:
-            self._known_ap[key] = _summary(*self._inputs(protocol), protocol)["AP"]
-        return self._known_ap[key]
-
-    def _inputs(self, protocol: Protocol) -> tuple[GroundTruth, Detections]:
-        """Return both inputs with only the classes that were asked for, and the images that the protocol loads."""
-        ground_truth, detections = without_invalid_images(self._ground_truth, self._detections, protocol)
-        if self._classes is None:
-            return ground_truth, detections
-        if protocol.cap_per == "image":
-            detections = top_per_image(detections, protocol.max_dets)
-        return ground_truth.select_classes(self._classes), detections.select_classes(self._classes)
-
-
-def _summary(ground_truth: GroundTruth, detections: Detections, protocol: Protocol) -> dict[str, float | None]:
-    return summarize(rank_matches(match(ground_truth, detections, protocol))).metrics
-
 
 def _with_progress(names: Collection[str], title: str) -> Iterator[str]:
     with progress.task(title, len(names), " protocols") as advance:
@@ -243,7 +245,7 @@ def _with_progress(names: Collection[str], title: str) -> Iterator[str]:
             advance(1)
 
 
-class Ties:
+class _Ties:
     """The detections that have the same score as another of their class.
 
     Each order is a reordering of the input that is scored again, so a real file can give its AP. Reordering only the
@@ -251,54 +253,45 @@ class Ties:
     """
 
     def __init__(self, ground_truth: GroundTruth, detections: Detections, protocol: Protocol) -> None:
-        self._detections = detections
-        self.protocol = replace(protocol, equal_score="input")
-        self._matches = match(ground_truth, detections, replace(self.protocol, max_detections=None, max_per_class=None))
+        self._ground_truth, self._detections = ground_truth, detections
+        self._protocol = replace(protocol, equal_score="input")
+        self._matches = match(
+            ground_truth, detections, replace(self._protocol, max_detections=None, max_per_class=None)
+        )
         rows = rank_matches(self._matches).rows
         score, label = self._matches.score.take(rows), self._matches.label.take(rows)
         follows = np.zeros(len(rows) + 1, bool)
         follows[1:-1] = (score[1:] == score[:-1]) & (label[1:] == label[:-1])
         is_tied = follows[1:] | follows[:-1]
         self._rows, self._tie = rows[is_tied], np.cumsum(~follows[:-1])[is_tied]
-        self._thresholds_passed = _count_thresholds_passed(self._matches, self._rows)
+        thresholds = range(len(protocol.iou_thresholds))
+        passed = np.sum([self._matches.outcome_flags(at)[0] for at in thresholds], axis=0)
+        self._thresholds_passed = passed[self._matches.outcome[self._rows]]
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def orders(self) -> Iterator[Detections]:
-        """Yield the likely worst and best orders, then random ones, since order also decides some matches."""
+    def ap_of_orders(self) -> Iterator[float | None]:
+        """Score the likely worst and best orders, then random ones, since order also decides some matches."""
         if len(self):
-            yield self._worst_first()
-            yield self._best_first()
+            yield self._ap_in_order(self._worst_first())
+            yield self._ap_in_order([-self._thresholds_passed])
             for seed in range(min(MOST_SHUFFLES, ROWS_TO_SHUFFLE // len(self._detections))):
-                chance = np.random.PCG64(seed).random_raw(len(self))
-                yield self._in_order(np.lexsort([chance, self._tie]).astype(np.int32))
+                yield self._ap_in_order([np.random.PCG64(seed).random_raw(len(self))])
 
-    def _best_first(self) -> Detections:
-        return self._in_order(np.lexsort([-self._thresholds_passed, self._tie]).astype(np.int32))
-
-    def _worst_first(self) -> Detections:
+    def _worst_first(self) -> list[ArrayLike]:
         """Put first the certain false positives, then those that compete for objects, then the certain matches."""
         matches, rows = self._matches, self._rows
         cell = self._tie * len(matches.images) + matches.image[rows]
-        may_match = (matches.outcome[rows] >= matches.shared_outcomes) & np.isin(
-            cell, cell[self._thresholds_passed > 0]
-        )
+        overlaps_an_object = matches.outcome[rows] >= matches.shared_outcomes
+        may_match = overlaps_an_object & np.isin(cell, cell[self._thresholds_passed > 0])
         contest = np.unique(cell, return_inverse=True)[1]
         is_alone = may_match & (np.bincount(contest, may_match)[contest] == 1)
-        return self._in_order(
-            np.lexsort([self._thresholds_passed, cell, is_alone, may_match, self._tie]).astype(np.int32)
-        )
+        return [self._thresholds_passed, cell, is_alone, may_match]
 
-    def _in_order(self, order: Indices) -> Detections:
-        """Reorder the tied rows among themselves, and leave all other rows where they are."""
-        detections = self._detections
-        rows = np.arange(len(detections), dtype=np.int32)
-        rows[self._rows] = self._rows[order]
-        return detections.take(rows)
-
-
-def _count_thresholds_passed(matches: Matches, rows: Indices) -> Indices:
-    by_outcome = np.sum([matches.outcome_flags(at)[0] for at in range(len(matches.protocol.iou_thresholds))], axis=0)
-    counts: Indices = by_outcome[matches.outcome[rows]].astype(np.int32)
-    return counts
+    def _ap_in_order(self, keys: list[ArrayLike]) -> float | None:
+        """Sort each tie by `keys`, of which the last decides first. All other rows stay where they are."""
+        rows = np.arange(len(self._detections), dtype=np.int32)
+        rows[self._rows] = self._rows[np.lexsort([*keys, self._tie])]
+        matches = match(self._ground_truth, self._detections.take(rows), self._protocol)
+        return summarize(rank_matches(matches)).metrics["AP"]
