@@ -10,7 +10,7 @@ import numpy as np
 
 from detmap._utils.arrays import Floats, Indices
 from detmap.analysis.changes import classes_with_objects, paired_objects
-from detmap.analysis.compared import FEWEST_IMAGES, Comparison, letter_of
+from detmap.analysis.comparison_result import FEWEST_IMAGES, Comparison, letter_of
 from detmap.analysis.thresholds import DetectionResult, detection_result, is_classification
 from detmap.data.protocol import SummaryRow, find_metric
 from detmap.detection.summary import terms_of

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import chain
-from typing import Literal, Unpack, get_args
+from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from detmap._utils import progress
 from detmap.analysis.explanation import Candidate, Difference, Expected, Explanation, Step, TieRange
@@ -279,7 +279,7 @@ class _Ties:
             for seed in range(min(MOST_SHUFFLES, ROWS_TO_SHUFFLE // len(self._detections))):
                 yield self._ap_in_order([np.random.PCG64(seed).random_raw(len(self))])
 
-    def _worst_first(self) -> list[ArrayLike]:
+    def _worst_first(self) -> list[NDArray[Any]]:
         """Put first the certain false positives, then those that compete for objects, then the certain matches."""
         matches, rows = self._matches, self._rows
         cell = self._tie * len(matches.images) + matches.image[rows]
@@ -289,7 +289,7 @@ class _Ties:
         is_alone = may_match & (np.bincount(contest, may_match)[contest] == 1)
         return [self._thresholds_passed, cell, is_alone, may_match]
 
-    def _ap_in_order(self, keys: list[ArrayLike]) -> float | None:
+    def _ap_in_order(self, keys: list[NDArray[Any]]) -> float | None:
         """Sort each tie by `keys`, of which the last decides first. All other rows stay where they are."""
         rows = np.arange(len(self._detections), dtype=np.int32)
         rows[self._rows] = self._rows[np.lexsort([*keys, self._tie])]

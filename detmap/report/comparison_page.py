@@ -7,7 +7,7 @@ import numpy as np
 
 from detmap._utils import display
 from detmap.analysis.changes import changed_rows
-from detmap.analysis.compared import Comparison
+from detmap.analysis.comparison_result import Comparison
 from detmap.analysis.error_analysis import MEANINGS, diagnose
 from detmap.analysis.pairing import Pairing
 from detmap.analysis.thresholds import sweeps

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from detmap.analysis.compared import Comparison
+from detmap.analysis.comparison_result import Comparison
 from detmap.analysis.thresholds import sweeps
 from detmap.detection.operating import describe_iou
 from detmap.errors import InputError, counted

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detmap._utils.files_read import FilesRead
-from detmap.analysis.compared import Comparison
+from detmap.analysis.comparison_result import Comparison
 from detmap.analysis.image_metrics import per_image
 from detmap.analysis.outcome_table import outcomes
 from detmap.analysis.pairing import NO_ROW, Pairing
