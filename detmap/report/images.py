@@ -37,7 +37,7 @@ class ImageFolder:
         for image, reason in self.skipped.items():
             names.setdefault(reason, []).append(self._ground_truth.images.title(image))
         return [
-            Notice(Phrase(f"Skipped {counted(len(each), 'image')} among the worst, ", reason, f" ({some(each, 3)})."))
+            Notice(Phrase(f"Skipped {counted(len(each), 'image')}, ", reason, f" ({some(each, 3)})."))
             for reason, each in names.items()
         ]
 

@@ -149,7 +149,7 @@ def write_overlays(
         >>> import detmap
         >>> result = detmap.evaluate("examples/coco/truth.json", "examples/coco/detections.json")
         >>> write_overlays(result, "worst", images="examples/coco").notices  # the examples have no image files
-        ["Skipped 2 images among the worst, not found under `images` ('street.jpg', 'hall.jpg')."]
+        ["Skipped 2 images, not found under `images` ('street.jpg', 'hall.jpg')."]
     """
     require("overlays")
     check_folder(folder, images)

@@ -63,9 +63,9 @@ def test_image_files_that_are_missing_damaged_or_elsewhere_are_noted_and_skipped
     written = report.write_overlays(detmap.evaluate(objects, []), tmp_path / "out", images=pictures)
     assert written.files == list((tmp_path / "out").iterdir()) == [tmp_path / "out/001-a_b_c_.jpg"]
     assert [notice.split(" (")[0] for notice in written.notices] == [
-        "Skipped 3 images among the worst, not found under `images`",
-        "Skipped 1 image among the worst, linked to a file outside `images`",
-        "Skipped 2 images among the worst, unreadable",
+        "Skipped 3 images, not found under `images`",
+        "Skipped 1 image, linked to a file outside `images`",
+        "Skipped 2 images, unreadable",
     ]
 
 

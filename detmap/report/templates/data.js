@@ -18,3 +18,7 @@ export const data = unpacked(JSON.parse(byId("data").textContent));
 // The two labels that follow the classes in a confusion matrix.
 export const [BACKGROUND, OTHERS] = [data.labels.length, data.labels.length + 1];
 export const labelName = (label) => data.labels[label] ?? (label === BACKGROUND ? "(background)" : "(other classes)");
+
+// TIDE's name "both" is clear only in the table of errors, below the two types that it joins.
+export const errorName = (error) =>
+  data.errors[error] === "both" ? "classification and localization" : data.errors[error];

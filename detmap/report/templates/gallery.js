@@ -1,5 +1,5 @@
 // The crops that pass the filters, the worst first.
-import { OTHERS, data, labelName } from "./data.js";
+import { OTHERS, data, errorName, labelName } from "./data.js";
 import { byId, html, resetTabStop, whole } from "./dom.js";
 import { onAxis } from "./matrix.js";
 import { FN, FP, MISSED, MIXED, OUTCOMES, TP, outcomesAt } from "./outcomes.js";
@@ -35,7 +35,7 @@ const FILTERS = {
   outcome: [(outcome) => OUTCOMES[outcome], hasOutcome],
   // The table of errors counts false positives, and only in its last row objects.
   error: [
-    (error) => `error: ${data.errors[error]}`,
+    (error) => `error: ${errorName(error)}`,
     (each, error) => each.error === error && (each.outcome !== FN || error === MISSED),
   ],
   truth: [(label) => `truth: ${labelName(label)}`, ({ truth }, label) => isOnAxis(truth, label)],

@@ -1,5 +1,5 @@
 // Draw marks over a clean image, in SVG. A view is the left, top, width and height to show, in the image's frame.
-import { data } from "./data.js";
+import { data, errorName } from "./data.js";
 import { html, svg } from "./dom.js";
 import { FN, FP, MIXED, NONE, OUTCOMES } from "./outcomes.js";
 
@@ -9,7 +9,6 @@ const [LABEL_HEIGHT, LETTER_WIDTH, LEAST_WINDOW] = [15, 7, 64];
 const scoreDigits = { minimumSignificantDigits: 2, maximumSignificantDigits: 3, roundingMode: "floor" };
 const scoreText = new Intl.NumberFormat("en", scoreDigits).format;
 const iouText = (iou) => (Math.floor(100 * iou + 1e-5) / 100).toFixed(2);
-const errorText = (error) => (data.errors[error] === "both" ? "classification and localization" : data.errors[error]);
 const boxOf = (rows, at) => rows.box.subarray(4 * at, 4 * at + 4);
 
 function boxesOf({ detections, objects }, { detection, object }) {
@@ -43,7 +42,7 @@ export function nameOf({ detections, labels }, { detection, outcome, truth, pred
 export function reasonOf({ detections, objects }, { detection, object, outcome, error }) {
   if (outcome === MIXED) return OUTCOMES[outcome];
   const isScoreLow = outcome === FN && objects.foundAt[object] > -Infinity;
-  const cause = isScoreLow ? `score only ${scoreText(objects.foundAt[object])}` : errorText(error);
+  const cause = isScoreLow ? `score only ${scoreText(objects.foundAt[object])}` : errorName(error);
   const iou = outcome !== FN && object !== NONE && `${data.similarity} ${iouText(detections.iou[detection])}`;
   return [OUTCOMES[outcome], cause, iou].filter(Boolean).join(", ");
 }
