@@ -1,6 +1,6 @@
 """Recall against false positives per image (FPPI): the curve, the log-average miss rate, and the FROC score."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detmap._utils import display
-from detmap._utils.arrays import Flags, Floats
+from detmap._utils.arrays import Counts, Floats
 from detmap._utils.scalars import Loggable, MetricsAndRows
 from detmap.analysis.thresholds import DetectionResult, detection_result
 from detmap.data.catalog import Key
@@ -124,12 +124,15 @@ def miss_rate(result: DetectionResult, iou: float | None = None) -> MissRate:
         >>> round(miss_rate(result).log_average, 3)
         0.111
     """
-    result, rows = detection_result(result), []
+    result = detection_result(result)
     threshold, images = result.threshold_index(iou), len(result.matches.images)
-    for title, objects, score, is_true_positive in _classes(result, threshold):
-        curve = FppiCurve(score, np.cumsum(~is_true_positive) / images, np.cumsum(is_true_positive) / objects)
-        recall = curve.recall_at(REFERENCE_FPPI)
-        rows.append(title | {"log_average": float(np.prod(1 - recall) ** (1 / len(recall))), "recall": recall.tolist()})
+    curves = _Curves(result, threshold, joins_ties=False)
+    allowed = np.searchsorted(np.arange(images + 1) / max(images, 1), REFERENCE_FPPI, side="right") - 1
+    recall = curves.recall_at(curves.last_within(allowed))
+    rows = [
+        title | {"log_average": missed ** (1 / len(own)), "recall": own}
+        for title, missed, own in zip(curves.titles, np.prod(1 - recall, axis=1).tolist(), recall.tolist(), strict=True)
+    ]
     return MissRate(result.protocol.iou_thresholds[threshold], rows)
 
 
@@ -155,30 +158,55 @@ def froc(result: DetectionResult, iou: float | None = None, fppi: Sequence[float
     rates = np.array(fppi, object).ravel().tolist()
     if not rates or not all(isinstance(rate, Real) and 0 <= float(rate) < np.inf for rate in rates):
         raise invalid_option("fppi", fppi, "numbers of false positives per image, such as [0.5, 1, 2]")
-    result, rates, rows = detection_result(result), list(map(float, rates)), []
-    threshold, allowed = result.threshold_index(iou), np.array(rates) * len(result.matches.images)
-    for title, objects, score, is_true_positive in _classes(result, threshold):
-        recall = _true_positives_at(allowed, score, is_true_positive) / objects
-        rows.append(title | {"score": float(recall.mean()), "recall": recall.tolist()})
+    result, rates = detection_result(result), list(map(float, rates))
+    threshold = result.threshold_index(iou)
+    curves = _Curves(result, threshold, joins_ties=True)
+    recall = curves.interpolated_recall(np.array(rates) * len(result.matches.images))
+    rows = [
+        title | {"score": score, "recall": own}
+        for title, score, own in zip(curves.titles, recall.mean(axis=1).tolist(), recall.tolist(), strict=True)
+    ]
     return Froc(result.protocol.iou_thresholds[threshold], rates, rows)
 
 
-def _classes(result: Result, threshold: int) -> Iterator[tuple[dict[str, Any], int, Floats, Flags]]:
-    """Yield for each class with objects its name and id, their number, its falling scores, and which are correct."""
-    classes, objects = result.matches.classes, result.matches.objects_per_class()
-    labels = np.flatnonzero(objects).astype(np.int32)
-    judged = result.ranking.judged(labels, threshold, 0, result.protocol.max_dets)
-    for label, (score, is_true_positive) in zip(labels.tolist(), judged, strict=True):
-        yield {"name": classes.title(label), "id": classes.ids[label]}, objects[label], score, is_true_positive
+class _Curves:
+    """The curves of all classes that have objects, end to end, so that thousands of classes need no loop.
 
+    The counts run on from class to class. A class has the points from `_first` to `_last`, each of shape (classes, 1).
+    There is one point per true or false positive, or with `joins_ties` one per distinct score.
+    """
 
-def _true_positives_at(allowed: Floats, score: Floats, is_true_positive: Flags) -> Floats:
-    """Interpolate the true positives at these numbers of false positives. On a vertical step, take the top."""
-    ends = np.flatnonzero(np.diff(score, append=-np.inf))
-    true_positives = np.append(0, np.cumsum(is_true_positive)[ends])
-    false_positives = np.append(0, ends + 1) - true_positives
-    before = np.searchsorted(false_positives, allowed, side="right") - 1
-    after = np.minimum(before + 1, len(ends))
-    share = (allowed - false_positives[before]) / np.maximum(false_positives[after] - false_positives[before], 1)
-    interpolated: Floats = true_positives[before] + share * (true_positives[after] - true_positives[before])
-    return interpolated
+    def __init__(self, result: Result, threshold: int, joins_ties: bool) -> None:
+        ranking, classes, objects = result.ranking, result.matches.classes, result.matches.objects_per_class()
+        labels = np.flatnonzero(objects)
+        self.titles = [{"name": classes.title(label), "id": classes.ids[label]} for label in labels.tolist()]
+        self._objects = objects[labels, None]
+        is_true_positive, is_ignored = result.matches.outcome_flags(threshold)
+        judged = np.flatnonzero(~is_ignored.take(ranking.outcome))
+        starts = judged.searchsorted(ranking.class_starts)
+        is_point = np.ones(len(judged) + 1, bool)
+        if joins_ties:
+            is_point[1:-1] = np.diff(result.matches.score.take(ranking.rows.take(judged))) != 0
+            is_point[starts] = True
+        points = np.flatnonzero(is_point)  # each is the number of detections so far
+        self._true = np.append(0, np.cumsum(is_true_positive.take(ranking.outcome.take(judged)))).take(points)
+        self._false = points - self._true
+        self._first, self._last = points.searchsorted([starts[labels, None], starts[labels + 1, None]])
+
+    def last_within(self, allowed: Floats | Counts) -> Counts:
+        """Find each class's last point with no more false positives than each of `allowed`."""
+        most = self._false[self._first] + np.minimum(allowed, self._false[-1]).astype(np.int64)
+        points: Counts = np.minimum(self._false.searchsorted(most, side="right") - 1, self._last)
+        return points
+
+    def recall_at(self, points: Counts, extra_true_positives: Floats | float = 0) -> Floats:
+        recall: Floats = (self._true[points] - self._true[self._first] + extra_true_positives) / self._objects
+        return recall
+
+    def interpolated_recall(self, allowed: Floats) -> Floats:
+        """Interpolate the recall at these numbers of false positives. On a vertical step, take the top."""
+        before = self.last_within(allowed)
+        after = np.minimum(before + 1, self._last)
+        beyond = allowed - (self._false[before] - self._false[self._first])
+        fraction = beyond / np.maximum(self._false[after] - self._false[before], 1)
+        return self.recall_at(before, fraction * (self._true[after] - self._true[before]))
