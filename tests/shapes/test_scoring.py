@@ -93,7 +93,7 @@ def test_every_similarity_is_the_references_for_any_skeleton(monkeypatch, points
 
 
 @pytest.mark.parametrize(
-    "keywords", [{}, {"class_agnostic": True}, {"iou": [0, 0.3, 1], "max_dets": 3}, {"iou": 0.1}, {"iou": 0.9}]
+    "keywords", [{}, {"class_agnostic": True}, {"iou": [0, 0.3, 1], "max_dets": 3}, {"iou": 0.1}, {"iou": 0.7}]
 )
 @pytest.mark.parametrize("iou_type", SCENES)
 def test_verify_agrees(iou_type, keywords):
