@@ -78,7 +78,7 @@ def test_a_file_that_changes_while_it_is_read(files, monkeypatch, change, reads_
     dataset, expected, take_into, reads = detmap.read_ground_truth(files[0]), metrics(*files), JsonStream.take_into, []
 
     def take_and_change(stream, buffer):
-        reads.extend([None] * (len(buffer) >= 4096 and stream.position > 4096))
+        reads.extend([None] * (len(buffer) >= 2048 and stream.position > 4096))
         if len(reads) == reads_before:
             files[1].write_text(after[change])
             os.utime(files[1], ns=(1, 1))

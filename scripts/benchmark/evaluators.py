@@ -50,6 +50,14 @@ def from_memory(name: str, load_detections: Callable[[Path], Any]) -> Call:
     return prepare
 
 
+def on_one_core(call: Call) -> Call:
+    def prepare(folder: Path) -> Callable[[], float]:
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        return call(folder)
+
+    return prepare
+
+
 def peer_commands() -> dict[str, Command]:
     """The shortest script with which each fast peer scores `gt.json` and `dt.json`."""
     like_pycocotools = (

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MOST_BYTES, MOST_SECONDS = 12 << 30, 120  # for one contestant's process; on some scenes a peer would take far more
+SETTLE = 0.25  # seconds; after NumPy's import, OpenBLAS's idle threads spin, and would take a core from the call
 
 # Given a scene's folder, does what is not timed. What it returns is timed, and gives a figure to compare.
 Call = Callable[[Path], Callable[[], float]]
@@ -76,6 +77,7 @@ def time_call(call: Call, folder: Path) -> None:
     """Print the seconds that a call takes, and its figure."""
     with contextlib.redirect_stdout(io.StringIO()):
         work = call(folder)
+        time.sleep(SETTLE)
         started = time.perf_counter()
         figure = work()
         seconds = time.perf_counter() - started

@@ -1,14 +1,13 @@
 """Boxes in shapes and spellings that the main scenes do not have, through `evaluate` and through the drop-in."""
 
 import json
-import os
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from scripts.benchmark.evaluators import FAST_PEERS, from_files
-from scripts.benchmark.race import Call, Race, Scene
+from scripts.benchmark.evaluators import FAST_PEERS, from_files, on_one_core
+from scripts.benchmark.race import Race, Scene
 from scripts.benchmark.scenes.write import detection_scene, outlines
 
 
@@ -40,14 +39,6 @@ def long_polygons(truth: dict, results: list[dict]) -> None:
         truth["annotations"], outlines(np.random.default_rng(0), boxes, 150).tolist(), strict=True
     ):
         each["segmentation"] = [outline]
-
-
-def on_one_core(call: Call) -> Call:
-    def prepare(folder: Path) -> Callable[[], float]:
-        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-        return call(folder)
-
-    return prepare
 
 
 SCENES = [

@@ -17,10 +17,12 @@ class Proportions:
     typical_side: float = 65.0
     iou_type: str = "bbox"
     rounded: bool = False  # two decimals for boxes and three for scores, so scores tie
+    sloppiness: float = 1.0  # multiplies the detector's errors in position and size
 
 
 PROPORTIONS = {
     "small": Proportions(100, 80, 7.4, 100),
+    "weak": Proportions(100, 80, 7.4, 100, sloppiness=3.1),  # as after a first epoch
     "coco": Proportions(5_000, 80, 7.4, 100),
     "dense": Proportions(3_000, 1, 147, 300, typical_side=30),  # retail shelves, crowds
     "longtail": Proportions(10_000, 1_203, 12.3, 300),
@@ -79,7 +81,7 @@ def make_detections(rng: np.random.Generator, scene: Proportions, truth: Boxes) 
     found = np.flatnonzero(rng.random(len(truth.image)) < 0.88)
     repeats = np.repeat(truth.source, rng.poisson(3.0 if scene.classes > 1 else 0.6, len(truth.image)))
     source = np.r_[found, repeats]
-    sloppiness = np.r_[rng.gamma(2.5, 0.028, len(found)), rng.gamma(3, 0.07, len(repeats))]
+    sloppiness = scene.sloppiness * np.r_[rng.gamma(2.5, 0.028, len(found)), rng.gamma(3, 0.07, len(repeats))]
     xywh = truth.xywh[source].copy()
     xywh[:, :2] += xywh[:, 2:] * rng.normal(size=(len(source), 2)) * sloppiness[:, None]
     xywh[:, 2:] *= np.exp(rng.normal(size=(len(source), 2)) * sloppiness[:, None])

@@ -14,6 +14,7 @@ from detmap._utils.parallel import thread_limit
 from detmap.io.scanner import json_document
 from detmap.io.scanner.fields import Field
 from detmap.io.scanner.json_document import BARE, read_json
+from detmap.io.scanner.syntax_kernel import PADDING, measure_value
 from detmap.io.source import Source
 
 pytestmark = pytest.mark.fuzz
@@ -200,3 +201,37 @@ def test_an_endless_value_is_refused(scan, monkeypatch, opening):
     monkeypatch.setattr("detmap.io.scanner.stream.MOST_VALUE_BYTES", 1 << 20)
     with pytest.raises(InputError, match="longer than 1 MB"):
         scan(opening + b"a" * (5 << 20))
+
+
+def is_valid_json(text):
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True
+
+
+def test_a_skipped_list_of_numbers_is_checked_as_json_checks_it():
+    """Such lists are checked 64 bytes at a time, so each fault is tried at many offsets."""
+    rng, verdicts = random.Random(0), set()
+    for _ in range(20_000 * EFFORT):
+        numbers = rng.choices(["0", "-0.5", "12", "640.25", "0.125", "1e5", "7" * 70], [5, 5, 5, 5, 5, 1, 1], k=14)
+        text = list("[" + rng.choice([",", ", ", ",\n\t ", " , "]).join(numbers[: rng.randint(1, 14)]) + "]")
+        at = rng.randrange(1, len(text))
+        text[at : at + rng.randint(0, 1)] = rng.choices("01.,- ]e\x0b", k=rng.randint(0, 2))
+        text = "".join(text).encode()
+        fault, end = measure_value(text + bytes(PADDING))
+        verdicts.add(is_valid := not fault and not text[end:].strip(b" "))
+        assert is_valid == is_valid_json(text), text
+    assert verdicts == {True, False}
+
+
+def test_plain_numbers_round_as_float_does_even_next_to_a_tie(scan):
+    rng, texts = random.Random(1), []
+    getcontext().prec = 200
+    for _ in range(4000 * EFFORT):
+        value = rng.random() * 10.0 ** rng.randint(-4, 9)
+        middle = (Decimal(value) + Decimal(math.nextafter(value, math.inf))) / 2
+        texts += [f"{middle:f}"[:length] for length in (19, 20, 21, 22)] + [f"{value:.{rng.randint(0, 20)}f}"]
+    rows = scan(("[" + ",".join(f'{{"score":{text}}}' for text in texts) + "]").encode())[BARE]
+    assert [row[2][0].hex() for row in rows] == [float(text).hex() for text in texts]
