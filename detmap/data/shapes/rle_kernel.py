@@ -206,7 +206,8 @@ def _inspect_rle(mask: cython.p_const_double, box: cython.p_double, area: cython
             extent.y += counts.gap
             continue
         first = first if extent.area else extent.column + extent.y
-        _add_run(cython.address(extent), counts.run, counts.gap)
+        _add_run(cython.address(extent), counts.run)
+        extent.y += counts.run + counts.gap
         if counts.form == STRING:
             _wrap(cython.address(extent), height)
             _add_simple_columns(cython.address(extent), cython.address(counts), height)
@@ -228,22 +229,25 @@ def _add_simple_columns(
     extent: cython.pointer[Extent], counts: cython.pointer[CountReader], height: int64_t
 ) -> cython.void:
     """Add columns for as long as each has one run and takes two characters, as most do. That is twice as fast."""
+    first: Text = counts.at
     while counts.at < counts.end - 1:
         run: int64_t = counts.run + DIFFERENCES[counts.at[0]]
         gap: int64_t = counts.gap + DIFFERENCES[counts.at[1]]
-        if run <= 0 or gap < 0 or cython.cast(uint64_t, extent.y + run + gap - height) >= cython.cast(uint64_t, height):
-            return
-        _add_run(extent, run, gap - height)
-        extent.column, counts.run, counts.gap, counts.at = extent.column + height, run, gap, counts.at + 2
+        following: uint64_t = (extent.y + run) + (gap - height)
+        if run <= 0 or gap < 0 or following >= cython.cast(uint64_t, height):
+            break
+        _add_run(extent, run)
+        extent.y, counts.run, counts.gap, counts.at = following, run, gap, counts.at + 2
+    extent.column += height * ((counts.at - first) >> 1)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _add_run(extent: cython.pointer[Extent], run: int64_t, gap: int64_t) -> cython.void:
+def _add_run(extent: cython.pointer[Extent], run: int64_t) -> cython.void:
     extent.top, extent.bottom = min(extent.top, extent.y), max(extent.bottom, extent.y + run)
-    extent.y, extent.area = extent.y + run + gap, extent.area + run
+    extent.area += run
 
 
 @cython.cfunc
