@@ -5,13 +5,13 @@ from . import classification as classification
 from . import coco as coco
 from . import leaderboard as leaderboard
 from . import report as report
-from .analysis.compared import Comparison as Comparison
 from .analysis.comparison import compare as compare
+from .analysis.comparison_result import Comparison as Comparison
 from .analysis.cross_validation import cross_validate as cross_validate
 from .analysis.explain import explain as explain
 from .analysis.explanation import Explanation as Explanation
-from .analysis.miss_rate import fppi_curve as fppi_curve
-from .analysis.miss_rate import miss_rate as miss_rate
+from .analysis.fppi import fppi_curve as fppi_curve
+from .analysis.fppi import miss_rate as miss_rate
 from .data.dataset import Detections as Detections
 from .data.dataset import GroundTruth as GroundTruth
 from .data.options import Options as Options

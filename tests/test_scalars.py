@@ -3,7 +3,7 @@ import re
 import pytest
 
 import detmap
-from detmap.analysis.froc import froc
+from detmap.analysis import froc
 from tests.scenes import random_scene
 
 

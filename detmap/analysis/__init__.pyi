@@ -7,6 +7,7 @@ from .class_metrics import mean_iou as mean_iou
 from .comparison import compare as compare
 from .confusion import confusion_matrix as confusion_matrix
 from .error_analysis import error_types as error_types
+from .fppi import froc as froc
 from .image_metrics import per_image as per_image
 from .image_metrics import worst_images as worst_images
 from .outcome_table import outcomes as outcomes

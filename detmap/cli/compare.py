@@ -13,9 +13,8 @@ import os
 
 import numpy as np
 
-from detmap.analysis.bootstrap import Bootstrap
-from detmap.analysis.compared import Comparison
 from detmap.analysis.comparison import RESAMPLES, compare
+from detmap.analysis.comparison_result import Comparison
 from detmap.cli import flags, output
 from detmap.cli.sections import add_slice_flags
 from detmap.data.options import Options
@@ -23,6 +22,7 @@ from detmap.errors import InputError
 from detmap.evaluation import pipeline
 from detmap.evaluation.evaluate import evaluate
 from detmap.io.source import common_folder
+from detmap.ranking.resampling import Resampler
 
 USAGE = "GT A B [C ...]"
 _WRONG_INPUTS = "give a ground truth and two or more sets of detections, or one table with --label COL --score A B."
@@ -108,7 +108,7 @@ def _compare_columns(arguments: argparse.Namespace) -> Comparison:
 def _compare_detectors(arguments: argparse.Namespace) -> Comparison:
     if len(arguments.models) < 2:
         raise InputError(_WRONG_INPUTS)
-    Bootstrap(arguments.resamples, arguments.seed)  # a mistake in these shows before the reading
+    Resampler(arguments.resamples, arguments.seed)  # a mistake in these shows before the reading
     options, ground_truth = flags.given_options(arguments), arguments.ground_truth
     if not os.path.isdir(ground_truth):  # in a folder, the names of the detections' files may choose an image set
         options["iou_type"] = pipeline.named_iou_type(options)

@@ -79,7 +79,7 @@ def analyze(result: Result, arguments: argparse.Namespace, notices: list[str]) -
         ("weak_slices", "weak_slices", lambda _: analysis.weak_slices(result, **resampling)),
         ("by_size", "by_size", lambda _: analysis.ap_by_size(result)),
         ("miss_rate", "miss_rate", lambda _: detmap.miss_rate(result, iou)),
-        ("froc", "froc", lambda _: _froc(result, iou)),
+        ("froc", "froc", lambda _: analysis.froc(result, iou)),
         *(("worst", key, partial(_list, key, result, iou)) for key in _LISTS),
     ]
     sections: dict[str, Printable] = {}
@@ -99,12 +99,6 @@ def analyze(result: Result, arguments: argparse.Namespace, notices: list[str]) -
         if "weak_slices" in sections:
             sections.setdefault("slices", sections["weak_slices"])
     return sections
-
-
-def _froc(result: Result, iou: float | None) -> Printable:
-    from detmap.analysis.froc import froc
-
-    return froc(result, iou)
 
 
 class _ListSection(NamedTuple):

@@ -9,7 +9,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import detmap
-from detmap.analysis.by_size import ap_by_size
+from detmap.analysis import ap_by_size
 from detmap.analysis.explain import explain
 from detmap.data.presets import load_protocol
 

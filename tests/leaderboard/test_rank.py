@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import detmap
-from detmap.analysis.bootstrap import Bootstrap
+from detmap.ranking.resampling import Resampler
 from tests.leaderboard.hosts import competition, split_competition, zipped
 from tests.scenes import A, box, ground_truth, write
 
@@ -52,7 +52,7 @@ def test_ties_share_a_rank_and_a_refusal_stops_nothing(command, field):
 
 
 def test_an_interval_is_that_of_the_fraction_of_drawn_images_found(command, field):
-    weights = np.array(Bootstrap(300, seed=4).run(np.copy, np.ones(60, bool)))
+    weights = np.array(Resampler(300, seed=4).run(np.copy, np.ones(60, bool)))
 
     twin = ranked(command, *field, "--resamples=300", "--seed=4")["entries"][1]
 

@@ -1,1 +1,0 @@
-from detmap.analysis.comparison_result import Comparison as Comparison

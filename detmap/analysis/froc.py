@@ -1,1 +1,0 @@
-from detmap.analysis.fppi import froc as froc

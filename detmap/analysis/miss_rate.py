@@ -1,2 +1,0 @@
-from detmap.analysis.fppi import fppi_curve as fppi_curve
-from detmap.analysis.fppi import miss_rate as miss_rate
