@@ -50,7 +50,7 @@ def names_in(folder: Source, options: ReadOptions) -> list[str] | None:
 
 def _read_names_file(file: Source, options: ReadOptions) -> list[str]:
     if file.suffix in YAML_SUFFIXES:
-        from detmap.formats.yolo.dataset import read_data_yaml
+        from detmap.formats.yolo.data_yaml import read_data_yaml
 
         names = read_data_yaml(file, options).names
     else:
@@ -99,7 +99,7 @@ def read_class_map(options: ReadOptions, classes: Catalog) -> dict[Key, Key]:
         is_yolo = classes.counts_from_zero and len(classes) <= len(COCO80)
         return {coco_id: number for number, coco_id in COCO80.items()} if is_yolo else COCO80
     where = "class_map" if isinstance(class_map, Mapping) else os.fspath(class_map)
-    pairs = class_map.items() if isinstance(class_map, Mapping) else _read_pairs(Source(where), options.get("encoding"))
+    pairs = class_map.items() if isinstance(class_map, Mapping) else _read_pairs(as_source(where), options)
     translated: dict[Key, Key] = {}
     for pair in pairs:
         keys = [None if each is None else class_key(str(each)) for each in pair]
@@ -112,11 +112,11 @@ def read_class_map(options: ReadOptions, classes: Catalog) -> dict[Key, Key]:
     return translated
 
 
-def _read_pairs(file: Source, encoding: str | None) -> Sequence[Sequence[object]]:
+def _read_pairs(file: Source, options: ReadOptions) -> Sequence[Sequence[object]]:
     from detmap.formats.folders import parse_json
     from detmap.io.table.rows import split_rows
 
-    text = file.read_text(encoding)
+    text = file.read_text(options.get("encoding"))
     if text.lstrip().startswith("{"):
         return cast(list[tuple[str, object]], parse_json(text, file, as_object=list))
     text = "\n".join(line for line in text.split("\n") if not line.lstrip().startswith(("#", "sep=")))

@@ -7,9 +7,9 @@ from typing import cast
 import numpy as np
 
 from detmap._utils.arrays import Floats, Indices
-from detmap.data.attributes import AttributeSource
+from detmap.data.attributes import Attribute, AttributeSource
 from detmap.data.catalog import AMBIGUOUS, UNKNOWN, Catalog
-from detmap.data.dataset import GroundTruth
+from detmap.data.dataset import GroundTruth, Origin
 from detmap.errors import InputError, Option, Phrase, counted, more_like_it, quote, some
 from detmap.formats.box_table import IMAGE_HEIGHTS, IMAGE_IDS, IMAGE_NAMES, IMAGE_WIDTHS, image_sizes_of, images_of
 from detmap.formats.lookup import find_images
@@ -49,11 +49,8 @@ def read_per_image(source: object, column: str, images: Catalog, encoding: str |
     columns = table.read([*keys, column], may_be_empty=keys[:-1])
     image = _image_of_each_row(columns, keys, images, may_have_more)
     (values,) = spelled_alike(labels_in(columns, column))
-    rows, codes = np.flatnonzero(image >= 0), np.full(len(images), -1, np.int32)
-    codes[image[rows]] = values.codes[rows]
-    if len(clashes := rows[codes[image[rows]] != values.codes[rows]]):
-        problem = f"{quote(images.title(image[clashes[0]]))} has another {column} further down."
-        raise InputError(problem, "Keep one.", location=columns.origin.location(clashes[0]))
+    by_row = Attribute(column, "image", values.codes, values.words)
+    codes = _one_per_image(by_row, column, image, images, columns.origin).codes
     if len(lacking := np.flatnonzero(codes < 0)):
         title = quote(images.title(lacking[0]))
         raise InputError(
@@ -75,17 +72,21 @@ def with_metadata(ground_truth: GroundTruth, source: object, encoding: str | Non
         examples = some(columns.coded[keys[0]].values, 3) or "none"
         problem = f"{table.name} has no row for any image of the ground truth, such as {quote(images.title(0))}."
         raise InputError(problem, f"Its images: {examples}.")
-    attributes = []
-    for of_rows in read_attributes(table, keys, "image", None):
-        attribute, clashes = per_image(of_rows, image, len(images))
-        if len(clashes):
-            problem = f"{quote(images.title(image[clashes[0]]))} has another {quote(attribute.name)} further down."
-            raise InputError(problem, "Keep one row per image.", location=columns.origin.location(clashes[0]))
-        attributes.append(attribute)
+    by_row = read_attributes(table, keys, "image", None)
+    attributes = [_one_per_image(each, quote(each.name), image, images, columns.origin) for each in by_row]
     if lacking := int(np.count_nonzero(~np.isin(images.find_ids(ground_truth.images.ids), image))):
         ground_truth = ground_truth.with_notice(f"{table.name} has no row for {counted(lacking, 'image')}.")
     sources = (*ground_truth.attribute_sources, AttributeSource.of(attributes, images))
     return replace(ground_truth, attribute_sources=sources)
+
+
+def _one_per_image(by_row: Attribute, title: str, image: Indices, images: Catalog, origin: Origin) -> Attribute:
+    """Give each image the value of its rows, where row i is of `image[i]`, and refuse rows that disagree."""
+    attribute, clashes = per_image(by_row, image, len(images))
+    if len(clashes):
+        problem = f"{quote(images.title(image[clashes[0]]))} has another {title} further down."
+        raise InputError(problem, "Keep one row per image.", location=origin.location(clashes[0]))
+    return attribute
 
 
 def _key_columns(table: Table) -> list[str]:

@@ -1,54 +1,22 @@
 """Find the images, label files and class names of a YOLO data set, from its `data.yaml` or from its folders."""
 
-import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
-from types import MappingProxyType
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from detmap.data.catalog import Catalog, as_number
-from detmap.data.names import plain_name
+from detmap.data.catalog import Catalog
 from detmap.data.options import ReadOptions
-from detmap.errors import InputError, Location, Notice, Option, Phrase, counted, quote, some
-from detmap.formats.class_names import YAML_SUFFIXES, names_by_number, names_in
+from detmap.errors import InputError, Notice, Option, Phrase, counted, quote, some
+from detmap.formats.class_names import YAML_SUFFIXES, names_in
 from detmap.formats.folders import NestedFiles, images_named_by, stems_or_paths, text_files
+from detmap.formats.yolo.data_yaml import DataYaml, read_data_yaml
 from detmap.io.image_files import IMAGE_SUFFIXES
-from detmap.io.keys import is_number
 from detmap.io.source import Source, as_source
-
-MOST_CHARACTERS = 1 << 20  # of a data.yaml
-MOST_CLASSES = 1_000_000
 
 _ABSOLUTE = re.compile(r"([A-Za-z]:)?[/\\]")
 _SPLIT_KINDS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
-_SPLIT_KEYS = (*_SPLIT_KINDS, "minival")
-_NULLS = ("", "~", "null", "Null", "NULL", None)
-
-
-class Skeleton(NamedTuple):
-    """The keypoints that follow the box of each row."""
-
-    points: int
-    dimensions: int  # 2 for x and y, or 3 with a visibility or a confidence
-    sigmas: tuple[float, ...] | None = None
-    is_stated: bool = False  # by `kpt_shape`, as opposed to being worked out from the rows
-
-    @property
-    def numbers(self) -> int:
-        return self.points * self.dimensions
-
-
-class DataYaml(NamedTuple):
-    """The settings of Ultralytics' `data.yaml`."""
-
-    file: Source
-    root: str = ""
-    splits: Mapping[str, list[str]] = MappingProxyType({})  # folders of image files, or files that list them
-    names: list[str] | None = None
-    class_count: int | None = None
-    skeleton: Skeleton | None = None
 
 
 class YoloSplit(NamedTuple):
@@ -94,75 +62,6 @@ def find_split(source: Source, options: ReadOptions) -> YoloSplit:
     if asked is None and len({tuple(settings.splits.get(each, [each])) for each in splits}) > 1:
         notices.append(Notice(f"Read the split {quote(split)} of {source}.", _choose_among(splits)))
     return YoloSplit(split and (asked or split), images, files, settings, notices)
-
-
-def read_data_yaml(file: Source, options: ReadOptions) -> DataYaml:
-    """Read every value as text, so that tags do nothing and a class called `no` keeps its name."""
-    values = {key: value for key, value in _parse_yaml(file, options.get("encoding")).items() if value not in _NULLS}
-    names = _class_names(file, values["names"]) if "names" in values else None
-    count = _whole_number(file, "nc", values["nc"]) if "nc" in values else None
-    if names is not None and count not in (None, len(names)):
-        raise InputError(f"nc is {count}, but there are {len(names)} names.", "Make them agree.", location=str(file))
-    return DataYaml(
-        file=file,
-        root="".join(_texts(file, "path", values.get("path", ""))),
-        splits={key: _texts(file, key, values[key]) for key in _SPLIT_KEYS if values.get(key)},
-        names=names,
-        class_count=count,
-        skeleton=_skeleton(file, values["kpt_shape"], values.get("kpt_oks_sigmas")) if "kpt_shape" in values else None,
-    )
-
-
-def _skeleton(file: Source, shape: object, sigmas: object) -> Skeleton:
-    numbers = [_whole_number(file, "a number of kpt_shape", text) for text in _texts(file, "kpt_shape", shape)]
-    if len(numbers) != 2 or not numbers[0] or numbers[1] not in (2, 3):
-        raise InputError(f"kpt_shape is {quote(numbers)}, but must be [points, 2] or [points, 3].", location=str(file))
-    texts = _texts(file, "kpt_oks_sigmas", sigmas or [])
-    values = tuple(float(text) for text in texts if is_number(text) and 0 < float(text) < math.inf)
-    if texts and not len(values) == len(texts) == numbers[0]:
-        raise InputError(f"kpt_oks_sigmas must be {counted(numbers[0], 'number')} above zero.", location=str(file))
-    return Skeleton(numbers[0], numbers[1], values or None, is_stated=True)
-
-
-def _parse_yaml(file: Source, encoding: str | None) -> dict[str, object]:
-    import yaml
-
-    text = file.read_text(encoding)
-    if len(text) > MOST_CHARACTERS:
-        raise InputError(f"{file} is longer than {MOST_CHARACTERS:,} characters, detmap's limit for YAML.")
-    try:
-        document = yaml.load(text, yaml.BaseLoader)
-    except yaml.MarkedYAMLError as error:
-        where = Location(str(file), "line", error.problem_mark.line + 1) if error.problem_mark else str(file)
-        raise InputError(f"this is not valid YAML: {error.problem}.", location=where) from None
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
-        raise InputError(f"{file} is not valid YAML.") from None
-    if not isinstance(document, dict):
-        raise InputError(f"{file} is not a data.yaml: expected keys such as val and names.")
-    return document
-
-
-def _class_names(file: Source, names: object) -> list[str]:
-    if isinstance(names, dict):
-        names = names_by_number({_whole_number(file, "a class number", key): name for key, name in names.items()})
-    if not isinstance(names, list):
-        raise InputError(f"names is {quote(names)}, but must be a list such as [cat, dog].", location=str(file))
-    return list(map(plain_name, _texts(file, "names", names)))
-
-
-def _texts(file: Source, key: str, value: object) -> list[str]:
-    texts = value if isinstance(value, list) else [value]
-    if not all(isinstance(text, str) and "\0" not in text for text in texts):
-        raise InputError(f"{key} must be text, or a list of texts.", location=str(file))
-    return list(map(str, texts))
-
-
-def _whole_number(file: Source, what: str, value: object) -> int:
-    number = as_number(value.removesuffix(".0")) if isinstance(value, str) else "..."
-    if not isinstance(number, int) or not 0 <= number <= MOST_CLASSES:
-        problem = f"{what} is {quote(number)}, but must be a whole number up to {MOST_CLASSES:,}."
-        raise InputError(problem, location=str(file))
-    return number
 
 
 def _find_data_yaml(folder: Source) -> Source | None:

@@ -13,7 +13,7 @@ from detmap.data.options import ReadOptions
 from detmap.data.shapes import IouType
 from detmap.data.validation import WITHOUT_SCORES
 from detmap.errors import INPUTS_IN_ORDER, InputError, Option, Phrase, counted, more_like_it
-from detmap.formats.yolo.dataset import Skeleton
+from detmap.formats.yolo.data_yaml import Skeleton
 from detmap.io.scanner.lines import NumberRows
 
 LABEL = "class center-x center-y width height"

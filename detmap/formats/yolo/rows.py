@@ -6,7 +6,6 @@ A row may have a polygon's points or four corners in place of the box, or keypoi
 import os
 from contextlib import suppress
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -21,7 +20,8 @@ from detmap.formats.class_names import YAML_SUFFIXES, names_in, read_names, with
 from detmap.formats.folders import images_named_by, sample_rows, text_files
 from detmap.formats.image_sizes import with_background_notice
 from detmap.formats.registry import ReaderOptions
-from detmap.formats.yolo.dataset import DataYaml, Skeleton, find_split, is_dataset, read_data_yaml
+from detmap.formats.yolo.data_yaml import DataYaml, Skeleton, read_data_yaml
+from detmap.formats.yolo.dataset import find_split, is_dataset
 from detmap.formats.yolo.invalid import invalid_images
 from detmap.formats.yolo.layout import BOX, LABEL, label_layout, prediction_layout, scores_of, skeleton_of_labels
 from detmap.formats.yolo.shapes import RowShapes
@@ -118,8 +118,8 @@ def _skeleton(predictions: NumberRows, options: ReaderOptions) -> Skeleton | Non
     if predictions.counts.max(initial=0) <= BOX + 3:
         return None
     names, given = options.get("names"), options.get("ground_truth")
-    is_yaml = isinstance(names, str | os.PathLike) and Source(names).suffix in YAML_SUFFIXES
-    if is_yaml and (skeleton := read_data_yaml(Source(cast(str, names)), options).skeleton):
+    file = as_source(names) if isinstance(names, str | os.PathLike) else None
+    if file and file.suffix in YAML_SUFFIXES and (skeleton := read_data_yaml(file, options).skeleton):
         return skeleton
     if isinstance(given, GroundTruth) and isinstance(given.shape_source, RowShapes):
         return given.shape_source.layout.skeleton

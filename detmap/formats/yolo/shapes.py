@@ -10,7 +10,7 @@ from detmap.data.boxes import Boxes, BoxFormat, extents
 from detmap.data.dataset import Detections, GroundTruth, Origin, Rows, Shapes
 from detmap.data.shapes import SHAPES, IouType
 from detmap.errors import Count, InputError, Notice, Option, Phrase, counted, more_like_it
-from detmap.formats.yolo.dataset import Skeleton
+from detmap.formats.yolo.data_yaml import Skeleton
 from detmap.formats.yolo.layout import AS_MASKS, BOX, CORNERS, LABEL, TRIANGLE, Layout, are_whole
 from detmap.io.scanner.lines import NumberRows
 
