@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-from detmap._utils.arrays import Floats
+from detmap._utils.arrays import Counts, Floats
 from detmap._utils.ragged import Ragged
 from detmap._utils.tensors import as_array
 from detmap.data.boxes import Boxes
@@ -30,8 +30,7 @@ from detmap.geometry.choose import load_shapes
 
 UNDEFINED = -1.0
 _SIZES = ("small", "medium", "large")
-_NOTHING = np.empty(0, np.int64)
-_TENSORS_PER_BATCH = 8  # four for the predictions and four for the targets; see `_pack`
+_ARRAYS_PER_BATCH = 8  # four for the predictions and four for the targets; see `_pack`
 
 
 class MeanAveragePrecision(Metric):  # type: ignore[misc]
@@ -102,7 +101,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         """
         if len(preds) != len(target):
             raise InputError(f"the batch has predictions for {len(preds)} images, but targets for {len(target)}.")
-        self.batches += [*_pack(self._read(preds, "predictions")), *_pack(self._read(target, "targets"))]
+        self.batches.append(_pack(self._read(preds, "predictions"), self._read(target, "targets")))
 
     def compute(self) -> dict[str, Any]:
         """Compute the metrics of all images so far.
@@ -110,7 +109,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         Returns:
             `map`, `map_50`, `mar_100` and the others as float32 tensors, with -1 where one is undefined, and `classes`.
         """
-        batch = self._joined(self.batches)
+        batch = _unpack(self.batches, has_masks="segm" in self.iou_type)
         classes = np.unique(np.append(batch.predictions.values[:, LABEL], batch.targets.values[:, LABEL]))
         result: dict[str, Any] = {}
         for iou_type in self.iou_type:
@@ -136,21 +135,14 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
             _to_sizes(rows.values[:, BOX], self.box_format, getattr(first["boxes"], "dtype", None))
         return rows
 
-    def _joined(self, tensors: Sequence[Tensor]) -> Batch:
-        """Join the stored batches into one, whose images are numbered in order."""
-        arrays = [as_array(tensor, "the state") for tensor in tensors]
-        columns = [np.concatenate([_NOTHING, *arrays[at::_TENSORS_PER_BATCH]]) for at in range(_TENSORS_PER_BATCH)]
-        predictions = _unpack(columns[:4], SCORE + 1, has_masks="segm" in self.iou_type)
-        targets = _unpack(columns[4:], DIFFICULT + 1, has_masks="segm" in self.iou_type)
-        return Batch(list(range(len(targets.counts))), predictions, targets)
-
     def _sync_dist(self, dist_sync_fn: object = None, process_group: Any = None) -> None:
         """Gather the images of all workers, who may have unequally many. As in the original, they take turns."""
         everyone: list[Any] = [None] * torch.distributed.get_world_size(process_group)
-        torch.distributed.all_gather_object(everyone, self._joined(self.batches), process_group)
+        own = _unpack(self.batches, has_masks="segm" in self.iou_type)
+        torch.distributed.all_gather_object(everyone, own, process_group)
         turns = np.concatenate([np.arange(len(batch.ids)) for batch in everyone])
         whole = Batch.join(everyone).take(turns.argsort(kind="stable").tolist())
-        self.batches = [*_pack(whole.predictions), *_pack(whole.targets)]
+        self.batches = [_pack(whole.predictions, whole.targets)]
 
     def _protocol(self, iou_type: IouType) -> Protocol:
         return load_protocol(
@@ -211,19 +203,36 @@ def _to_sizes(boxes: Floats, box_format: str, dtype: object) -> None:
         boxes[:, 2:] = rounded(boxes[:, 2:] - boxes[:, :2])
 
 
-def _pack(rows: BatchRows) -> list[Tensor]:
-    """Store rows as tensors, which a `MetricCollection` compares. As integers, they survive a model's `.half()`."""
-    masks = rows.shapes.packed if isinstance(rows.shapes, Masks) else None
-    shapes = (_NOTHING, _NOTHING) if masks is None else (masks.length.astype(np.int64), masks.flat())
-    arrays = np.array(rows.counts, np.int64), rows.values.ravel(), *shapes
-    return [torch.from_numpy(array.view(np.int64)) for array in arrays]
+def _pack(predictions: BatchRows, targets: BatchRows) -> Tensor:
+    """Store a batch as a tensor, which a `MetricCollection` compares. As integers, it survives a model's `.half()`.
+
+    The tensor has the lengths of its arrays, and then the arrays: the counts, the values, and the masks in two parts.
+    """
+    arrays: list[Any] = []
+    for rows in (predictions, targets):
+        masks = rows.shapes.packed if isinstance(rows.shapes, Masks) else None
+        arrays += [rows.counts, rows.values.ravel().view(np.int64)]
+        arrays += [(), ()] if masks is None else [masks.length, masks.flat().view(np.int64)]
+    return torch.from_numpy(np.concatenate([list(map(len, arrays)), *filter(len, arrays)], dtype=np.int64))
 
 
-def _unpack(columns: Sequence[Any], width: int, has_masks: bool) -> BatchRows:
-    counts, values, lengths, packed = columns
-    masks = Ragged(packed.view(np.float64), lengths.cumsum() - lengths, lengths.astype(np.int32))
-    rows = values.view(np.float64).reshape(-1, width)
-    return BatchRows(counts.tolist(), rows, Masks.inspect(masks, str) if has_masks else None)
+def _unpack(tensors: Sequence[Tensor], has_masks: bool) -> Batch:
+    """Join the stored batches into one, whose images are numbered in order."""
+    columns = [[np.empty(0, np.int64)] for _ in range(_ARRAYS_PER_BATCH)]
+    for tensor in tensors:
+        words, start = as_array(tensor, "the state"), _ARRAYS_PER_BATCH
+        for column, length in zip(columns, words[:start].tolist(), strict=True):
+            column.append(words[start : start + length])
+            start += length
+
+    def join(parts: Sequence[Sequence[Counts]], width: int) -> BatchRows:
+        counts, values, lengths, packed = map(np.concatenate, parts)
+        masks = Ragged(packed.view(np.float64), lengths.cumsum() - lengths, lengths.astype(np.int32))
+        rows = values.view(np.float64).reshape(-1, width)
+        return BatchRows(counts.tolist(), rows, Masks.inspect(masks, str) if has_masks else None)
+
+    predictions, targets = join(columns[:4], SCORE + 1), join(columns[4:], DIFFICULT + 1)
+    return Batch(list(range(len(targets.counts))), predictions, targets)
 
 
 def _inputs(batch: Batch, classes: Floats, protocol: Protocol, has_boxes: bool) -> tuple[GroundTruth, Detections]:
@@ -266,14 +275,17 @@ def _extended_summary(
     ground_truth: GroundTruth, detections: Detections, protocol: Protocol, limits: list[int]
 ) -> dict[str, Any]:
     """Return pycocotools' own arrays, from the drop-in."""
-    from detmap.coco import Params, accumulate, matching
+    from detmap.coco import Params
+    from detmap.coco.accumulate import accumulate_matches
+    from detmap.coco.matching import CellMatches
     from detmap.coco.params import CheckedParams
+    from detmap.coco.selection import SelectedRows
 
     params = Params(protocol.iou_type)
     params.imgIds, params.catIds = list(ground_truth.images.ids), list(ground_truth.classes.ids)
     params.iouThrs, params.maxDets = protocol.iou_thresholds, limits
     checked = CheckedParams.of(params, ground_truth.images)
-    matched = matching.CellMatches(matching.SelectedRows(ground_truth), matching.SelectedRows(detections), checked)
-    arrays = accumulate.accumulate_matches(matched.matches, checked, protocol.recall_grid().tolist()).whole()
+    matched = CellMatches(SelectedRows(ground_truth), SelectedRows(detections), checked)
+    arrays = accumulate_matches(matched.matches, checked, protocol.recall_grid().tolist()).whole()
     ious = matched.all_ious() | {cell: torch.from_numpy(each.astype(np.float32)) for cell, each in matched.ious.items()}
     return {"ious": ious} | {key: torch.from_numpy(array) for key, array in arrays.items()}

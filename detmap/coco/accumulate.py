@@ -42,7 +42,7 @@ class EvalArrays:
 
     def whole(self) -> dict[str, Floats]:
         """Compute `precision` and `scores`, of shape `counts`, and `recall`, which lacks the second axis."""
-        parts = self.parts(dict.fromkeys(product(*map(range, self.counts[3:])), "positions"))
+        parts = self.parts(dict.fromkeys(product(range(len(self.rankings)), range(len(self.max_dets))), "positions"))
 
         def join(name: str) -> Floats:
             by_view = np.full((*self.counts[3:], *parts[0, 0][name].shape[:-1], self.class_count), UNDEFINED)
@@ -216,7 +216,8 @@ def _read_sources(records: list[Any], thresholds: int) -> _RecordColumns:
 def _rows_of(cells: Counts, counts: Counts) -> Counts:
     """List the rows of the given cells, where cell i has `counts[i]` rows and follows cell i - 1."""
     starts, counts = (counts.cumsum() - counts)[cells], counts[cells]
-    return np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
+    rows: Counts = np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
+    return rows
 
 
 def _concatenate(lists: list[Sequence[float]]) -> tuple[Floats, Counts]:

@@ -15,9 +15,9 @@ from pycocotools import mask
 from pycocotools.coco import COCO as BaseCOCO  # noqa: N811
 from pycocotools.cocoeval import Params
 
-from detmap.coco import matching
 from detmap.coco.accumulate import EvalArrays, accumulate_matches, accumulate_records
 from detmap.coco.coco import MASK_METHODS, OriginalMethods, stored_images
+from detmap.coco.matching import CellMatches, StepCache, pose_ious
 from detmap.coco.params import (
     SHAPE_KEYS,
     CheckedParams,
@@ -28,6 +28,7 @@ from detmap.coco.params import (
     sorted_ids,
 )
 from detmap.coco.records import Cell, best_first, evaluate_cell
+from detmap.coco.selection import RecordsByCell, select_detections, select_dicts, select_objects
 from detmap.coco.stored import Record
 from detmap.coco.summary import Metric, compute_metrics, pycocotools_metrics
 from detmap.data.catalog import Key
@@ -73,8 +74,8 @@ class COCOeval:
     cocoGt: BaseCOCO = None
     _print_function: Callable[[str], object] | None = None
     _prepared: _Prepared
-    _matched: matching.CellMatches | None = None
-    _step_cache: matching.StepCache | None = None
+    _matched: CellMatches | None = None
+    _step_cache: StepCache | None = None
     _accumulated: tuple[EvalArrays, dict[str, object]] | None = None
 
     def __init__(
@@ -184,7 +185,7 @@ class COCOeval:
         if cache and (ious := cache.ious((imgId, catId), self.params)) is not None:
             return ious
         objects, detections = self._gts[imgId, catId], self._dts[imgId, catId]
-        return matching.pose_ious(objects, detections, self.params) if objects and detections else []
+        return pose_ious(objects, detections, self.params) if objects and detections else []
 
     def evaluateImg(self, imgId: Key, catId: Key, aRng: Sequence[float], maxDet: int) -> Record | None:
         """Match one image and category by `ious`. Return the entry of `evalImgs`, or None without annotations."""
@@ -218,8 +219,8 @@ class COCOeval:
         return {} if self._accumulated is None else self._accumulated[1] | self._accumulated[0].whole()
 
     @cached_property
-    def _gts(self) -> matching.RecordsByCell:
-        cells = matching.select_dicts(self._prepared.ground_truth, self._prepared.params)
+    def _gts(self) -> RecordsByCell:
+        cells = select_dicts(self._prepared.ground_truth, self._prepared.params)
         # Subclasses read and change `ignore`. Like pycocotools, overwrite what the annotation itself says.
         for each in (each for objects in cells.values() for each in objects):
             each["ignore"] = each.get("iscrowd", False)
@@ -229,8 +230,8 @@ class COCOeval:
         return cells
 
     @cached_property
-    def _dts(self) -> matching.RecordsByCell:
-        return matching.select_dicts(self._prepared.results, self._prepared.params)
+    def _dts(self) -> RecordsByCell:
+        return select_dicts(self._prepared.results, self._prepared.params)
 
     def _metrics(self) -> list[Metric]:
         return pycocotools_metrics(self.params)
@@ -261,22 +262,22 @@ class COCOeval:
         return params.fits_protocol and params == self._checked(self.params)
 
     @in_terms_of_params
-    def _match_all_cells(self) -> matching.CellMatches:
+    def _match_all_cells(self) -> CellMatches:
         ground_truth, results, params = self._prepared
-        objects = matching.select_objects(ground_truth, params)
-        matched = matching.CellMatches(objects, matching.select_detections(results, params), params)
+        objects = select_objects(ground_truth, params)
+        matched = CellMatches(objects, select_detections(results, params), params)
         for notice in matched.notices():
             self._say(f"note: {notice}")
         return matched
 
-    def _current_cache(self) -> matching.StepCache | None:
+    def _current_cache(self) -> StepCache | None:
         """Return the cache for a loop that follows `_prepare`. After `evaluate`, the annotations may have changed."""
         state = vars(self)
         if "_gts" in state or "_dts" in state or self._matched:
             return None
         if "_step_cache" not in state:
             can_match = self._can_match_all_cells()
-            self._step_cache = matching.StepCache(self._match_all_cells(), self.params) if can_match else None
+            self._step_cache = StepCache(self._match_all_cells(), self.params) if can_match else None
         return self._step_cache
 
     def _evaluate_cell_by_cell(self) -> None:

@@ -35,6 +35,10 @@ def from_files(tmp_path):
     return load
 
 
+def as_json(value):
+    return json.loads(json.dumps(value, default=lambda array: array.tolist()))
+
+
 def as_array(results):
     return np.array([[each["image_id"], *each["bbox"], each["score"], each["category_id"]] for each in results])
 
@@ -59,7 +63,8 @@ def test_tables_equal_pycocotools(iou_type, with_boxes, from_files):
     for our, their in zip(ours, theirs, strict=True):
         assert (our.getImgIds(), our.getCatIds()) == (their.getImgIds(), their.getCatIds())
         for table in ("anns", "dataset", "cats", "imgs", "imgToAnns", "catToImgs"):
-            np.testing.assert_equal(getattr(our, table), getattr(their, table))
+            assert list(getattr(our, table)) == list(getattr(their, table))
+            assert as_json(getattr(our, table)) == as_json(getattr(their, table))
         assert our.anns[1] is our.dataset["annotations"][0]
         assert np.array_equal(our.getAnnIds(catIds=2, iscrowd=None), their.getAnnIds(catIds=2, iscrowd=None))
 

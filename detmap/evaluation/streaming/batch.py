@@ -259,27 +259,22 @@ def stated_ids(images: list[ImageDict], name: str) -> list[Key | None]:
     """Return each `image_id`, which may be given as a tensor or as a list of one, or None if it is missing."""
     ids = []
     for index, image in enumerate(images):
-        key = plain = image.get("image_id")
-        if hasattr(key, "tolist"):
-            plain = key.tolist()
-        if type(plain) is list and len(plain) == 1:
-            key, plain = key[0] if plain is key else key, plain[0]
-        ids.append(plain if type(plain) in (int, str) or key is None else _checked_key(key, name, index, "image_id"))
+        given: Any = image.get("image_id")
+        given = given[0] if type(given) is list and len(given) == 1 else given
+        key = given.item() if getattr(given, "shape", None) in ((), (1,)) else given
+        ids.append(key if key is None or type(key) in (int, str) else _checked_key(given, name, index, "image_id"))
     return ids
 
 
 def _read_labels(images: Sequence[ImageDict], name: str) -> tuple[list[Any], list[int]]:
     """Return each image's labels as an array or None, and their number."""
-    arrays, counts = [], []
+    arrays: list[Any] = []
     for index, image in enumerate(images):
         given = image.get("labels")
-        array = given if type(given) is np.ndarray or given is None else as_array(given, f"{name}: labels")
-        arrays.append(array)
-        counts.append(0 if array is None else array.size)
-        if counts[index] and array.dtype.kind == "f" and hasattr(given, "max"):
-            # Under autocast they may be bfloat16, in which 301 is 300.
-            _checked_key(given.max(), name, index, "the largest label")
-    return arrays, counts
+        arrays.append(given if given is None or type(given) is np.ndarray else as_array(given, f"{name}: labels"))
+        if given is not None and hasattr(given, "max") and arrays[-1].dtype.kind == "f" and arrays[-1].size:
+            _checked_key(given.max(), name, index, "the largest label")  # under autocast, 301 may have become 300
+    return arrays, [0 if array is None else array.size for array in arrays]
 
 
 def _checked_key(value: object, name: str, image: int, word: str) -> Key:

@@ -132,9 +132,16 @@ class Evaluator(_State):
         with thread_limit(self._options.get("threads")):
             batch, notices = self._scorer.read(predictions, targets)
         indices, new = self._seen.find_new(batch.ids, batch.checksums())
+        batch, part = batch.take(indices), None
+        if not self._scorer.is_sure_to_match(batch):
+            with pipeline.running(self._options):
+                part = self._scorer.match(self._scorer.inputs(batch)).as_part()
 
         def add() -> None:
-            self._hold(batch.take(indices))
+            if part is not None and not self._keep_boxes:
+                self._keep(part)
+            elif batch.ids:
+                self._hold([batch])
             self._seen.add(new)
             self._notices.update(shape_notices, notices)
             self._is_gathered = False
@@ -167,13 +174,10 @@ class Evaluator(_State):
         self._refuse_unlike(other)
         self._scorer.learn_names(other._scorer.model_names)
         shared = self._seen.merge(other._seen)
-        waiting, matched = other._parts_without(shared.ours)
-        self._waiting, self._matched = self._parts_without(shared.theirs)
-        self._matched += matched
-        self._waiting += waiting
-        self._waiting_rows = sum(batch.weight() for batch in self._waiting)
-        if self._waiting_rows >= ROWS_PER_MATCHING:
-            self._match_waiting()
+        other_waiting, other_matched = other._parts_without(shared.ours)
+        waiting, matched = self._parts_without(shared.theirs)
+        self._waiting, self._waiting_rows, self._matched = [], 0, matched + other_matched
+        self._hold(waiting + other_waiting)
         self._notices |= other._notices
         if shared.has_other_predictions:
             self._notices.add(
@@ -275,34 +279,27 @@ class Evaluator(_State):
             matched._replace(matches=self._scorer.with_model_names(matched.matches), notices=notices), self._options
         )
 
-    def _hold(self, batch: Batch) -> None:
-        """Let a batch wait, unless only matching it can show whether its shapes fit their images."""
-        if not batch.ids:
-            return
+    def _hold(self, batches: list[Batch]) -> None:
         if self._waiting_rows >= ROWS_PER_MATCHING:
             self._match_waiting()
-        may_wait = self._scorer.is_sure_to_match(batch)
-        if not may_wait:
-            self._match(batch)
-        if self._keep_boxes or may_wait:
-            self._waiting.append(batch)
-            self._waiting_rows += batch.weight()
+        self._waiting += batches
+        self._waiting_rows += sum(map(Batch.weight, batches))
 
     def _match_waiting(self) -> None:
-        if self._waiting and not self._keep_boxes:
-            self._match(Batch.join(self._waiting))
-            self._waiting, self._waiting_rows = [], 0
-
-    def _match(self, batch: Batch) -> None:
+        if self._keep_boxes or not self._waiting:
+            return
         with pipeline.running(self._options):
-            matched = self._scorer.match(inputs := self._scorer.inputs(batch))
-            if self._keep_boxes:
-                return
+            inputs = self._scorer.inputs(Batch.join(self._waiting))
+            part = self._scorer.match(inputs).as_part()
             if not self._matched:
                 self._notices.update(self._scorer.check_for_misreading(inputs))
-            self._matched.append(matched.as_part())
-        if len(small := [part for part in self._matched if len(part.matches.images) < SMALL_PARTS]) >= SMALL_PARTS:
-            large = [part for part in self._matched if len(part.matches.images) >= SMALL_PARTS]
+        self._keep(part)
+        self._waiting, self._waiting_rows = [], 0
+
+    def _keep(self, part: Part) -> None:
+        self._matched.append(part)
+        if len(small := [each for each in self._matched if len(each.matches.images) < SMALL_PARTS]) >= SMALL_PARTS:
+            large = [each for each in self._matched if len(each.matches.images) >= SMALL_PARTS]
             self._matched = [*large, Part.merge(small)]
 
     def _parts_without(self, ids: Collection[Key]) -> tuple[list[Batch], list[Part]]:

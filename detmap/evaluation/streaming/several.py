@@ -51,11 +51,7 @@ class SeveralShapes:
     def update(self, predictions: Iterable[object], targets: Iterable[object] | None = None) -> None:
         """Add a batch that holds all the shapes. A batch that is refused adds nothing."""
         listed = list_images(predictions, "predictions"), None if targets is None else list_images(targets, "targets")
-        # Masks can still be refused while they are added, so they go first.
-        names = sorted(
-            self._evaluators, key=lambda name: (not SHAPES[name].needs_image_sizes, SHAPES[name].is_upright_box)
-        )
-        for add in [self._evaluators[name]._check(*listed) for name in names]:
+        for add in [evaluator._check(*listed) for evaluator in self._evaluators.values()]:
             add()
 
     def merge(self, other: Self) -> Self:

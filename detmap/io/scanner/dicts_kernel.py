@@ -81,8 +81,8 @@ class _RecordReader:
 
     readers: dict[Any, Any]
     keys: list[Any]  # keeps the objects of `key_at` alive
-    key_at: cython.pointer[PyObject][16]
-    reader_at: cython.pointer[PyObject][16]
+    key_at: cython.p_void[16]
+    reader_at: cython.p_void[16]
     slot: cython.int  # of the value that is being stored
 
     def __init__(self, readers: dict[Any, Any]) -> None:

@@ -15,6 +15,7 @@ from scripts.benchmark.race import Call, Race
 from scripts.benchmark.scenes.write import detection_scene
 
 EVERYONE = ["detmap.coco", *FAST_PEERS]
+FILES = dict.fromkeys(["small", "coco", "longtail", "empty-images"], "bbox") | {"masks": "segm", "pose": "keypoints"}
 BATCH = 8
 
 
@@ -67,8 +68,8 @@ def in_batches(name: str, evaluate: Callable[[Any], Any]) -> Call:
 
 RACES = [
     *(
-        Race(f"files-{scene}", detection_scene(scene), {name: from_files(name) for name in EVERYONE})
-        for scene in ("small", "coco", "longtail")
+        Race(f"files-{scene}", detection_scene(scene), {name: from_files(name, shape) for name in EVERYONE})
+        for scene, shape in FILES.items()
     ),
     Race("dicts-coco", detection_scene("coco"), {name: from_memory(name, load_dicts) for name in EVERYONE}),
     Race(

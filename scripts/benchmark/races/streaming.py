@@ -1,4 +1,4 @@
-"""The validation loop: every update over the `coco` scene in batches of 8, then the summary."""
+"""The validation loop: every update over the `coco` scene in batches of 8 or of 1, then the summary."""
 
 import json
 from collections import defaultdict
@@ -26,11 +26,13 @@ def by_image(folder: Path) -> tuple[dict, list[tuple[dict, list[dict], np.ndarra
     return truth, [(image, objects[image["id"]], found[image["id"]]) for image in truth["images"]]
 
 
-def in_batches(images: list) -> list[tuple[list, ...]]:
-    return [tuple(map(list, zip(*images[at : at + BATCH], strict=True))) for at in range(0, len(images), BATCH)]
+def in_batches(images: list, size: int = BATCH) -> list[tuple[list, ...]]:
+    return [tuple(map(list, zip(*images[at : at + size], strict=True))) for at in range(0, len(images), size)]
 
 
-def as_a_network_gives_them(folder: Path, convert: Callable[[np.ndarray], Any]) -> list[tuple[list, ...]]:
+def as_a_network_gives_them(
+    folder: Path, convert: Callable[[np.ndarray], Any], size: int = BATCH
+) -> list[tuple[list, ...]]:
     def sides(image: dict, objects: list[dict], rows: np.ndarray) -> tuple[dict, dict]:
         narrow = rows.astype(np.float32)
         found = {"boxes": narrow[:, 1:5].copy(), "scores": narrow[:, 5].copy(), "labels": rows[:, 6].astype(int)}
@@ -43,7 +45,7 @@ def as_a_network_gives_them(folder: Path, convert: Callable[[np.ndarray], Any]) 
         converted = [{key: convert(value) for key, value in side.items()} for side in (found, target)]
         return converted[0], {**converted[1], "image_id": image["id"]}
 
-    return in_batches([sides(*each) for each in by_image(folder)[1]])
+    return in_batches([sides(*each) for each in by_image(folder)[1]], size)
 
 
 def loop(evaluator: Any, batches: Iterable[tuple]) -> Any:
@@ -52,26 +54,27 @@ def loop(evaluator: Any, batches: Iterable[tuple]) -> Any:
     return evaluator
 
 
-def detmap_on(kind: str) -> Call:
+def detmap_on(kind: str, size: int = BATCH) -> Call:
     def prepare(folder: Path) -> Callable[[], float]:
         from detmap import Evaluator
 
         convert = __import__("torch").from_numpy if kind == "tensors" else np.asarray
-        batches = as_a_network_gives_them(folder, convert)
+        batches = as_a_network_gives_them(folder, convert, size)
         return lambda: loop(Evaluator(box_format="xywh"), batches).compute().metrics["AP"]
 
     return prepare
 
 
-def hotcoco_on(kind: str) -> Call:
+def hotcoco_on(kind: str, size: int = BATCH) -> Call:
     """Arrays come in its fastest form, one N x 7 per batch. Tensors must first be brought into that form."""
 
     def prepare(folder: Path) -> Callable[[], float]:
         from hotcoco import StreamingEval
 
         truth, images = by_image(folder)
-        ready = [(each, list(chain(*objects)), np.concatenate(rows)) for each, objects, rows in in_batches(images)]
-        tensors = as_a_network_gives_them(folder, __import__("torch").from_numpy) if kind == "tensors" else []
+        batched = in_batches(images, size)
+        ready = [(each, list(chain(*objects)), np.concatenate(rows)) for each, objects, rows in batched]
+        tensors = as_a_network_gives_them(folder, __import__("torch").from_numpy, size) if kind == "tensors" else []
 
         def work() -> float:
             batches = (for_hotcoco(*batch) for batch in tensors) if tensors else ready
@@ -115,6 +118,11 @@ RACES = [
         for name in ("small", "coco")
     ),
     Race("tensors-coco", detection_scene("coco"), {"detmap": detmap_on("tensors"), "hotcoco": hotcoco_on("tensors")}),
+    Race(
+        "tensors-one-by-one",
+        detection_scene("coco"),
+        {"detmap": detmap_on("tensors", size=1), "hotcoco": hotcoco_on("tensors", size=1)},
+    ),
     Race(
         "torchmetrics-coco",  # its thresholds and recall points are float32
         detection_scene("coco"),

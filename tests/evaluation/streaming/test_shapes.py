@@ -120,6 +120,26 @@ def test_a_later_batch_is_refused_at_once_too(iou_type, fault, message, has_grou
     assert len(evaluator.compute().matches.score) == 2
 
 
+def test_a_batch_that_one_of_several_shapes_refuses_adds_nothing():
+    evaluator, image = detmap.Evaluator(iou_type=("segm", "keypoints")), {**POSE, "masks": SQUARE}
+    with pytest.raises(detmap.InputError, match="5 keypoints"):
+        evaluator.update([image | {"keypoints": np.ones((1, 5, 3))}], [image])
+    assert not len(evaluator.compute()["segm"].matches.images)
+
+
+@pytest.mark.parametrize("runs", range(3, 12))
+def test_an_rle_that_comes_again_is_recognized_up_to_its_last_run(runs):
+    def image(last_runs):
+        rle = coco_mask.frPyObjects({"size": [1, runs + 1], "counts": [1] * (runs - 2) + last_runs}, 1, runs + 1)
+        return [{**PREDICTION, "masks": [rle], "image_id": 1}]
+
+    evaluator = detmap.Evaluator(iou_type="segm")
+    for _ in range(3):
+        evaluator.update(image([1, 2]), image([1, 2]))
+    with pytest.raises(detmap.InputError, match="other content"):
+        evaluator.update(image([2, 1]), image([1, 2]))
+
+
 def test_a_ground_truth_with_a_faulty_shape_is_refused_before_the_epoch():
     dataset, _ = mask_scene(1)
     del dataset["annotations"][-1]["segmentation"]

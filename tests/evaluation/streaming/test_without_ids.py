@@ -20,8 +20,8 @@ def count(evaluator):
     return len(evaluator.compute().matches.images)
 
 
-def merged(streams, **settings):
-    return reduce(detmap.Evaluator.merge, (pickle.loads(pickle.dumps(fed(stream, **settings))) for stream in streams))
+def merged(streams):
+    return reduce(detmap.Evaluator.merge, (pickle.loads(pickle.dumps(fed(stream))) for stream in streams))
 
 
 @pytest.mark.parametrize("keep_boxes", [False, True])
@@ -31,9 +31,11 @@ def test_padding_counts_once_in_any_order_of_merging(size, batch, keep_boxes):
     images = without_ids(per_image(dataset, results))
     padded = (images * 3)[: size + -size % (3 * batch)]
     streams = [[image for at, image in enumerate(padded) if at // batch % 3 == rank] for rank in range(3)]
-    for order in itertools.permutations(streams):
-        whole = merged(order, keep_boxes=keep_boxes)
-        assert (count(whole), metrics_of(whole)) == (size, pycocotools_metrics(dataset, results))
+    workers = [pickle.dumps(fed(stream, keep_boxes=keep_boxes)) for stream in streams]
+    expected = size, pycocotools_metrics(dataset, results)
+    for order in itertools.permutations(workers):
+        result = reduce(detmap.Evaluator.merge, map(pickle.loads, order)).compute()
+        assert (len(result.matches.images), list(result.metrics.values())) == expected
 
 
 def test_workers_that_end_alike_count_the_same_in_either_order():
