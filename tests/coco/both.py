@@ -1,10 +1,11 @@
 """Run one program on pycocotools and on detmap, and compare all that it can see."""
 
 import contextlib
-import copy
 import io
+import pickle
 import re
 import sys
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,11 +22,16 @@ IOU_TYPES = ["bbox", "segm", "keypoints"]
 
 def scene(seed, iou_type="bbox", with_boxes=True):
     """A ground truth and results. Masks and poses may go without boxes."""
+    return pickle.loads(pickled_scene(seed, iou_type, with_boxes))
+
+
+@cache
+def pickled_scene(seed, iou_type, with_boxes):
     if iou_type == "bbox":
         truth, results = random_scene(seed, images=6, objects=30, detections=120)
     else:
         truth, results = (mask_scene if iou_type == "segm" else pose_scene)(seed, with_boxes=with_boxes)
-    return {**truth, "info": {}}, results
+    return pickle.dumps(({**truth, "info": {}}, results))
 
 
 def filled(api, dataset):
@@ -45,7 +51,7 @@ def finish(run, **params):
 
 def on_both(program, *inputs):
     """What `program(api, *inputs)` returns on detmap and on pycocotools, each with its own copy of the inputs."""
-    return [program(api, *copy.deepcopy(inputs)) for api in (detmap.coco, REFERENCE)]
+    return [program(api, *pickle.loads(pickle.dumps(inputs))) for api in (detmap.coco, REFERENCE)]
 
 
 def printed(work):
@@ -71,7 +77,8 @@ def assert_same_records(ours, theirs):
     for our, their in zip(ours, theirs, strict=True):
         assert list(our or ()) == list(their or ())
         for key in our or ():
-            assert np.array_equal(our[key], their[key]), (key, our, their)
+            is_same = np.array_equal(our[key], their[key]) if type(their[key]) is np.ndarray else our[key] == their[key]
+            assert is_same, (key, our, their)
 
 
 def assert_same_overlaps(ours, theirs):
