@@ -110,6 +110,7 @@ nav:
   - Project:
       - benchmarks.md
       - verification.md
+      - platforms.md
       - architecture.md
       - contributing.md
       - changelog.md
