@@ -13,6 +13,7 @@ from detmap._utils.arrays import Flags, Floats, Indices
 from detmap._utils.ragged import Ragged
 from detmap.data.shapes import IouType
 from detmap.data.shapes.boxed import SHAPE_COST
+from detmap.data.shapes.points_kernel import find_boxes
 from detmap.data.validation import LARGEST_COORDINATE, are_tame
 from detmap.errors import InputError, Location, more_like_it
 
@@ -121,16 +122,9 @@ class Poses:
         return self._boxes_around(only_labeled=False)
 
     def _boxes_around(self, only_labeled: bool) -> Floats:
-        boxes = np.empty((len(self), 4))
-
-        def measure(rows: slice) -> None:
-            points = self.points[rows].T  # NumPy reduces far faster along the outer axis of a copy
-            xy, counts = points[:2].copy(), points[2] > 0 if only_labeled else True
-            low = xy.min(axis=1, initial=np.inf, where=counts).astype(np.float64)
-            high = xy.max(axis=1, initial=-np.inf, where=counts)
-            boxes[rows] = np.where(low[0] <= high[0], [*low, *(high - low)], 0).T
-
-        parallel.map_parallel(measure, parallel.row_ranges(len(self), SHAPE_COST))
+        points, boxes = np.ascontiguousarray(self.points), np.empty((len(self), 4))
+        tasks = parallel.row_ranges(len(self), SHAPE_COST)
+        parallel.map_parallel(lambda rows: find_boxes(points[rows], only_labeled, boxes[rows]), tasks)
         return boxes
 
     def flat(self) -> Floats:

@@ -1,0 +1,3 @@
+ctypedef fused Points:
+    const float[:, :, ::1]
+    const double[:, :, ::1]
