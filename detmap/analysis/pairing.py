@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from detmap._utils.arrays import Flags, Indices
+from detmap._utils.arrays import Counts, Flags, Indices
 from detmap.analysis.thresholds import DetectionResult, detection_result, sweeps, working_threshold
 from detmap.detection.assign_kernel import Assigner
 from detmap.detection.matching import as_compared, match
@@ -61,24 +61,26 @@ class Pairing:
         """Match only the detections that may have an object. The others had no effect on any match."""
         may_match = (self.matches.outcome >= self.matches.shared_outcomes) & ~self.sweeps.is_false_positive
         may_match |= bool(self.protocol.subsets)  # those may select detections by their row
-        again = match(self.ground_truth, self.detections.where(may_match), self.protocol, keep_partners=True)
+        rows = rows_of(may_match)
+        again = match(self.ground_truth, self.detections.take(rows), self.protocol, keep_partners=True)
         assert again.partners is not None
         partner, iou = again.partners.object.take(again.outcome), again.partners.iou.take(again.outcome)
-        return Pairs(rows_of(may_match), partner, iou).where(partner != NO_ROW)
+        return Pairs(rows, partner, iou).where(partner != NO_ROW)
 
     def overlaps(self, detections: Flags, objects: Flags, lowest: float) -> Pairs:
-        """Pair marked rows whose IoU is `lowest` or more. In each image, the best score comes first."""
-        by_score = self.matches.by_image.compress(detections.take(self.matches.by_image))
-        return overlapping_pairs(self.ground_truth, self.detections, self.protocol, lowest, rows_of(objects), by_score)
+        """Pair the marked rows whose IoU is `lowest` or more, whatever their classes."""
+        inputs = self.ground_truth, self.detections
+        return overlapping_pairs(*inputs, self.protocol, lowest, rows_of(objects), rows_of(detections))
 
     def is_same_class(self, pairs: Pairs) -> Flags:
         """Mark the pairs whose detection has the class of their object."""
         return np.equal(self.matches.label.take(pairs.detection), self.matches.object_label.take(pairs.object))
 
     def across_classes(self, detections: Flags, objects: Flags) -> Pairs:
-        """Pair the marked rows that have enough IoU to match, but different classes."""
+        """Pair the marked rows that have enough IoU to match, but different classes. The best score comes first."""
         pairs = self.overlaps(detections, objects, float(self.protocol.passing_ious()[0]))
-        return pairs.where(~self.is_same_class(pairs))
+        pairs = pairs.where(~self.is_same_class(pairs))
+        return take(pairs, np.argsort(-self.matches.score.take(pairs.detection), kind="stable"))
 
     @cached_property
     def confusions(self) -> Pairs:
@@ -101,6 +103,6 @@ def rows_of(flags: Flags) -> Indices:
     return np.flatnonzero(flags).astype(np.int32)
 
 
-def take(pairs: Pairs, indices: Indices) -> Pairs:
+def take(pairs: Pairs, indices: Indices | Counts) -> Pairs:
     """Select pairs by their indices."""
     return Pairs._make(column.take(indices) for column in pairs)

@@ -109,8 +109,7 @@ class ShownOutcomes:
         pairing, matches = self._pairing, self._pairing.matches
         pairs = pairing.across_classes(pairing.sweeps.is_false_positive, pairing.is_counted)
         starts = np.cumsum(np.diff(pairs.detection, prepend=NO_ROW) != 0)
-        order = np.lexsort((-pairs.iou, starts, -matches.score[pairs.detection]))
-        detections, objects, _ = take(pairs, order.astype(np.int32))
+        detections, objects, _ = take(pairs, np.lexsort((-pairs.iou, starts)))
         return _all_packed(
             detection=self.detection_index[detections],
             object=self.object_index[objects],
