@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, Self
 
@@ -27,7 +27,7 @@ from detmap.coco.stored import (
     shapes_in,
     store_results,
 )
-from detmap.data.catalog import Catalog, Key
+from detmap.data.catalog import UNKNOWN, Catalog, Key
 from detmap.data.options import PathLike
 from detmap.errors import InputError, counted, some
 
@@ -138,9 +138,7 @@ class COCO(BaseCOCO):  # type: ignore[misc]
     def _results_for(cls, ground_truth: BaseCOCO, source: object) -> Self:
         results = cls.__new__(cls)
         results._stored, results._ground_truth = store_results(source), ground_truth
-        known = stored_images(ground_truth).ids or ground_truth.getImgIds()  # a set is far quicker on sorted ids
-        if unknown := results._stored.image_ids.difference(known):
-            raise _unknown_images(source, unknown, known)
+        _refuse_unknown_images(source, results._stored.image_ids, ground_truth)
         return results
 
     def _say(self, line: str) -> None:
@@ -190,14 +188,21 @@ def _are_empty(*filters: object) -> bool:
     return all(isinstance(each, list | tuple) and not each for each in filters)
 
 
-def _unknown_images(results: object, unknown: Collection[Key], known: Sequence[Key]) -> UnknownImageError:
+def _refuse_unknown_images(results: object, ids: Sequence[Key], ground_truth: BaseCOCO) -> None:
+    # A catalog finds many numbers far sooner than a set does, but it takes "1" for 1, which pycocotools refuses.
+    images = stored_images(ground_truth)
+    if images and str not in map(type, [*ids, images.ids[-1]]) and UNKNOWN not in images.find_ids(ids):
+        return
+    known = ground_truth.getImgIds()
+    if not (unknown := set(ids).difference(known)):
+        return
     name = os.fspath(results) if isinstance(results, str | os.PathLike) else "the list"
     examples = sorted(unknown, key=str)
     remedy = "Check that both are of the same split."
     types = ["int" if isinstance(each, Integral) else type(each).__name__ for each in (examples[0], *known[:1])]
     if types[0] != types[-1]:
         remedy = f"These are of type {types[0]} and the ground truth's are {types[-1]}: convert them."
-    return UnknownImageError(
+    raise UnknownImageError(
         f"Results do not correspond to current coco set: {name} has {counted(len(unknown), 'image_id')} that "
         f"the ground truth lacks ({some(examples)}).",
         remedy,

@@ -7,11 +7,12 @@ import os
 import warnings
 from collections.abc import Sequence, Sized
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from detmap._utils.arrays import new_column
 from detmap._utils.objects_kernel import pick
 from detmap._utils.tensors import as_array
 from detmap.coco.params import SHAPE_KEYS
@@ -28,7 +29,8 @@ from detmap.io.scanner.dicts_kernel import read_dicts
 from detmap.io.scanner.fields import Field, Records
 from detmap.io.scanner.json_document import read_json
 from detmap.io.scanner.stream import JsonStream
-from detmap.io.source import MemorySource, Source
+from detmap.io.source import HEAD_BYTES, Member, MemorySource, Source
+from detmap.io.streams import BytesReader
 
 if TYPE_CHECKING:
     from detmap.data.shapes.boxed import BoxedShapes
@@ -43,8 +45,11 @@ class StoredGroundTruth:
     """A ground-truth file. Raises `InputError` if the reader cannot read it."""
 
     def __init__(self, file: Source) -> None:
-        # A file that has poses is nearly always scored by them, whereas most files of boxes have masks too.
-        rows = reader.read_ground_truth(file, {"iou_type": "keypoints"})
+        # A file that ends with poses is nearly always scored by them, whereas most files of boxes have masks too.
+        with file.open() as text:
+            text.seek(max((file.size() or 0) - HEAD_BYTES, 0))
+            self._first_read: IouType = "keypoints" if b'"keypoints"' in text.read() else "bbox"
+        rows = reader.read_ground_truth(file, {"iou_type": self._first_read}, with_rotation=False)
         if rows.classes.is_open:
             raise InputError(f"{file} lists no categories.")
         self.file, self.image_ids, self.class_ids = file, rows.images.ids, rows.classes.ids  # in the file's order
@@ -53,8 +58,8 @@ class StoredGroundTruth:
 
     def columns(self, iou_type: IouType) -> GroundTruth:
         if iou_type not in self._validated:
-            rows = self.rows if iou_type == "keypoints" else replace(self.rows, shapes=None)
-            if iou_type == "segm":
+            rows = self.rows if iou_type == self._first_read else replace(self.rows, shapes=None)
+            if iou_type not in (self._first_read, "bbox"):
                 fields = [field for field in shape_fields(iou_type, of_objects=True) if not field.unless]
                 rows = with_shapes(rows, self._read(fields), {"iou_type": iou_type})
             validate_ground_truth(rows)
@@ -75,7 +80,7 @@ class ListResults:
     def __init__(self, records: Sequence[Record]) -> None:
         self._records, origin = list(records), reader.coco_origin("the detections", "record")
         columns = read_dicts(self._records, [Field("image_id"), Field("area")], origin.name).coded
-        self.image_ids = set(keys_of(columns["image_id"], origin, "image_id"))
+        self.image_ids = keys_of(columns["image_id"], origin, "image_id")
         with contextlib.suppress(LookupError, TypeError, ValueError):  # the evaluation names a faulty record
             self._overwrite_areas(has_areas=bool(columns["area"].values))
 
@@ -103,7 +108,7 @@ class ColumnResults:
     """Results that have been read into columns, as those of an N x 7 array are."""
 
     def __init__(self, detections: Detections) -> None:
-        self._detections, self.image_ids = detections, set(detections.images.ids)
+        self._detections, self.image_ids = detections, detections.images.ids
 
     def columns(self, iou_type: IouType) -> Detections:
         return self._detections
@@ -201,7 +206,11 @@ def shapes_in(record: Record) -> list[IouType]:
 def copy_to_memory(path: PathLike) -> Source:
     """Copy a file, since programs delete temporary files once loaded. Raise `OSError` where pycocotools does."""
     with open(path, "rb") as file:
-        return MemorySource(path, file.read())
+        if not (size := os.fstat(file.fileno()).st_size):  # as for a pipe
+            return MemorySource(path, file.read())
+        content = new_column(size, np.uint8)  # this fills twice as fast as `bytes`
+        size = file.readinto(content.data)
+    return MemorySource(path, Member(size, partial(BytesReader, cast(bytes, content[:size]))))
 
 
 def load_json(source: Source) -> Any:

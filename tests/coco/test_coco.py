@@ -247,6 +247,16 @@ def test_a_file_without_the_optional_fields_scores_as_the_clean_one(from_files):
     assert_same_results(finish(run), clean)
 
 
+def test_poses_are_read_later_if_the_end_of_the_file_does_not_show_them(from_files):
+    truth, results = scene(26, "keypoints")
+    truth["licenses"] = ["none"] * 2000
+
+    ours, theirs = on_both(lambda api: finish(api.COCOeval(*from_files(api, truth, results), "keypoints")))
+
+    assert_same_results(ours, theirs)
+    assert stored_in(ours.cocoGt)
+
+
 def test_captions_can_be_browsed(from_files):
     captions = [{"id": 7, "image_id": 1, "caption": "a cat"}]
     truth = {"info": {}, "images": [{"id": 1}, {"id": 2}], "annotations": captions}
@@ -266,13 +276,14 @@ def test_either_side_may_be_pycocotools_own(from_files):
 
 
 @pytest.mark.parametrize("caught", [AssertionError, InputError])
-def test_results_on_unknown_images_are_refused_at_once(caught):
+def test_results_on_unknown_images_are_refused_at_once(caught, from_files):
     truth, results = scene(14)
+    stored, _ = from_files(detmap.coco, truth, results)
     results[3]["image_id"] = 4242
 
-    for given in (results, as_array(results)):
+    for coco, given in [(COCO(truth), results), (stored, results), (stored, as_array(results))]:
         with pytest.raises(caught, match=r"Results do not correspond to current coco set.*4242"):
-            COCO(truth).loadRes(given)
+            coco.loadRes(given)
 
 
 def test_faults_are_placed(from_files, tmp_path):
@@ -437,8 +448,9 @@ def test_refusals_name_params_not_flags(scored, params, message, from_files):
         finish(COCOeval(*from_files(detmap.coco, *scene(24, "keypoints")), scored), **params)
 
 
-def test_image_ids_of_another_type_are_named_as_the_cause():
+def test_image_ids_of_another_type_are_named_as_the_cause(from_files):
     truth, results = scene(25)
+    truth, _ = from_files(detmap.coco, truth, results)
 
     with pytest.raises(InputError, match="of type str and the ground truth's are int"):
-        COCO(truth).loadRes([{**each, "image_id": str(each["image_id"])} for each in results])
+        truth.loadRes([{**each, "image_id": str(each["image_id"])} for each in results])
