@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from detmap._utils.arrays import Flags, Floats, Indices
+from detmap._utils.arrays import Counts, Flags, Floats, Indices
 from detmap.analysis.thresholds import DetectionResult, check_most, detection_result
 from detmap.detection.object_slices import TruePositives, sums_by
 from detmap.errors import counted
@@ -127,29 +127,28 @@ def _effects(true_positives: TruePositives, area: int) -> tuple[Floats, Floats]:
     """
     ranking, matches = true_positives.ranking, true_positives.ranking.matches
     steps, counts = true_positives.steps(area, matches.protocol.max_dets), matches.object_counts[:, area]
-    false_before, _ = true_positives.false_positives(steps)
-    class_end = np.repeat(ranking.class_starts[1:], np.diff(ranking.class_starts))
-
-    def sum_from_here(positions: Indices, terms: Floats) -> Floats:
-        sums = np.cumsum(sums_by(positions, terms, len(class_end) + 1)[::-1])[::-1]
-        return sums[:-1] - sums[class_end]
-
-    of_objects, of_detections, falls = np.zeros(len(counts)), np.zeros(len(class_end)), np.zeros(len(class_end))
+    false_before, event_starts = true_positives.false_positives(steps), steps.events.searchsorted(ranking.class_starts)
+    of_objects, (of_events, falls) = np.zeros(len(counts)), np.zeros((2, len(steps.events)))
     for threshold, is_false in enumerate(steps.event_is_false):
         own = steps.threshold == threshold
-        objects, positions, false = steps.object[own], steps.events[steps.event[own]], false_before[own]
+        objects, events, false = steps.object[own], steps.event[own], false_before[own]
         label = matches.object_label[objects]
         true = np.arange(1.0, len(label) + 1) - label.searchsorted(label)
         of_objects[objects] += true / (true + false)
-        of_detections[positions] += sum_from_here(positions, false / (true + false) ** 2)[positions]
-        fall = sum_from_here(positions, true / (true + false) ** 2)
-        of_detections[steps.events[is_false]] -= fall[steps.events[is_false]]
-        falls += fall
-    of_detections[steps.plain_false] -= falls[steps.plain_false]
+        of_events[events] += _sums_to_class_end(events, false / (true + false) ** 2, event_starts)[events]
+        of_events -= is_false * _sums_to_class_end(events, true / (true + false) ** 2, event_starts)
+        falls[events] += true / (true + false) ** 2
+    of_plain = -_sums_to_class_end(steps.events, falls, ranking.class_starts)[steps.plain_false]
     totals = sums_by(matches.object_label, of_objects, len(matches.classes))
     of_objects -= counts * (totals / np.maximum(matches.objects_per_class(area), 1))[matches.object_label]
-    of_images = sums_by(matches.object_image, of_objects, len(matches.images))
-    return of_images + sums_by(ranking.image, of_detections, len(matches.images)), of_objects
+    parts = (matches.object_image, of_objects), (ranking.image[steps.events], of_events), (steps.plain_image, of_plain)
+    return np.sum([sums_by(image, effects, len(matches.images)) for image, effects in parts], axis=0), of_objects
+
+
+def _sums_to_class_end(positions: Indices, terms: Floats, class_starts: Indices | Counts) -> Floats:
+    """Put terms at some positions of a ranking. Return for every position their sum from there to its class's end."""
+    sums = np.cumsum(sums_by(positions, terms, class_starts[-1] + 1)[::-1])[::-1]
+    return sums[:-1] - np.repeat(sums[class_starts[1:]], np.diff(class_starts))
 
 
 def _z_score(effects: Floats, is_inside: Flags, images: Indices) -> float:

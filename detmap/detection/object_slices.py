@@ -15,7 +15,7 @@ from detmap.data.dataset import Detections, GroundTruth
 from detmap.data.protocol import Protocol
 from detmap.detection.accumulate import Curves, Detail, Ranking
 from detmap.detection.matching import match
-from detmap.ranking.order_kernel import group_rows
+from detmap.detection.object_slices_kernel import count_plain, tally_slices
 
 MEASURES = ("precision", "recall")
 INTEGRATIONS = ("all-point", "grid-mean", "grid-sum", "trapezoid", "trapezoid-to-one")
@@ -32,7 +32,9 @@ class Steps(NamedTuple):
     object: Indices
     events: Indices  # the position of each event in the ranking
     event_is_false: Flags  # (thresholds, events)
+    event_object: Indices  # likewise: the object of a true positive, or -1
     plain_false: Indices  # the positions of the other false positives
+    plain_image: Indices  # their images
 
 
 class TruePositives:
@@ -62,23 +64,34 @@ class TruePositives:
         is_true, is_ignored = is_true.take(outcome, axis=1), is_ignored.take(outcome, axis=1)
         threshold, event = (each.astype(np.int32) for each in np.nonzero(is_true))
         objects = self._objects[:, area][self._outcome_again.take(outcome).take(event), threshold]
-        return Steps(threshold, event, objects, events, ~(is_true | is_ignored), plain_false)
+        event_object = np.full(is_true.shape, -1, np.int32)
+        event_object[threshold, event] = objects
+        is_false, plain_image = ~(is_true | is_ignored), ranking.image.take(plain_false)
+        return Steps(threshold, event, objects, events, is_false, event_object, plain_false, plain_image)
 
-    def false_positives(self, steps: Steps, image_weights: Indices | None = None) -> tuple[Counts, Counts]:
-        """Count the false positives of its class before each step, and all of them, shape (thresholds, classes)."""
+    def plain_false_positives(self, steps: Steps, image_weights: Indices) -> tuple[Floats, Floats]:
+        """Count the false positives that are no events: those of its class before each event, and each class's all."""
+        starts = self.ranking.class_starts
+        at_events, at_starts = np.empty(len(steps.events)), np.empty(len(starts))
+        for stops, sums in ((steps.events, at_events), (starts, at_starts)):
+            count_plain(
+                positions=steps.plain_false,
+                image=steps.plain_image,
+                image_weights=image_weights,
+                stops=stops,
+                sums=sums,
+            )
+        return at_events - np.repeat(at_starts[:-1], np.diff(steps.events.searchsorted(starts))), np.diff(at_starts)
+
+    def false_positives(self, steps: Steps) -> Floats:
+        """Count the false positives of its class before each step."""
         ranking = self.ranking
-        is_false: Flags | Indices = steps.event_is_false
-        plain = np.arange(len(steps.plain_false) + 1)
-        if image_weights is not None:
-            np.cumsum(image_weights.take(ranking.image.take(steps.plain_false)), out=plain[1:])
-            is_false = is_false * image_weights.take(ranking.image.take(steps.events))
-        of_events = np.zeros((len(is_false), len(steps.events) + 1), np.int64)
-        np.cumsum(is_false, axis=1, out=of_events[:, 1:])
-        starts = ranking.class_starts
-        at_starts = of_events[:, steps.events.searchsorted(starts)] + plain[steps.plain_false.searchsorted(starts)]
-        of_events[:, :-1] += plain[steps.plain_false.searchsorted(steps.events)]
-        of_events[:, :-1] -= np.repeat(at_starts[:, :-1], np.diff(steps.events.searchsorted(starts)), axis=1)
-        return of_events[steps.threshold, steps.event], np.diff(at_starts)
+        of_events = np.zeros((len(steps.event_is_false), len(steps.events) + 1))
+        np.cumsum(steps.event_is_false, axis=1, out=of_events[:, 1:])
+        first_of_class = steps.events.searchsorted(ranking.class_starts)[ranking.matches.object_label[steps.object]]
+        plain, _ = self.plain_false_positives(steps, np.ones(len(ranking.matches.images), np.int32))
+        before: Floats = of_events[steps.threshold, steps.event] - of_events[steps.threshold, first_of_class]
+        return before + plain[steps.event]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,40 +110,42 @@ class ObjectSlices:
         return [_SliceRanking(*columns, slices=self, index=index) for index in range(self.count)]
 
     @cached_property
-    def tallies(self) -> dict[tuple[int, int, Detail], tuple[Floats, Floats, Floats]]:
+    def tallies(self) -> dict[tuple[int, int], tuple[Floats, Floats, Floats]]:
         return {}
 
-    def tally(self, area: int, max_detections: int, detail: Detail) -> tuple[Floats, Floats, Floats]:
+    def tally(self, area: int, max_detections: int) -> tuple[Floats, Floats, Floats]:
         """Return the objects, shape (slices, classes), and recall and AP, shape (slices, thresholds, classes)."""
-        matches, steps = self.true_positives.ranking.matches, self.true_positives.steps(area, max_detections)
-        shape = (self.count, len(matches.protocol.iou_thresholds), len(matches.classes))
-        weight = matches.object_counts[:, area].astype(np.float64)
-        weight *= 1 if self.image_weights is None else self.image_weights.take(matches.object_image)
-        cell = self.codes.astype(np.intp) * shape[2] + matches.object_label
-        objects = sums_by(cell, weight, shape[0] * shape[2]).reshape(shape[0], 1, shape[2])
-        positives = np.broadcast_to(np.maximum(objects, 1), shape)
-
-        drawn = np.flatnonzero(weight.take(steps.object)).astype(np.int32)
-        order, _ = group_rows(self.codes.take(steps.object), self.count, drawn)
-        found = steps.object.take(order)
-        first_curve = self.codes.astype(np.intp) * (shape[1] * shape[2]) + matches.object_label
-        curve, gain = first_curve.take(found) + steps.threshold.take(order) * shape[2], weight.take(found)
-        totals = sums_by(curve, gain, positives.size)
-        recall = totals.reshape(shape) / positives
-        if detail == "recall":
-            return objects[:, 0], recall, recall
-
-        share = np.broadcast_to(objects / np.maximum(objects.sum(axis=0), 1), shape)
-        false_before, false_in_all = self.true_positives.false_positives(steps, self.image_weights)
-        so_far, own = np.cumsum(gain) - (np.cumsum(totals) - totals).take(curve), positives.ravel().take(curve)
-        precision = so_far / (so_far + share.ravel().take(curve) * false_before.take(order))
-        covered = _covered(so_far / own, matches.protocol)
-        width = np.where(so_far == gain, covered, np.diff(covered, prepend=0))
-        average = sums_by(curve, _envelope(precision, curve) * width, positives.size).reshape(shape)
+        ranking, steps = self.true_positives.ranking, self.true_positives.steps(area, max_detections)
+        matches, classes = ranking.matches, len(ranking.matches.classes)
+        weights = np.ones(len(matches.images), np.int32) if self.image_weights is None else self.image_weights
+        cell = matches.object_label.astype(np.intp) * self.count + self.codes
+        counts = weights.take(matches.object_image).astype(np.float64) * matches.object_counts[:, area]
+        objects = sums_by(cell, counts, classes * self.count).reshape(classes, self.count)
+        share = objects / np.maximum(objects.sum(axis=1, keepdims=True), 1)
+        plain_before, plain_in_all = self.true_positives.plain_false_positives(steps, weights)
+        found, ap = np.zeros((2, classes, len(matches.protocol.iou_thresholds), self.count))
+        false = np.empty(found.shape[:2])
+        recall_points, covered = _coverage(matches.protocol)
+        tally_slices(
+            class_starts=steps.events.searchsorted(ranking.class_starts).astype(np.int32),
+            weight=weights.take(ranking.image.take(steps.events)),
+            plain_before=plain_before,
+            is_false=steps.event_is_false.view(np.uint8),
+            matched_object=steps.event_object,
+            slice_of_object=self.codes,
+            objects=objects,
+            share=share,
+            recall_points=recall_points,
+            covered=covered,
+            true_positives=found,
+            false_positives=false,
+            ap=ap,
+        )
+        recall = found / np.maximum(objects, 1)[:, None]
         if matches.protocol.integration == "trapezoid-to-one":
-            final_precision = totals.reshape(shape) / np.maximum(totals.reshape(shape) + share * false_in_all, 1)
-            average = average + final_precision * _tail(recall, matches.protocol)
-        return objects[:, 0], recall, average
+            false_share = share[:, None] * (false + plain_in_all[:, None])[:, :, None]
+            ap += found / np.maximum(found + false_share, 1) * _tail(recall, matches.protocol)
+        return objects.T, recall.T, ap.T
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -142,7 +157,7 @@ class _SliceRanking(Ranking):
         self, area: int, max_detections: int, detail: Detail = "precision", image_weights: Indices | None = None
     ) -> Curves:
         assert image_weights is None, "the slices have their own"
-        if (key := (area, max_detections, detail)) not in self.slices.tallies:
+        if (key := (area, max_detections)) not in self.slices.tallies:
             self.slices.tallies[key] = self.slices.tally(*key)
         objects, recall, average = (each[self.index] for each in self.slices.tallies[key])
         classes = np.flatnonzero(objects).astype(np.int32)
@@ -154,14 +169,6 @@ def sums_by(group: Indices | Counts, values: Floats, groups: int) -> Floats:
     return np.bincount(group, values, groups).astype(np.float64, copy=False)
 
 
-def _envelope(precision: Floats, curve: Counts) -> Floats:
-    """Return the best precision at each step or later in its curve. Complex numbers compare by the real part first."""
-    pairs = np.empty(len(curve), np.complex128)
-    pairs.real, pairs.imag = -curve[::-1], precision[::-1]
-    envelope: Floats = np.maximum.accumulate(pairs).imag[::-1]
-    return envelope
-
-
 def _grid_weights(protocol: Protocol) -> tuple[Floats, Floats]:
     """Return the recall points, and the weight in AP of the precision at each."""
     grid = protocol.recall_grid()
@@ -170,13 +177,13 @@ def _grid_weights(protocol: Protocol) -> tuple[Floats, Floats]:
     return grid, (np.diff(grid, prepend=grid[0]) + np.diff(grid, append=grid[-1])) / 2
 
 
-def _covered(recall: Floats, protocol: Protocol) -> Floats:
-    """Return the AP of a curve that has a precision of 1 up to this recall."""
+def _coverage(protocol: Protocol) -> tuple[Floats, Floats]:
+    """Return the recalls at which each point is reached, and the AP of a precision of 1 at the first n points."""
     if protocol.integration == "all-point":
-        return recall
+        return np.empty(0), np.empty(0)
     grid, weights = _grid_weights(protocol)
-    points = grid.searchsorted(recall, "left" if protocol.integration.startswith("trapezoid") else "right")
-    return np.append(0, np.cumsum(weights))[points]
+    reached_at = np.nextafter(grid, 2) if protocol.integration.startswith("trapezoid") else grid
+    return reached_at, np.append(0, np.cumsum(weights))
 
 
 def _tail(recall: Floats, protocol: Protocol) -> Floats:

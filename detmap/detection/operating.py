@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from detmap._utils import display
+from detmap._utils import display, parallel
 from detmap._utils.arrays import Flags, Floats
 from detmap.data.protocol import Protocol, SummaryRow
 from detmap.data.shapes import SHAPES
@@ -61,8 +61,13 @@ def _true_and_false_positives(ranking: Ranking, iou_index: int) -> tuple[Flags, 
     matches = ranking.matches
     is_true_positive, is_ignored = matches.outcome_flags(iou_index)
     # One byte holds both answers, so that the large column of outcomes is read only once.
-    kind = (is_true_positive + np.uint8(2) * ~(is_true_positive | is_ignored)).take(matches.outcome)
-    if len(ranking.rows) < len(kind):  # some are beyond a limit, or left out
+    by_outcome = is_true_positive + np.uint8(2) * ~(is_true_positive | is_ignored)
+    kind = np.empty(len(matches.outcome), np.uint8)
+    for rows in parallel.row_ranges(len(kind)):  # NumPy widens the indices first, which is faster in the cache
+        kind[rows] = by_outcome.take(matches.outcome[rows])
+    if ranking.uncut is None:
+        kind *= matches.rank < matches.protocol.max_dets
+    else:  # some are beyond `max_per_class`
         is_ranked = np.zeros(len(kind), bool)
         is_ranked[ranking.rows] = True
         kind *= is_ranked
