@@ -113,4 +113,4 @@ def test_a_type_checker_accepts_correct_uses_and_rejects_misuses(tmp_path):
 def test_the_default_table_imports_no_search_for_thresholds():
     done = python("-c", f"import sys, detmap; str(detmap.evaluate(*{EXAMPLE})); print(*sys.modules)")
     assert "detmap.detection.operating" in (imported := done.stdout.split()), done.stderr
-    assert not {"detmap.detection.sweeps", "detmap.detection.score_threshold"} & set(imported)
+    assert "detmap.detection.score_threshold" not in imported

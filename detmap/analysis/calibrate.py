@@ -13,9 +13,8 @@ from detmap._utils.scalars import Loggable, MetricsAndRows
 from detmap.analysis.counting_kernel import add_to_bins
 from detmap.analysis.thresholds import DetectionResult, detection_result, given_threshold, is_classification, sweeps
 from detmap.detection.operating import describe_iou
-from detmap.detection.score_threshold import PlainThreshold, describe_threshold, is_kept, plain_threshold
+from detmap.detection.score_threshold import PlainThreshold, ThresholdLike, describe_threshold, is_kept, plain_threshold
 from detmap.errors import InputError, Option, Phrase, invalid_option
-from detmap.evaluation.given_threshold import ThresholdLike
 
 if TYPE_CHECKING:
     from detmap.classification import ClassificationResult

@@ -11,9 +11,8 @@ from detmap.analysis.outcome_table import Columns, box_columns, ids_of, titles_o
 from detmap.analysis.pairing import Pairing, rows_of
 from detmap.analysis.thresholds import DetectionResult
 from detmap.data.protocol import Protocol
-from detmap.detection.score_threshold import ClassThresholds, Threshold, plain_threshold, shown_score
+from detmap.detection.score_threshold import ClassThresholds, Threshold, ThresholdLike, plain_threshold, shown_score
 from detmap.errors import InputError, Option, Phrase, counted
-from detmap.evaluation.given_threshold import ThresholdLike
 from detmap.evaluation.result import Result
 
 EXAMPLES = 20

@@ -13,10 +13,9 @@ from detmap.analysis.thresholds import DetectionResult, detection_result
 from detmap.data.protocol import SummaryRow
 from detmap.data.shapes import SHAPES
 from detmap.detection.operating import describe_iou
-from detmap.detection.score_threshold import PlainThreshold, describe_threshold, plain_threshold
+from detmap.detection.score_threshold import PlainThreshold, ThresholdLike, describe_threshold, plain_threshold
 from detmap.detection.summary import terms_of
 from detmap.errors import InputError, Option, Phrase
-from detmap.evaluation.given_threshold import ThresholdLike
 
 
 @dataclass(frozen=True)

@@ -145,8 +145,7 @@ def _compare_detectors(
 def _check_limit(result: Result, letter: str) -> None:
     """Refuse what `evaluate` would have. An `Evaluator` scores it, since it must not stop a training run."""
     try:
-        if not result.is_limit_chosen:
-            check_max_detections(result.matches, {})
+        check_max_detections(result.matches)
     except InputError as error:
         problem = Phrase(error.problem, " That can hide a difference, so the models must be scored again.")
         raise InputError(problem, *error.remedies, location=f"model {letter}") from None

@@ -6,8 +6,7 @@ from detmap.analysis.pairing import Pairing
 from detmap.analysis.thresholds import DetectionResult
 from detmap.detection.confusion import BACKGROUND, Confusion
 from detmap.detection.operating import describe_iou
-from detmap.detection.score_threshold import describe_threshold, plain_threshold
-from detmap.evaluation.given_threshold import ThresholdLike
+from detmap.detection.score_threshold import ThresholdLike, describe_threshold, plain_threshold
 
 
 def confusion_matrix(

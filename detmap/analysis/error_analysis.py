@@ -17,10 +17,9 @@ from detmap.detection.accumulate import rank_matches
 from detmap.detection.operating import describe_iou
 from detmap.detection.overlaps import map_overlaps
 from detmap.detection.roles import iou_threshold_by_class
-from detmap.detection.score_threshold import PlainThreshold, describe_threshold, plain_threshold
+from detmap.detection.score_threshold import PlainThreshold, ThresholdLike, describe_threshold, plain_threshold
 from detmap.detection.summary import summarize
 from detmap.errors import counted
-from detmap.evaluation.given_threshold import ThresholdLike
 
 BACKGROUND_IOU = 0.1
 

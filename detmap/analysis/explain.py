@@ -69,9 +69,7 @@ def explain(
         checked["iou_type"] = checked.get("iou_type") or shape  # both ends compare the same shapes
     with pipeline.running(checked):
         inputs, start = pipeline.read_inputs(ground_truth, detections, checked)
-        result = pipeline.make_result(pipeline.match_inputs(inputs, start), checked)
-        result.input_notices += pipeline.check_for_misreading(inputs, result)
-        pipeline.check_max_detections(result.matches, checked)
+        result = pipeline.score_inputs(inputs, start)
         explainer = _Explainer(inputs, result, checked)
         end = None if to is None else explainer.add(to)
         explainer.add_presets()

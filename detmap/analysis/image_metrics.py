@@ -13,10 +13,8 @@ from detmap.data.catalog import Catalog
 from detmap.data.protocol import SummaryRow
 from detmap.detection.accumulate import Ranking
 from detmap.detection.matches import Matches
-from detmap.detection.score_threshold import ClassThresholds, Threshold, is_kept
+from detmap.detection.score_threshold import ClassThresholds, Sweeps, Threshold, ThresholdLike, is_kept
 from detmap.detection.summary import terms_of
-from detmap.detection.sweeps import Sweeps
-from detmap.evaluation.given_threshold import ThresholdLike
 from detmap.ranking.order_kernel import group_rows
 from detmap.ranking.sweep import ratio
 

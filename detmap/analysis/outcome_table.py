@@ -12,7 +12,7 @@ from detmap.analysis.thresholds import DetectionResult, detection_result
 from detmap.data.boxes import Boxes
 from detmap.data.catalog import Catalog
 from detmap.data.dataset import Annotations
-from detmap.evaluation.given_threshold import ThresholdLike
+from detmap.detection.score_threshold import ThresholdLike
 
 Columns = dict[str, NDArray[Any]]
 

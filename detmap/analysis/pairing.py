@@ -10,9 +10,8 @@ from detmap.analysis.thresholds import DetectionResult, detection_result, sweeps
 from detmap.detection.assign_kernel import Assigner
 from detmap.detection.matching import as_compared, match
 from detmap.detection.overlaps import overlapping_pairs
-from detmap.detection.score_threshold import is_kept
+from detmap.detection.score_threshold import ThresholdLike, is_kept
 from detmap.errors import InputError, Option, Phrase
-from detmap.evaluation.given_threshold import ThresholdLike
 from detmap.geometry.pairs import Pairs
 
 NO_ROW = -1

@@ -12,7 +12,7 @@ from detmap.analysis.thresholds import DetectionResult, check_most
 from detmap.data.dataset import Annotations
 from detmap.data.protocol import Protocol
 from detmap.detection.overlaps import overlapping_pairs
-from detmap.evaluation.given_threshold import ThresholdLike
+from detmap.detection.score_threshold import ThresholdLike
 from detmap.geometry.pairs import Pairs
 
 SAME_OBJECT_IOU = 0.5  # neighbors in a dense scene touch, but seldom overlap this much

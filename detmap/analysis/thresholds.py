@@ -2,10 +2,8 @@
 
 from numbers import Integral, Real
 
-from detmap.detection.score_threshold import Threshold
-from detmap.detection.sweeps import OperatingPoints, Sweeps
+from detmap.detection.score_threshold import OperatingPoints, Sweeps, Threshold, ThresholdLike, checked_threshold
 from detmap.errors import InputError, quote
-from detmap.evaluation.given_threshold import ThresholdLike, checked_threshold
 from detmap.evaluation.result import Result
 from detmap.folds.result import FoldResult
 from detmap.ranking.sweep import Sweep

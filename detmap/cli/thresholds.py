@@ -9,7 +9,7 @@ from detmap.errors import Notice, counted, some
 from detmap.evaluation.result import Result
 
 if TYPE_CHECKING:
-    from detmap.detection.sweeps import OperatingPoints
+    from detmap.detection.score_threshold import OperatingPoints
 
 _POINT_COLUMNS = ("threshold", "precision", "recall", "f1", "tp", "fp", "fn", "few_detections")
 _COUNT_AT_THRESHOLD = ("analyze", "best_f1", "confusion", "errors", "worst", "mean_iou", "overlays", "per_image")

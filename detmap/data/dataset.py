@@ -182,7 +182,7 @@ class GroundTruth(Annotations):
         all_images: The images before `image_list` left some out, or None if it left none out. Detections on those
             images are dropped, whereas detections on unknown images are refused.
         with_all_classes: The ground truth before `classes` left some out, or None if that option was not given.
-        default_protocol: The preset that is used if the user names none.
+        default_protocol: The preset of the benchmark that the labels were recognized as, or None.
         likely_protocol: A preset that the labels seem to be meant for, but that is used only if the user names it.
         possible_protocols: The presets that the user must choose from, if the labels fit several that would score
             them differently. Otherwise empty.
@@ -200,7 +200,7 @@ class GroundTruth(Annotations):
     attribute_sources: tuple[AttributeSource, ...] = ()
     all_images: Catalog | None = None
     with_all_classes: "GroundTruth | None" = None
-    default_protocol: str = "coco"
+    default_protocol: str | None = None
     likely_protocol: str | None = None
     possible_protocols: tuple[str, ...] = ()
 

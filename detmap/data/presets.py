@@ -20,6 +20,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 # An installed package holds the presets; in a checkout they lie beside it.
 _PRESETS = next(filter(os.path.isdir, (f"{_PACKAGE}/configs", f"{os.path.dirname(_PACKAGE)}/configs")))
 
+FALLBACK_PRESET = "coco"  # for a ground truth that is of no recognized benchmark
 MOST_DIGITS = 100  # of a whole number; ids may be long
 _UNIONS = (UnionType, Union)  # `|` gives a Union where one side is a Literal
 _NUMBERS: dict[object, type] = {int: Integral, float: Real}  # NumPy's numbers are accepted too

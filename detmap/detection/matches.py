@@ -89,6 +89,7 @@ class Matches:
     image_jaccard: Floats | None = None  # (images, score thresholds), if a metric needs it
 
     has_sizes: bool = True  # false for normalized boxes in images of unknown size, which have no area in pixels
+    is_limit_assumed: bool = False  # neither the user nor a recognized benchmark chose `max_detections`
     class_frequency: Mapping[Key, str] = field(default_factory=dict)  # LVIS's r, c or f, by class id
 
     @property

@@ -22,8 +22,8 @@ from detmap.detection.roles import (
     object_roles,
     removed_detections,
     scored_classes,
+    without_invalid_images,
 )
-from detmap.detection.skipping import without_invalid_images
 from detmap.geometry.choose import choose_geometry, geometry_of, load_shapes
 from detmap.geometry.pairs import Candidates, Geometry, Pairs
 from detmap.geometry.plausibility import refuse_huge_boxes

@@ -1,4 +1,4 @@
-"""The measures that walk through a class's detections one by one: two kinds of AP, the miss rate, and LRP."""
+"""The measures that walk through a class's detections one by one: three kinds of AP, the miss rate, and LRP."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from detmap._utils.arrays import Counts, Floats, Indices
-from detmap.data.protocol import Measure, MeasureKind, Protocol
+from detmap.data.protocol import SAMPLED_STEPS, Measure, MeasureKind, Protocol
 from detmap.detection.accumulate import Ranking
 from detmap.detection.roles import iou_threshold_by_class
-from detmap.detection.sampled_scores import sampled_ap
 
 SCORE_STEPS = 1000
 _LRP: tuple[Measure, ...] = ("lrp", "lrp-localization", "lrp-false-positives", "lrp-false-negatives")
@@ -83,6 +82,55 @@ def _ap_by_score_steps(points: RankedCounts, score: Floats, lowest: float, highe
     envelope = np.maximum.accumulate((true_positives / kept)[::-1])[::-1]
     gain = np.diff(true_positives / points.objects, prepend=0)
     return float(np.sum((gain * envelope)[gain > 0]))
+
+
+def sampled_ap(
+    ranking: Ranking,
+    classes: Indices,
+    area: int,
+    max_detections: int,
+    image_weights: Indices | None,
+    by_orientation: bool = False,
+) -> Floats:
+    """Integrate as KITTI does: from the precision at up to 41 score thresholds.
+
+    `by_orientation` counts a true positive by how well its angle fits, which gives AOS.
+    """
+    matches = ranking.matches
+    assert matches.sets_threshold is not None
+    assert matches.orientation is not None
+    ranking, weight = ranking.weighted(image_weights)
+    times = (ranking.rank < max_detections) * (weight if len(weight) else 1)
+    objects = matches.objects_per_class(area, image_weights)
+    is_true_positive, is_ignored = matches.outcome_flags(0, area)
+    credit = matches.orientation[:, area] if by_orientation else is_true_positive
+    points = np.rint(matches.protocol.recall_grid() * SAMPLED_STEPS).astype(np.intp)
+    ap = np.zeros(len(classes))
+    for index, label in enumerate(classes.tolist()):
+        own = slice(ranking.class_starts[label], ranking.class_starts[label + 1])
+        outcome, score = ranking.outcome[own], matches.score[ranking.rows[own]]
+        candidates = score.repeat(times[own] * matches.sets_threshold[outcome, area])
+        thresholds = candidates[list(_recall_steps(len(candidates), int(objects[label])))]
+        last = np.searchsorted(-score, -thresholds, side="right") - 1
+        judged = np.cumsum(times[own] * ~is_ignored[outcome])[last]
+        precision = np.zeros(SAMPLED_STEPS + 1)
+        precision[: len(last)] = np.cumsum(times[own] * credit[outcome])[last] / np.maximum(judged, 1)
+        ap[index] = np.maximum.accumulate(precision[::-1])[::-1][points].mean()
+    return ap
+
+
+def _recall_steps(candidates: int, objects: int) -> Iterator[int]:
+    """Yield the index of the true positive that is nearest to each step of recall, and that of the last one.
+
+    None is yielded twice, so with few objects the thresholds end early. The devkit's running sum decides ties.
+    """
+    recall, index = 0.0, 0
+    while index < candidates:
+        index = min(max(index, int(recall * objects) - 2), candidates - 1)
+        while index < candidates - 1 and (index + 2) / objects - recall < recall - (index + 1) / objects:
+            index += 1
+        yield index
+        recall, index = recall + 1 / SAMPLED_STEPS, index + 1
 
 
 def further_measures(kind: MeasureKind, selection: Selection, classes: Indices) -> Mapping[Measure, Floats]:

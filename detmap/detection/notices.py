@@ -6,6 +6,7 @@ import numpy as np
 
 from detmap._utils.arrays import Indices
 from detmap.data.dataset import Detections, GroundTruth
+from detmap.data.presets import FALLBACK_PRESET
 from detmap.data.protocol import SAMPLED_STEPS, IouType, Protocol
 from detmap.data.shapes import SHAPES
 from detmap.detection.accumulate import Ranking
@@ -33,7 +34,7 @@ def input_notices(
     yield from ground_truth.notices
     yield from detections.notices
     yield from map(Notice, _flag_notices(ground_truth, protocol))
-    if (likely := ground_truth.likely_protocol) and protocol.name == ground_truth.default_protocol:
+    if (likely := ground_truth.likely_protocol) and protocol.name == (ground_truth.default_protocol or FALLBACK_PRESET):
         remedy = Phrase("For its metrics, pass ", Option(protocol=likely), ".")
         yield Notice(f"The objects have the fields of the benchmark {likely}.", remedy)
     for role, is_dropped in dropped_objects(ground_truth, protocol).items():

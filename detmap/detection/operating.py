@@ -1,6 +1,6 @@
 """Precision and recall at the best F1, for the default table.
 
-Every plain evaluation imports this module, so searches and thresholds per class are in `sweeps`.
+Every plain evaluation imports this module, so searches and thresholds per class are in `score_threshold`.
 """
 
 from functools import cached_property

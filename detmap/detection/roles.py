@@ -1,6 +1,7 @@
 """How a protocol treats objects (counted, ignored, grouped or dropped), and which detections it evaluates."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -13,7 +14,7 @@ from detmap.data.names import name_key
 from detmap.data.protocol import Protocol
 from detmap.detection.cells_kernel import ImageRows, raise_outcomes
 from detmap.detection.matches import Role
-from detmap.errors import InputError, Option, Phrase
+from detmap.errors import Count, InputError, Notice, Option, Phrase, some
 from detmap.geometry.choose import geometry_of
 from detmap.ranking.order_kernel import group_rows
 from detmap.ranking.repeats_kernel import first_alike
@@ -105,6 +106,26 @@ def repeated_objects(ground_truth: GroundTruth, protocol: Protocol) -> Flags:
     cell = ground_truth.image.astype(np.int64) * len(ground_truth.classes) + ground_truth.label
     first = first_alike(4 * cell + 2 * ground_truth.is_crowd + ground_truth.is_difficult, np.ascontiguousarray(numbers))
     return first < np.arange(len(ground_truth), dtype=np.int32)
+
+
+def without_invalid_images(
+    ground_truth: GroundTruth, detections: Detections, protocol: Protocol
+) -> tuple[GroundTruth, Detections]:
+    """Drop the rows on images that the ground truth's own tool does not load, if the protocol follows that tool.
+
+    The inputs must have the same images. Notices name the skipped ones, and a second call changes nothing.
+    """
+    if not (protocol.skip_invalid_images and ground_truth.invalid_images):
+        return ground_truth, detections
+    reasons = list(map(ground_truth.invalid_images.get, ground_truth.images.ids))
+    notices = list(ground_truth.notices)
+    for reason in dict.fromkeys(filter(None, reasons)):
+        names = [ground_truth.images.title(image) for image, own in enumerate(reasons) if own == reason]
+        problem = Phrase(f"Protocol {protocol.name} skips ", Count(len(names), "image"), f" {reason}: {some(names)}.")
+        notices.append(Notice(problem))
+    is_valid = np.array([reason is None for reason in reasons])
+    ground_truth = replace(ground_truth, invalid_images={}, notices=tuple(notices))
+    return ground_truth.where(is_valid[ground_truth.image]), detections.where(is_valid[detections.image])
 
 
 def require_image_labels(ground_truth: GroundTruth, protocol: Protocol) -> None:

@@ -130,7 +130,7 @@ class _SharedCurves:
             values = self._curves.precision if row.measure == "precision" else self._curves.recall
             return values if row.iou is None else values[threshold]
         if row.measure == "orientation":
-            from detmap.detection.sampled_scores import sampled_ap
+            from detmap.detection.measures import sampled_ap
 
             classes = self._curves.classes
             return sampled_ap(self._ranking, classes, self._area, self._limit, self._weights, by_orientation=True)

@@ -96,7 +96,7 @@ def check(ground_truth: GroundTruthLike, *, examples: int = 5, **options: Unpack
             labels = labels.as_normalized(True)
         labels = in_the_same_units(labels, as_detections(labels))[0]
         protocol = Protocol(name="check", iou_type=_compared_shape(labels, checked))
-        is_region = named_classes(labels.classes, load_protocol(labels.default_protocol).region_classes)
+        is_region = named_classes(labels.classes, pipeline.choose_protocol({}, labels.default_protocol).region_classes)
         finder, paths = ProblemFinder(labels, protocol, examples), _image_paths(labels, checked)
         problems = [*finder.in_boxes(~is_region[labels.label])]
         problems += [*(finder.in_image_files(paths) if paths else ()), *finder.in_class_names()]

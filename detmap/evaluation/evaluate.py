@@ -94,9 +94,7 @@ def evaluate(
             from detmap.formats.image_values import with_metadata
 
             inputs = replace(inputs, ground_truth=with_metadata(inputs.ground_truth, metadata, options.get("encoding")))
-        result = pipeline.make_result(pipeline.match_inputs(inputs, protocol), options)
-        result.input_notices += pipeline.check_for_misreading(inputs, result)
-        pipeline.check_max_detections(result.matches, options)
+        result = pipeline.score_inputs(inputs, protocol)
         if by is not None:
             from detmap.evaluation.by_field import score_slices
 

@@ -4,6 +4,8 @@
 2. `match_inputs` aligns the classes and units, and matches the detections to the objects.
 3. `make_result` ranks the matches and computes the metrics. `combine_parts` does that for a data set in parts.
 4. `check_for_misreading` and `check_max_detections` refuse a result that may be wrong for how the input was read.
+
+`score_inputs` runs steps 2 to 4.
 """
 
 import os
@@ -24,15 +26,14 @@ from detmap.checks.warnings import input_warnings
 from detmap.data.catalog import Catalog
 from detmap.data.dataset import Detections, GroundTruth
 from detmap.data.options import Options
-from detmap.data.presets import load_protocol, preset_names, stated_iou_type
+from detmap.data.presets import FALLBACK_PRESET, load_protocol, preset_names, stated_iou_type
 from detmap.data.protocol import BOXES, IouType, Protocol
 from detmap.data.shapes import SHAPES, import_named
 from detmap.detection.align import Inputs, align_images, listed_classes
 from detmap.detection.matches import Matches, Role, keep_images, merge_matches
 from detmap.detection.matching import match, top_per_image
 from detmap.detection.notices import input_notices, objects_beyond_max_detections
-from detmap.detection.roles import require_image_labels
-from detmap.detection.skipping import without_invalid_images
+from detmap.detection.roles import require_image_labels, without_invalid_images
 from detmap.errors import InputError, Notice, Option, Phrase, counted, merge_notices
 from detmap.evaluation.result import Result
 from detmap.formats.lookup import listed_images
@@ -50,7 +51,6 @@ if TYPE_CHECKING:
     from detmap.evaluation.by_fold import FoldsLike
     from detmap.folds.result import FoldResult
 
-FALLBACK_PROTOCOL = "coco"  # for a ground truth that is of no recognized benchmark
 MOST_OBJECTS_BEYOND_LIMIT = 0.01  # as a fraction of all objects
 MOST_POSES_WITHOUT_AREA = 0.1  # as a fraction of the labeled poses; real data sets have a few
 MANY_STRAYS = 0.1  # the fraction of the detections that are of a class without objects
@@ -90,11 +90,11 @@ def running(options: Options) -> Iterator[None]:
         yield
 
 
-def choose_protocol(options: Options, default: str = FALLBACK_PROTOCOL) -> Protocol:
-    """Return the protocol that the options name, or else `default`, with the settings that the options change."""
+def choose_protocol(options: Options, default: str | None = None) -> Protocol:
+    """Return the protocol that the options name, or else `default` or COCO's, as the other options change it."""
     iou = options.get("iou")
     protocol = load_protocol(
-        options.get("protocol") or default,
+        options.get("protocol") or default or FALLBACK_PRESET,
         iou_type=options.get("iou_type"),
         iou_thresholds=[iou] if isinstance(iou, float | Real) else iou,
         max_detections=options.get("max_dets"),
@@ -199,6 +199,14 @@ def _read_for_detected_shape(
     return ground_truth, iou_type if has_shape else None
 
 
+def score_inputs(inputs: Inputs, protocol: Protocol) -> Result:
+    """Match and rank a whole data set, and refuse a result that may be wrong for how it was read."""
+    result = make_result(match_inputs(inputs, protocol), inputs.options)
+    result.input_notices += check_for_misreading(inputs, result)
+    check_max_detections(result.matches)
+    return result
+
+
 def without_skipped(inputs: Inputs, protocol: Protocol) -> Inputs:
     """Drop the rows on images that the protocol skips. Do so before aligning, since a damaged image has no size."""
     ground_truth, detections = without_invalid_images(inputs.ground_truth, inputs.detections, protocol)
@@ -217,14 +225,15 @@ def align_inputs(inputs: Inputs, protocol: Protocol) -> tuple[GroundTruth, Detec
 def match_inputs(inputs: Inputs, protocol: Protocol) -> Matched:
     """Align two inputs, and match them."""
     ground_truth, detections, notices = align_inputs(inputs, protocol)
-    return Matched(match(ground_truth, detections, protocol), ground_truth, detections, notices)
+    matches = match(ground_truth, detections, protocol)
+    matches = replace(matches, is_limit_assumed=is_limit_assumed(ground_truth, inputs.options))
+    return Matched(matches, ground_truth, detections, notices)
 
 
 def make_result(matched: Matched | Part, options: Options) -> Result:
     """Compute the metrics of a whole data set."""
     check_pose_areas(matched.matches)
-    result = Result(**matched._asdict(), is_limit_chosen=_is_limit_chosen(options))
-    return result.with_threshold(options.get("threshold"), options.get("encoding"))
+    return Result(**matched._asdict()).with_threshold(options.get("threshold"), options.get("encoding"))
 
 
 def combine_parts(parts: Sequence[Part], options: Options, notices: Iterable[Notice] = ()) -> Result:
@@ -291,15 +300,16 @@ def check_for_misreading(inputs: Inputs, result: Result) -> list[Notice]:
     return check_interpretations(inputs, result.protocol, name, value, has_stray_classes)
 
 
-def _is_limit_chosen(options: Options) -> bool:
-    return options.get("protocol") is not None or options.get("max_dets") is not None
+def is_limit_assumed(ground_truth: GroundTruth, options: Options) -> bool:
+    """Tell whether neither the user nor a recognized benchmark chose the limit on detections."""
+    return options.get("protocol") is None and options.get("max_dets") is None and ground_truth.default_protocol is None
 
 
-def check_max_detections(matches: Matches, options: Options) -> None:
-    """Refuse a result that a limit on detections holds down, if neither the user nor a benchmark chose the limit."""
-    protocol = matches.protocol
-    if _is_limit_chosen(options) or protocol.name != FALLBACK_PROTOCOL:
+def check_max_detections(matches: Matches) -> None:
+    """Refuse a result that a limit on detections holds down, if nobody chose the limit."""
+    if not matches.is_limit_assumed:
         return
+    protocol = matches.protocol
     beyond, objects = objects_beyond_max_detections(matches), int(matches.objects_per_class().sum())
     if beyond > MOST_OBJECTS_BEYOND_LIMIT * objects:
         raise InputError(

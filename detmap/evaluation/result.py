@@ -24,9 +24,7 @@ from detmap.errors import InputError, Notice, Option, Phrase, invalid_option, qu
 from detmap.evaluation.text import class_table, heading, summary_table
 
 if TYPE_CHECKING:
-    from detmap.detection.score_threshold import Threshold
-    from detmap.detection.sweeps import OperatingPoints
-    from detmap.evaluation.given_threshold import ThresholdLike
+    from detmap.detection.score_threshold import OperatingPoints, Threshold, ThresholdLike
     from detmap.folds.slices import Slices
 
 
@@ -64,7 +62,6 @@ class Result(Loggable):
         threshold: The score from which the detector is to be used, or a dict with one per class, or None. It changes
             no AP. The analysis and the report use it, and without it, that of the best F1.
         slices: The metrics of each value of the fields that `evaluate` was given as `by`, or None.
-        is_limit_chosen: Whether the caller named the protocol or `max_dets`, and so accepts its limit on detections.
         ground_truth: The objects as they were scored, or None if they were not kept.
         detections: Likewise, the detections.
 
@@ -81,13 +78,12 @@ class Result(Loggable):
         ground_truth: GroundTruth | None = None,
         detections: Detections | None = None,
         notices: Sequence[Notice] = (),
-        is_limit_chosen: bool = True,
     ) -> None:
         self.matches, self.protocol = matches, matches.protocol
         self.ground_truth, self.detections = ground_truth, detections
         self.ranking = rank_matches(matches)
         self.metrics, self.reasons = summarize(self.ranking)
-        self.input_notices, self.is_limit_chosen = list(notices), is_limit_chosen
+        self.input_notices = list(notices)
         self.threshold: Threshold | None = None
         self.analysis_iou: float | None = None  # of the precision and recall that the result prints
         self.slices: Slices | None = None
@@ -193,7 +189,7 @@ class Result(Loggable):
         """
         if threshold is self.threshold:
             return self
-        from detmap.evaluation.given_threshold import checked_threshold  # plain scoring has no use for that module
+        from detmap.detection.score_threshold import checked_threshold  # plain scoring has no use for that module
 
         changed = copy.copy(self)
         changed.threshold = None if threshold is None else checked_threshold(threshold, self.matches, encoding)
@@ -215,8 +211,7 @@ class Result(Loggable):
             >>> round(result.at_threshold(0.5).overall.recall, 3)
             0.857
         """
-        from detmap.detection.sweeps import Sweeps
-        from detmap.evaluation.given_threshold import checked_threshold
+        from detmap.detection.score_threshold import Sweeps, checked_threshold
 
         if (threshold := self.threshold if threshold is None else threshold) is None:
             remedy = Phrase("Pass ", Option("threshold"), " here or to evaluate.")

@@ -81,7 +81,7 @@ def evaluate_shards(
         raise invalid_option("client", client, "a Dask Client or an executor")
     with pipeline.running(options):
         result = pipeline.combine_parts(_match_shards(pairs, client, options), options)
-        pipeline.check_max_detections(result.matches, options)
+        pipeline.check_max_detections(result.matches)
         return pipeline.split_by_fold(result, folds, options)
 
 

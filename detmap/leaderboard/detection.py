@@ -12,6 +12,7 @@ from detmap._utils.arrays import Flags, Indices
 from detmap.data.catalog import UNKNOWN, Catalog
 from detmap.data.dataset import Detections, GroundTruth
 from detmap.data.options import GroundTruthOptions, Options, ReadOptions, declarations, select_options
+from detmap.data.presets import FALLBACK_PRESET
 from detmap.data.protocol import NO_LIMIT, Protocol
 from detmap.data.shapes import SHAPES
 from detmap.detection.accumulate import Ranking, rank_matches
@@ -118,9 +119,10 @@ class DetectionTask:
         options, matches = self._settings.options, self.without_detections.matches
         # A perfect detector has as many detections in each image and class as there are objects.
         perfect = replace(matches, rank=np.array([_most_objects_per_limit(matches) - 1], np.int32))
+        perfect = replace(perfect, is_limit_assumed=pipeline.is_limit_assumed(self.ground_truth, options))
         checks: list[tuple[Callable[[], object], Phrase]] = [
             (partial(pipeline.protocol_for, self.ground_truth, options), _AMBIGUOUS_PROTOCOL),
-            (partial(pipeline.check_max_detections, perfect, options), _OBJECTS_BEYOND_LIMIT),
+            (partial(pipeline.check_max_detections, perfect), _OBJECTS_BEYOND_LIMIT),
             (partial(pipeline.check_pose_areas, matches), Phrase("Many labelled poses have an area of 0.")),
         ]
         for check, summary in checks:
@@ -204,7 +206,7 @@ class DetectionTask:
     def kit(self) -> tuple[str, str, dict[str, object]]:
         """Return the file name and the text of a ground truth without answers, and the settings that go with it."""
         withheld = dict.fromkeys([*_HOST_OPTIONS, "classes"])
-        protocol = self._settings.options.get("protocol") or self.ground_truth.default_protocol
+        protocol = self._settings.options.get("protocol") or self.ground_truth.default_protocol or FALLBACK_PRESET
         settings = self._settings.as_table() | withheld | {"protocol": protocol}
         return "images.json", outline_as_json(self.outline), settings
 
@@ -285,7 +287,7 @@ def _prediction_strings(source: Source, settings: CompetitionSettings, encoding:
     return table if table.find(COLUMN) or len(table.header) <= 2 else None
 
 
-def _choose_protocol(options: Options, default: str) -> Protocol:
+def _choose_protocol(options: Options, default: str | None) -> Protocol:
     """Return the host's protocol, changed so that no detection is too large to be a false positive."""
     protocol = pipeline.choose_protocol(options, default)
     areas = {name: (low, math.inf if high >= _UNBOUNDED_AREA else high) for name, (low, high) in protocol.areas.items()}

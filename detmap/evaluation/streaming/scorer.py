@@ -20,9 +20,9 @@ from detmap.data.validation import validate_detections, validate_ground_truth
 from detmap.detection.align import Inputs, listed_classes
 from detmap.detection.align_classes import align_classes, translate_classes
 from detmap.detection.matches import Matches
+from detmap.detection.score_threshold import read_threshold
 from detmap.errors import InputError, Notice, Option, Phrase, quote
 from detmap.evaluation import pipeline
-from detmap.evaluation.given_threshold import read_threshold
 from detmap.evaluation.result import Result
 from detmap.evaluation.streaming.batch import LABEL, Batch, named
 from detmap.evaluation.streaming.seen import Unnamed

@@ -75,7 +75,7 @@ def read_ground_truth(
         is_crowd=flags_of(rows.coded["iscrowd"], origin, "iscrowd"),
         is_difficult=np.logical_or(*(flags_of(rows.coded[key], origin, key) for key in ("ignore", "difficult"))),
         shape_source=ShapeSource(document, origin, options.get("encoding")),
-        default_protocol="crowdpose" if is_crowdpose else "coco",
+        default_protocol="crowdpose" if is_crowdpose else None,
         likely_protocol=_likely_protocol(lists),
     )
     if with_rotation and rows.coded["attributes"].values:
