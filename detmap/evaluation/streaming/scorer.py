@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from detmap._utils.arrays import Floats
 from detmap.checks.misread import MisreadError, draw_sample
 from detmap.data.boxes import LARGEST_NORMALIZED
 from detmap.data.catalog import Catalog, Key
@@ -165,12 +166,21 @@ class Scorer:
         has_usual_boxes = batch.predictions.is_clearly_valid(self.wanted, largest=math.sqrt(largest_area) / 2)
         if not has_usual_boxes or self.wanted.is_normalized or self._wanted_targets.is_normalized:
             return False
-        if not self.shape.needs_image_sizes:
-            return _keypoint_counts(batch.predictions.shapes, batch.targets.shapes) <= self._skeleton
-        if self.ground_truth is None:
-            return "image_sizes" not in self._options and batch.do_masks_fit(None)
-        sizes, images = self.ground_truth.image_sizes, [self._image_index[key] for key in batch.ids]
-        return sizes is not None and batch.do_masks_fit(sizes[images, ::-1])
+        sizes = self._stated_sizes(batch)
+        if self.shape.needs_image_sizes:
+            return batch.do_masks_fit(sizes)
+        must_scale = self.ground_truth is not None and self.ground_truth.boxes.is_normalized
+        if must_scale and (sizes is None or np.isnan(sizes).any()):
+            return False
+        return _keypoint_counts(batch.predictions.shapes, batch.targets.shapes) <= self._skeleton
+
+    def _stated_sizes(self, batch: Batch) -> Floats | None:
+        """Return each image's height and width, or NaN where only matching finds them. None if nothing states any."""
+        if self.ground_truth is None and "image_sizes" not in self._options:
+            return None
+        if self.ground_truth is None or self.ground_truth.image_sizes is None:
+            return np.full((len(batch.ids), 2), np.nan)
+        return self.ground_truth.image_sizes.take([self._image_index[key] for key in batch.ids], axis=0)[:, ::-1]
 
     def with_model_names(self, matches: Matches) -> Matches:
         """Name the classes of the targets, which are only numbers, as the predictions named them."""
@@ -191,7 +201,7 @@ class Scorer:
         options: Options = {**inputs.options, "box_format": None, "gt_box_format": None}
         options["class_offset"] = self._options.get("class_offset") or None
         sample = draw_sample(replace(inputs, options=options))
-        headline_only = replace(self.protocol, summary=self.protocol.summary[:1])
+        headline_only = replace(self.protocol, summary=tuple(self.protocol.summary_rows().values())[:1])
         try:
             pipeline.check_for_misreading(sample, Result(pipeline.match_inputs(sample, headline_only).matches))
         except MisreadError as error:

@@ -8,7 +8,7 @@ import detmap
 from detmap.data.shapes.rotated import RotatedBoxes
 from tests.evaluation.streaming.loop import fed, metrics_of, per_image
 from tests.oracles import pycocotools_metrics
-from tests.scenes import random_scene
+from tests.scenes import random_scene, write
 from tests.shapes.scenes import HEIGHT, WIDTH, filled, mask_scene, pixels_of, pose_scene, without_boxes
 
 
@@ -215,3 +215,10 @@ def test_rotated_boxes_give_the_metrics_of_evaluate(shape, settings):
 def test_unfit_rotated_boxes_are_refused(iou_type, box, message):
     with pytest.raises(detmap.InputError, match=message):
         detmap.Evaluator(iou_type=iou_type).update([{"boxes": [box], "scores": [1], "labels": [1]}], [{}])
+
+
+def test_rotated_boxes_in_pixels_are_refused_at_once_against_labels_without_image_sizes(tmp_path):
+    write(tmp_path, {"a.txt": "0 0.1 0.1 0.5 0.1 0.5 0.4 0.1 0.4"})
+    evaluator = detmap.Evaluator(iou_type="obb", ground_truth=tmp_path, gt_format="yolo")
+    with pytest.raises(detmap.InputError, match="size of"):
+        evaluator.update([{"image_id": "a", "boxes": [[5, 5, 4, 2, 0.5]], "scores": [1], "labels": [0]}])
