@@ -230,8 +230,9 @@ class _ListReader(_FieldReader):
         at: cython.Py_ssize_t = self.used
         self.used += count
         if self.used >= self.heap.shape[0]:
-            growth = min(max(1.25 * self.start.shape[0] / (self.row + 1), 2), 64)  # judging by the rows so far
-            larger = np.empty(int(self.used * growth))
+            # Grow to the size that the rows so far suggest, once they are enough to judge by.
+            growth = max(1.25 * self.start.shape[0] / (self.row + 1), 2)
+            larger = np.empty(int(self.used * (growth if growth < 64 else 8)))
             larger[:at] = np.asarray(self.heap)[:at]
             self.heap = larger
         return at
