@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from detmap._utils.arrays import Bytes, Floats, Indices, new_column
+from detmap._utils.arrays import Bytes, Floats, new_column
 from detmap._utils.ragged import Ragged
 from detmap.io.scanner.fields import Coded, Field, Records
 from detmap.io.scanner.lists_kernel import narrow
@@ -97,7 +97,10 @@ class GrowingColumns:
                 array.append(column, rows_to_come)
             elif field.width < 0:
                 spans, numbers = column
-                array.append(_append_lists(self._list_items[field.key], spans, numbers, rows_to_come), rows_to_come)
+                items, added = self._list_items[field.key], array.grow(rows, rows_to_come)
+                added[:] = spans
+                added[:, 0] += len(items)
+                _append_numbers(items, numbers, len(numbers) * rows_to_come // max(rows, 1))
             else:
                 self._vocabularies[field.key].add_spans(text, column, array.grow(rows, rows_to_come))
 
@@ -124,18 +127,10 @@ def _array_for(field: Field) -> GrowingArray:
     return GrowingArray(np.float64, field.width) if field.width else GrowingArray(np.int32)
 
 
-def _append_lists(items: GrowingArray, spans: Indices, numbers: Floats, rows_to_come: int) -> NDArray[np.int64]:
-    """Append the `numbers` that the (rows, 2) `spans` cover, and return their spans in `items`.
-
-    `items` stays float32 for as long as that loses nothing.
-    """
-    count = int((spans[:, 0] + spans[:, 1]).max(initial=0, where=spans[:, 1] > 0))
-    numbers, start = numbers[:count], len(items)
-    added = items.grow(count, count * rows_to_come // max(len(spans), 1))
+def _append_numbers(items: GrowingArray, numbers: Floats, numbers_to_come: int) -> None:
+    """Append the numbers. If `items` is float32, it stays so for as long as that loses nothing."""
+    start, added = len(items), items.grow(len(numbers), numbers_to_come)
     if added.dtype == np.float64:
         added[:] = numbers
     elif not narrow(numbers, added.view(np.uint8)):
         items.widen()[start:] = numbers
-    moved = spans.astype(np.int64)
-    moved[:, 0] += start
-    return moved

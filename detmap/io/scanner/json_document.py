@@ -14,7 +14,6 @@ from dataclasses import replace
 import numpy as np
 
 from detmap._utils import parallel, progress
-from detmap._utils.arrays import new_column
 from detmap.errors import InputError, Location
 from detmap.io.scanner.columns import admit
 from detmap.io.scanner.fields import Field, Records, Scan
@@ -47,7 +46,7 @@ def read_json(source: Source, schema: Schema, encoding: str | None = None) -> di
         if not has_lines and stream.skip(b"{"):
             lists = _read_object(stream, schema)
         elif has_lines or stream.skip(b"["):
-            lists = {BARE: _read_array(stream, schema.get(BARE, ()), stream.name)}
+            lists = {BARE: _read_array(stream, schema, BARE)}
         else:
             raise stream.error_here()
         if stream.peek(1):
@@ -73,7 +72,7 @@ def _read_object(stream: JsonStream, schema: Schema) -> dict[str, Records]:
         if key == BARE or key not in schema:
             stream.take_value()
         elif stream.skip(b"["):
-            lists[key] = _read_array(stream, schema[key], f"{stream.name}, {key}")
+            lists[key] = _read_array(stream, schema, key)
         elif stream.take_value() == b"null":
             lists.pop(key, None)
         else:
@@ -84,14 +83,15 @@ def _read_object(stream: JsonStream, schema: Schema) -> dict[str, Records]:
     raise InputError(f"the document has more than {MOST_KEYS:,} top-level keys, detmap's limit.", location=stream.name)
 
 
-def _read_array(stream: JsonStream, fields: Sequence[Field], where: str) -> Records:
+def _read_array(stream: JsonStream, schema: Schema, key: str) -> Records:
     """Read from just after an array's opening bracket to just after its closing one."""
+    fields, where = schema.get(key, ()), stream.name if key == BARE else f"{stream.name}, {key}"
     is_empty = stream.skip(b"]")
     conditions = {field.unless for field in fields if field.unless}
     first = _peek_record(stream, where) if conditions and not is_empty else b""
     lacking = [field for field in conditions if first and _lacks(first, field)]
     wanted = [field for field in fields if field.unless in (None, *lacking)]
-    reader = _ArrayReader(stream, wanted, where)
+    reader = _ArrayReader(stream, wanted, where, is_bare=key == BARE)
     if not is_empty:
         reader.read()
     try:
@@ -126,8 +126,8 @@ def _fills(record: bytes, field: Field) -> bool:
 class _Window:
     """A reusable buffer for a part of the text, with its own scanner. `position` is its offset in the stream."""
 
-    def __init__(self, fields: Sequence[Field], text: memoryview) -> None:
-        self.text = text
+    def __init__(self, fields: Sequence[Field], spare: list[memoryview]) -> None:
+        self.text = spare.pop() if spare else np.empty(WINDOW_BYTES + PADDING, np.uint8).data
         self.scanner = RecordScanner(fields)
         self.position = self.length = 0
         self.is_last = False
@@ -141,16 +141,14 @@ class _Window:
 
 
 class _ArrayReader:
-    def __init__(self, stream: JsonStream, fields: Sequence[Field], where: str) -> None:
+    def __init__(self, stream: JsonStream, fields: Sequence[Field], where: str, is_bare: bool) -> None:
         self.columns = RecordColumns(fields, lambda row: Location(where, "record", row + 1))
         self._stream, self._fields, self._where = stream, fields, where
-        # A longer window has less overhead, but takes longer to allocate.
-        self._window_bytes = min(max((stream.size or 0) // 64, WINDOW_BYTES // 2), 2 * WINDOW_BYTES)
         self._idle: list[_Window] = []
         self._unscanned = bytearray()  # what follows the last whole record that was kept
         self._tried = 0  # the length at which `_unscanned` last held no whole record
         self._is_closed = self._may_be_closed = False
-        self._start = stream.position
+        self._start, self._is_bare = stream.position, is_bare
         self._opening = _FIRST_KEY.match(stream.peek())
 
     def read(self) -> None:
@@ -168,18 +166,14 @@ class _ArrayReader:
         """Read windows until the text ends, or until a scan has met what may be the end of the array."""
         opening, is_last = self._opening, False
         while not (self._is_closed or self._may_be_closed or is_last):
-            window = self._idle.pop() if self._idle else self._new_window()
+            window = self._idle.pop() if self._idle else _Window(self._fields, self._stream.spare_buffers)
             window.position = self._stream.position
-            window.length = self._stream.take_into(window.text[: self._window_bytes])
-            window.is_last = is_last = window.length < self._window_bytes
+            window.length = self._stream.take_into(window.text[:WINDOW_BYTES])
+            window.is_last = is_last = window.length < WINDOW_BYTES
             if opening and not is_last and (cut := window.find_last(opening[0])) > 0:
                 self._stream.put_back(bytes(window.text[cut : window.length]))
                 window.length = cut
             yield window
-
-    def _new_window(self) -> _Window:
-        spare = self._stream.spare_buffers
-        return _Window(self._fields, spare.pop() if spare else new_column(self._window_bytes + PADDING, np.uint8).data)
 
     def _scan(self, window: _Window) -> tuple[_Window, Scan]:
         window.text[window.length : window.length + PADDING] = bytes(PADDING)
@@ -206,9 +200,9 @@ class _ArrayReader:
         self._is_closed = scan.is_closed
         end_position = window.position + window.length
         bytes_to_come = 0 if scan.is_closed else max((self._stream.size or 0) - end_position, 0)
-        if end_position - self._start < 4 * WINDOW_BYTES:  # the array may be a short one before others
+        if not self._is_bare and end_position - self._start < 4 * WINDOW_BYTES:  # it may be a short array among others
             bytes_to_come = min(bytes_to_come, 4 * WINDOW_BYTES)
-        expected = scan.rows * bytes_to_come // max(scan.end, self._window_bytes // 2)
+        expected = scan.rows * bytes_to_come // max(scan.end, WINDOW_BYTES // 2)
         rows_to_come = admit(self.columns.rows + scan.rows, expected)
         self.columns.append(np.frombuffer(text, np.uint8), scan.columns, scan.rows, rows_to_come)
         self._unscanned = bytearray(text[scan.end : length])

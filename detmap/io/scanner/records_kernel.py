@@ -60,7 +60,7 @@ class RecordScanner:
         self.keys, self.widths = [field.key.encode() for field in fields], [field.width for field in fields]
         self.column_count = len(fields)
         self.heaps = {index: np.empty(0) for index, field in enumerate(fields) if field.width < 0}
-        self._allocate(1 << 14)
+        self._allocate(1 << 13)
 
     def scan(self, text: Bytes, length: cython.Py_ssize_t) -> Scan:
         """Read whole records from the start of `text`, until the array ends or `length` bytes are used up."""
@@ -75,7 +75,7 @@ class RecordScanner:
             self._allocate(4 * self.capacity)
         columns = [array[: self.row] for array in self.arrays]
         for field, heap in self.heaps.items():
-            columns[field] = columns[field], heap
+            columns[field] = columns[field], heap[: self.columns[field].used]
         return Scan(
             columns,
             rows=self.row,
