@@ -135,8 +135,8 @@ def _compare_detectors(
     metric = next(iter(a.metrics)) if metric is None else find_metric(metric, a.metrics, a.protocol)
     if a.metrics[metric] is None:
         raise InputError(f"{metric} is n/a, so there is nothing to compare: {a.reasons[metric]}.")
-    of_a = resampled(a, metric, bootstrap)
-    pairs = [_compare_pair(a, b, metric, bootstrap, of_a) for b in results[1:]]
+    ends = map(intervals, _resampled_differences(results, metric, bootstrap))
+    pairs = [_compare_pair(a, b, metric, bootstrap, own) for b, own in zip(results[1:], ends, strict=True)]
     if by is not None:
         pairs = [_with_slices(pair, a, b, by, bootstrap) for pair, b in zip(pairs, results[1:], strict=True)]
     return pairs, _notices_of_all([result.notices for result in results])
@@ -151,15 +151,23 @@ def _check_limit(result: Result, letter: str) -> None:
         raise InputError(problem, *error.remedies, location=f"model {letter}") from None
 
 
-def resampled(result: Result, metric: str, bootstrap: Resampler) -> Floats:
-    """Compute a metric in each resample, or NaN. Row 0 is the whole, and `classes_with_objects` have the others."""
-    row, classes = result.protocol.summary_rows()[metric], classes_with_objects(result)
+def _resampled_differences(results: list[Result], metric: str, bootstrap: Resampler) -> Floats:
+    """Compute how each further result differs from the first, shape (results - 1, 1 + classes, resamples)."""
+    row, classes = results[0].protocol.summary_rows()[metric], list(map(classes_with_objects, results))
 
-    def measure(weights: Indices) -> Floats:
-        terms = terms_of(result.ranking, row, weights, "ap")
-        return np.append(np.float64(terms.mean()), terms.per_class(len(result.matches.classes))[classes])
+    def differences(weights: Indices) -> Floats:
+        values = np.array(
+            [weighted_metric(each, row, own, weights) for each, own in zip(results, classes, strict=True)]
+        )
+        return np.subtract(values[1:], values[0], dtype=np.float64)
 
-    return np.stack(bootstrap.run(measure, np.ones(len(result.matches.images), bool)), axis=1)
+    return np.stack(bootstrap.run(differences, np.ones(len(results[0].matches.images), bool)), axis=-1)
+
+
+def weighted_metric(result: Result, row: SummaryRow, classes: Indices, image_weights: Indices) -> Floats:
+    """Compute a metric in one resample: first overall, then for each of `classes`. It is NaN without objects."""
+    terms = terms_of(result.ranking, row, image_weights, "ap")
+    return np.append(np.float64(terms.mean()), terms.per_class(len(result.matches.classes))[classes])
 
 
 def intervals(values: Floats) -> Floats:
@@ -173,11 +181,9 @@ def intervals(values: Floats) -> Floats:
     return ends
 
 
-def _compare_pair(a: Result, b: Result, metric: str, bootstrap: Resampler, resampled_a: Floats) -> Comparison:
+def _compare_pair(a: Result, b: Result, metric: str, bootstrap: Resampler, ends: Floats) -> Comparison:
     row, resamples, seed = a.protocol.summary_rows()[metric], bootstrap.resamples, bootstrap.seed
-    differences = resampled(b, metric, bootstrap)
-    differences -= resampled_a
-    overall, *of_classes = intervals(differences).tolist()
+    overall, *of_classes = ends.tolist()
     per_class, evidence = _per_class(a, b, row, of_classes)
     drawn = f"{counted(resamples, 'paired resample')} of {counted(len(a.matches.images), 'image')}, seed {seed}"
     return Comparison(

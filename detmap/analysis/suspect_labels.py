@@ -154,8 +154,8 @@ class Suspects:
         # A false positive that lies on another object says nothing of this one.
         is_elsewhere = self._highest_iou[near.detection] > near.iou.clip(SAME_OBJECT_IOU)
         false_positives = near.where(self._is_same_class & ~is_elsewhere)
-        columns = zip(self._pairing.true_positives, false_positives, strict=True)
-        pairs = Pairs._make(np.append(*both) for both in columns)
+        parts = [self._pairing.true_positives, false_positives]
+        pairs = Pairs._make(map(np.concatenate, zip(*parts, strict=True)))
         best = _highest(pairs.object, pairs.iou, len(self._pairing.ground_truth))[pairs.object]
         pairs = pairs.where(pairs.iou == best)
         label = self._pairing.matches.label[pairs.detection]

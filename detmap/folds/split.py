@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -12,12 +13,25 @@ from detmap._utils.arrays import Flags, Indices
 from detmap._utils.tensors import as_array
 from detmap.data.catalog import Catalog
 from detmap.data.dataset import GroundTruth
-from detmap.errors import InputError, Option, Phrase, counted, quote, some
-from detmap.folds.stratify import Strata, balance_notices, stratify
+from detmap.errors import InputError, Option, Phrase, counted, invalid_option, quote, some
+from detmap.folds.result import MOST_FOLDS
+from detmap.folds.stratify_kernel import assign_units
 from detmap.io.label_columns import flags_of_table, headers_of, other_columns, refuse_repeats, yes_or_no
 from detmap.io.labels import Labels, in_natural_order, labels_in, labels_of, spelled_alike
 from detmap.io.table import Table
 from detmap.io.totals import refuse_totals_in
+
+MOST_CLASSES_BY_FOLDS = 1 << 26
+
+
+class Strata(NamedTuple):
+    """Row `row[i]` has the class `classes[label[i]]`. No pair repeats, and a row may have any number of classes."""
+
+    rows: int
+    unit: str  # what a row is called
+    classes: Sequence[str]
+    row: NDArray[np.integer[Any]]
+    label: NDArray[np.integer[Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +59,10 @@ class Split:
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
         for number in range(1, len(self) + 1):
             train, test = np.flatnonzero(self.fold != number), np.flatnonzero(self.fold == number)
-            yield (
-                (train, test)
-                if self.ground_truth is None
-                else (_ids(self.ground_truth, train), _ids(self.ground_truth, test))
-            )
+            if self.ground_truth is None:
+                yield train, test
+            else:
+                yield _ids(self.ground_truth, train), _ids(self.ground_truth, test)
 
     def to_columns(self) -> tuple[list[str], list[list[Any]]]:
         """Return the header and the columns that `detmap split` writes: the table or the images, then the fold."""
@@ -107,7 +120,7 @@ def split_images(ground_truth: GroundTruth, group: object, folds: int, seed: int
 
 
 def _assign_folds(strata: Strata, group: object, folds: int, seed: int) -> tuple[Indices, list[str]]:
-    """Return the fold of each row, from 1, and the notices on the balance."""
+    """Return the fold of each row, from 1, and a notice on the classes that some fold lacks."""
     codes = None
     if group is not None:
         codes = spelled_alike(group if isinstance(group, Labels) else labels_of(group, "group"))[0].codes
@@ -115,7 +128,68 @@ def _assign_folds(strata: Strata, group: object, folds: int, seed: int) -> tuple
             problem = f" has {counted(len(codes), 'value')}, but there are {strata.rows:,} rows."
             raise InputError(Phrase(Option("group"), problem))
     fold = stratify(strata, folds, seed, codes)
-    return fold + 1, list(balance_notices(strata, fold, folds))
+    has_class = np.zeros((len(strata.classes), folds), bool)
+    has_class[strata.label, fold[strata.row]] = True
+    rare = [strata.classes[label] for label in np.flatnonzero(has_class.any(axis=1) & ~has_class.all(axis=1))]
+    return fold + 1, [f"Too rare to be in every fold: {counted(len(rare), 'class')}, {some(rare)}."] if rare else []
+
+
+def stratify(strata: Strata, folds: int, seed: int, group: Indices | None = None) -> Indices:
+    """Return the fold of each row, from 0. `group` numbers, without gaps, the groups of rows that stay together.
+
+    A unit is a row or a group. The units that hold the largest fraction of some class are assigned first, while every
+    fold still has room, so that rare classes are spread. Without groups, the sizes of the folds differ by at most one,
+    and so do the counts of a class if each row has one class.
+    """
+    unit = np.arange(strata.rows, dtype=np.int32) if group is None else group
+    size = np.bincount(unit).astype(np.int32)
+    _check(strata, folds, seed, len(size), strata.unit if group is None else "group")
+    classes = len(strata.classes) + 1
+    holder, label = unit[strata.row], strata.label
+    if group is not None:  # sizes can no longer be fixed, so they are balanced as one more class, which every row has
+        holder, label = np.append(holder, unit), np.append(label, np.full(strata.rows, classes - 1))
+    pairs, amount = np.unique(holder.astype(np.int64) * classes + label, return_counts=True)
+    holder, label = np.divmod(pairs, classes)
+    total = np.maximum(np.bincount(label, amount, classes), 1)
+    weight = np.append(np.ones(classes - 1), classes - 1) / total**2
+    starts = np.searchsorted(holder, np.arange(len(size) + 1))
+
+    # Units with equal fractions go class by class, so that the rows of a class visit the folds in turn.
+    fraction_rank = np.unique(amount / total[label], return_inverse=True)[1]
+    urgency = np.full(len(size), -1)
+    np.maximum.at(urgency, holder, fraction_rank * classes + label)
+    # NumPy promises that a bit generator's stream never changes, but not that `Generator.permutation` stays as it is.
+    order = np.lexsort((np.random.PCG64(seed).random_raw(len(size)), -urgency))
+
+    even_sizes = (strata.rows - np.arange(folds) + folds - 1) // folds
+    capacity = even_sizes if group is None else np.full(folds, strata.rows)
+    fold_of = np.empty(len(size), np.int32)
+    assign_units(
+        order=order.astype(np.int32),
+        size=size,
+        starts=starts.astype(np.int32),
+        label=label.astype(np.int32),
+        amount=amount.astype(np.int32),
+        weight=weight,
+        capacity=capacity.astype(np.int32),
+        fold_of=fold_of,
+    )
+    return fold_of[unit]
+
+
+def _check(strata: Strata, folds: int, seed: int, units: int, noun: str) -> None:
+    if not (isinstance(folds, Integral) and 2 <= folds <= MOST_FOLDS):
+        raise invalid_option("folds", folds, f"a whole number from 2 to {MOST_FOLDS:,}")
+    if not (isinstance(seed, Integral) and seed >= 0):
+        raise invalid_option("seed", seed, "a whole number from 0 up")
+    if folds > units:
+        raise InputError(f"{counted(units, noun)} cannot fill {folds} folds.")
+    if len(strata.classes) * folds > MOST_CLASSES_BY_FOLDS:
+        raise InputError(
+            f"{len(strata.classes):,} classes in {folds} folds are past detmap's limit of "
+            f"{MOST_CLASSES_BY_FOLDS:,} pairs.",
+            "Check that those are the labels.",
+        )
 
 
 def _default_label_columns(table: Table, id: str | None, group: str | None) -> list[str]:

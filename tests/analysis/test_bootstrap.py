@@ -1,10 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 import detmap
 from detmap._utils.parallel import thread_limit
-from detmap.analysis.changes import classes_with_objects
-from detmap.analysis.comparison import resampled
+from detmap.analysis.comparison import weighted_metric
 from detmap.ranking.resampling import Resampler, interval
 from tests.scenes import box, ground_truth, random_scene
 
@@ -35,17 +36,17 @@ def test_a_resample_equals_scoring_the_resampled_data_set(seed, protocol, metric
     truth, detections = untied_scene(seed)
     result = detmap.evaluate(truth, detections, protocol=protocol)
     images = result.matches.images
-    among, bootstrap = np.ones(len(images), bool), Resampler(3, seed)
-
-    values = resampled(result, metric, bootstrap)
+    among, bootstrap = np.arange(len(images)) >= 3 * seed, Resampler(3, seed)
+    row, classes = result.protocol.summary_rows()[metric], np.arange(len(result.per_class))
 
     for number in range(3):
+        values = weighted_metric(result, row, classes, bootstrap.weights(number, among))
         times = dict(zip(images.ids, bootstrap.weights(number, among).tolist(), strict=True))
         outright = detmap.evaluate(*written_out(truth, detections, times), protocol=protocol)
-        assert values[0, number] == pytest.approx(outright.metrics[metric], abs=1e-14)
+        assert values[0] == pytest.approx(outright.metrics[metric], abs=1e-14)
         if key := {"AP": "AP", "mAP": "AP", "AP50": "AP50"}.get(metric):
             expected = np.array([row[key] for row in outright.per_class], float)
-            np.testing.assert_allclose(values[1:, number], expected[classes_with_objects(result)], atol=1e-14)
+            np.testing.assert_allclose(values[1:], expected, atol=1e-14)
 
 
 def test_draws_are_even_and_stay_among_the_chosen_images():
@@ -70,7 +71,8 @@ def test_draws_depend_on_the_seed_and_not_on_the_threads():
 def test_a_resample_without_objects_is_left_out_of_the_interval():
     result = detmap.evaluate(ground_truth(box(0, 0, 9, 9), images=(1, 2)), [box(0, 0, 9, 9, score=1)])
 
-    overall = resampled(result, "AP", Resampler(40))[0]
+    measure = partial(weighted_metric, result, result.protocol.summary[0], [])
+    overall = np.concatenate(Resampler(40).run(measure, np.ones(2, bool)))
 
     assert 0 < np.isnan(overall).sum() < 40
     assert interval(overall) == pytest.approx((1, 1))
