@@ -1,9 +1,14 @@
-"""Formats that detmap knows of but does not read. Naming one saves its user from advice on another format."""
+"""Tell whether an input that could not be read is in another format. That saves its user from the wrong advice."""
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
+from detmap.data.dataset import Rows
+from detmap.data.options import ReadOptions
+from detmap.data.validation import WITHOUT_SCORES
 from detmap.errors import InputError
+from detmap.formats.registry import DETECTIONS, GROUND_TRUTH, InputRole, UnknownFormatError, recognize
 from detmap.io.source import Source
 
 _BY_SUFFIX = dict.fromkeys([".tfrecord", ".tfrecords", ".record"], "TFRecord") | {".arrow": "an Arrow file"}
@@ -34,8 +39,38 @@ _ONLY_IN_FILES = {  # formats that detmap reads, but not as a list of dicts, by 
 }
 
 
-def refusal_of_records(records: object) -> InputError | None:
-    """Return the error for a list of dicts that is in a known format other than COCO's, or None for any other input."""
+def other_format_error(
+    error: InputError, source: object, role: InputRole[Rows], options: ReadOptions
+) -> InputError | None:
+    """Return a better error if a reader's own only shows that its input is in another format, or else None."""
+    if not isinstance(source, Source):
+        return _records_error(source)
+    if options.get(role.format_option) is not None:
+        return None
+    if role is DETECTIONS and (name := _format_of_labels(error, source, options)):
+        return role.unknown_format(source, f"It fits {name}, a format of labels without scores.", WITHOUT_SCORES)
+    if name := _foreign_format(source, options.get("encoding")):
+        return role.unknown_format(source, f"It looks like {name}. Export the boxes in one of those formats.")
+    if isinstance(error, UnknownFormatError):
+        return role.unknown_format(source, error.problem, *error.remedies)
+    return None
+
+
+def _format_of_labels(error: InputError, source: Source, options: ReadOptions) -> str | None:
+    """Name the format of a ground truth that these detections clearly are in, unless they merely have a fault."""
+    readers, encoding = GROUND_TRUTH.readers, ReadOptions(encoding=options.get("encoding"))
+    with suppress(InputError):
+        name, labels = recognize(source, GROUND_TRUTH, encoding)
+        is_unread = name not in DETECTIONS.readers or (
+            isinstance(error, UnknownFormatError) and name != recognize(source, DETECTIONS, options)[0]
+        )
+        if is_unread and (fits := readers[name].fits) and fits(labels, encoding):
+            return name
+    return None
+
+
+def _records_error(records: object) -> InputError | None:
+    """Return the error for a list of dicts that is in a known format other than COCO's."""
     if isinstance(records, list | tuple) and records and isinstance(records[0], Mapping):
         for keys, (name, remedy) in _ONLY_IN_FILES.items():
             if all(key in records[0] for key in keys):
@@ -43,8 +78,8 @@ def refusal_of_records(records: object) -> InputError | None:
     return None
 
 
-def foreign_format(source: Source, encoding: str | None) -> str | None:
-    """Return what a file, or the first such file in a folder, looks like, if it is one of these formats."""
+def _foreign_format(source: Source, encoding: str | None) -> str | None:
+    """Return what a file, or the first such file in a folder, looks like, if detmap knows of that format."""
     files = source.children() if source.is_folder() else [source]
     file = next((each for each in files if each.suffix in (*_BY_SUFFIX, ".json")), None)
     if file is None or file.size() is None:  # a pipe cannot be read again

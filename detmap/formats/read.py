@@ -2,19 +2,18 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol, cast
 
 from detmap.data.dataset import Annotations, Detections, GroundTruth, Rows
 from detmap.data.options import PathLike, ReadOptions
 from detmap.data.shapes import column_type
-from detmap.data.validation import WITHOUT_SCORES, validate_detections, validate_ground_truth, without_scores
+from detmap.data.validation import validate_detections, validate_ground_truth, without_scores
 from detmap.errors import InputError, Option, Phrase, quote, some
 from detmap.formats import registry
 from detmap.formats.class_names import read_names, with_names
 from detmap.formats.lookup import listed_images
-from detmap.formats.registry import DETECTIONS, GROUND_TRUTH, InputRole, ReaderOptions, UnknownFormatError
+from detmap.formats.registry import DETECTIONS, GROUND_TRUTH, InputRole, ReaderOptions
 from detmap.io.source import Source, as_source
 
 
@@ -52,16 +51,7 @@ def load_ground_truth(
         if (len(ground_truth.images), len(ground_truth.classes)) != (len(source.images), len(source.classes)):
             ground_truth = ground_truth.in_order()
     else:
-        told: ReaderOptions = {**options, "detections_split": detections_split, "ground_truth": None}
-        split = None
-        if isinstance(source, str | os.PathLike | Source) and (folder := as_source(source)).is_folder():
-            from detmap.formats.splits import split_within
-
-            source, split = split_within(folder, options)
-        ground_truth = _read(source, GROUND_TRUTH, told, is_strict)
-        ground_truth = replace(ground_truth, split=split) if split else ground_truth
-        validate_ground_truth(ground_truth)
-        ground_truth = _completed(_in_units(ground_truth, options.get("gt_normalized")), options).in_order()
+        ground_truth = _completed(_read_ground_truth(source, options, detections_split, is_strict), options).in_order()
     if (image_list := options.get("image_list")) is None:
         return ground_truth
     listed = listed_images(ground_truth.images, ground_truth.origin.name, image_list, options.get("encoding"))
@@ -82,8 +72,8 @@ def load_detections(
             problem = f"{source.origin.name} was read without the shapes that are to be scored."
             raise InputError(problem, Phrase("Pass ", Option(iou_type=iou_type), " to read_detections too."))
         return source
-    told: ReaderOptions = {**options, "detections_split": None, "ground_truth": ground_truth}
-    detections = _read(source, DETECTIONS, told, is_strict)
+    for_reader: ReaderOptions = {**options, "detections_split": None, "ground_truth": ground_truth}
+    detections = _read(source, DETECTIONS, for_reader, is_strict)
     if options.get("no_scores"):
         detections = without_scores(detections)
     validate_detections(detections)
@@ -109,58 +99,39 @@ def refuse_unused_options(options: ReadOptions, *inputs: Annotations) -> None:
         raise InputError(problem, "Leave it out.")
 
 
+def _read_ground_truth(
+    source: _Input, options: ReadOptions, detections_split: str | None, is_strict: bool
+) -> GroundTruth:
+    split = None
+    if isinstance(source, str | os.PathLike | Source) and (folder := as_source(source)).is_folder():
+        from detmap.formats.splits import split_within
+
+        source, split = split_within(folder, options)
+    for_reader: ReaderOptions = {**options, "detections_split": detections_split, "ground_truth": None}
+    ground_truth = _read(source, GROUND_TRUTH, for_reader, is_strict)
+    validate_ground_truth(ground_truth)
+    return _in_units(replace(ground_truth, split=split) if split else ground_truth, options.get("gt_normalized"))
+
+
 def _read(given: object, role: InputRole[Rows], options: ReaderOptions, is_strict: bool) -> Rows:
+    """Recognize the format of an input, and call its reader."""
     if iou_type := options.get("iou_type"):
         options = {**options, "iou_type": column_type(iou_type)}
-    if isinstance(given, str | os.PathLike | Source):
-        source = as_source(given)
-        try:
+    is_path = isinstance(given, str | os.PathLike | Source)
+    # A reader that lists a kind of object among its inputs takes the object in place of a `Source`.
+    source = as_source(given) if isinstance(given, str | os.PathLike) else cast(Source, given)
+    name = None if is_path else _format_in_memory(source, role, options, is_strict)
+    try:
+        if name is None:
             name, source = registry.recognize(source, role, options)
-            rows = role.readers[name].read(source, options)
-        except InputError as error:
-            raise _as_unknown_format(error, source, role, options) or error from None
-    else:
-        source = cast(Source, given)  # a reader that lists this kind among its inputs takes it for a `Source`
-        name = _format_in_memory(source, role, options, is_strict)
-        try:
-            rows = role.readers[name].read(source, options)
-        except InputError as error:
-            from detmap.formats.foreign import refusal_of_records
+        rows = role.readers[name].read(source, options)
+    except InputError as error:
+        from detmap.formats.foreign import other_format_error
 
-            raise refusal_of_records(given) or error from None
+        raise other_format_error(error, source, role, options) or error from None
     if is_strict:
         _refuse_dropped_options(rows, name, role, options)
-    return _noting_unread_folders(rows, source) if isinstance(source, Source) else rows
-
-
-def _as_unknown_format(
-    error: InputError, source: Source, role: InputRole[Rows], options: ReadOptions
-) -> InputError | None:
-    """Return another error if this one only shows that the input is in none of the formats, and nobody named one."""
-    from detmap.formats.foreign import foreign_format
-
-    if options.get(role.format_option) is not None:
-        return None
-    if role is DETECTIONS and (name := _format_of_labels(error, source, options)):
-        return role.unknown_format(source, f"It fits {name}, a format of labels without scores.", WITHOUT_SCORES)
-    if name := foreign_format(source, options.get("encoding")):
-        return role.unknown_format(source, f"It looks like {name}. Export the boxes in one of those formats.")
-    if isinstance(error, UnknownFormatError):
-        return role.unknown_format(source, error.problem, *error.remedies)
-    return None
-
-
-def _format_of_labels(error: InputError, source: Source, options: ReadOptions) -> str | None:
-    """Name the format of a ground truth that these detections clearly are in, unless they merely have a fault."""
-    readers, encoding = GROUND_TRUTH.readers, ReadOptions(encoding=options.get("encoding"))
-    with suppress(InputError):
-        name, labels = registry.recognize(source, GROUND_TRUTH, encoding)
-        is_unread = name not in DETECTIONS.readers or (
-            isinstance(error, UnknownFormatError) and name != registry.recognize(source, DETECTIONS, options)[0]
-        )
-        if is_unread and (fits := readers[name].fits) and fits(labels, encoding):
-            return name
-    return None
+    return _noting_unread_folders(rows, source) if is_path else rows
 
 
 def _format_in_memory(data: Source, role: InputRole[Rows], options: ReadOptions, is_strict: bool) -> str:

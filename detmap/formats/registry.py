@@ -242,8 +242,17 @@ FORMATS = {
     "cvat": Format(Reader(formats.cvat.read_ground_truth, (".xml",), formats.cvat.fits, is_one_file=True)),
     "labelme": Format(Reader(formats.labelme.read_ground_truth, (".json",), _fits_labelme, ("coco",), honors=())),
     "label-studio": Format(
-        Reader(formats.label_studio.read_ground_truth, (".json",), _fits_label_studio, ("coco",), True, honors=()),
-        Reader(formats.label_studio.read_detections, (".json",), _fits_label_studio, ("coco",), True, honors=()),
+        Reader(
+            formats.label_studio.read_ground_truth,
+            (".json",),
+            _fits_label_studio,
+            ("coco",),
+            is_one_file=True,
+            honors=(),
+        ),
+        Reader(
+            formats.label_studio.read_detections, (".json",), _fits_label_studio, ("coco",), is_one_file=True, honors=()
+        ),
     ),
     "crowdhuman": Format(
         Reader(formats.crowdhuman.read_ground_truth, (".odgt",), formats.crowdhuman.fits, is_one_file=True),
