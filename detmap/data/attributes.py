@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, Self
 
@@ -81,7 +81,6 @@ class Attribute:
         return [values[code] for code in self.codes.tolist()]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class AttributeSource:
     """Reads fields when they are first asked for.
 
@@ -92,9 +91,9 @@ class AttributeSource:
         images: The images that the rows of an image attribute stand for. They are matched by id.
     """
 
-    read: Callable[[str | None], Iterable[Attribute]]
-    images: Catalog
-    _known: dict[str | None, list[Attribute]] = field(default_factory=dict)
+    def __init__(self, read: Callable[[str | None], Iterable[Attribute]], images: Catalog) -> None:
+        self.read, self.images = read, images
+        self._known: dict[str | None, list[Attribute]] = {}
 
     @classmethod
     def of(cls, attributes: Iterable[Attribute], images: Catalog) -> Self:

@@ -1,7 +1,6 @@
 """The image-level labels of a federated ground truth: which classes were verified, and which are not exhaustive."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,8 +20,7 @@ class LabelRows(NamedTuple):
     kind: Indices
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ImageLabels:
+class ImageLabels(NamedTuple):
     """The labels, grouped by image. They have their own catalogs, so they stay valid when images are left out."""
 
     images: Catalog
@@ -30,7 +28,7 @@ class ImageLabels:
     starts: Indices  # of each image's rows, with one more entry for the end
     label: Indices
     kind: Indices
-    frequency: Mapping[Key, str] = field(default_factory=dict)  # LVIS's r, c or f, by class id
+    frequency: Mapping[Key, str]  # LVIS's r, c or f, by class id
 
     @classmethod
     def of(cls, images: Catalog, classes: Catalog, rows: LabelRows, frequency: Mapping[Key, str] | None = None) -> Self:
