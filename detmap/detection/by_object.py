@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detmap._utils import parallel
 from detmap._utils.arrays import Bits, Flags, Floats, Indices
 from detmap.data.dataset import Annotations, Detections, GroundTruth
 from detmap.data.protocol import NO_LIMIT, Protocol
@@ -19,6 +18,7 @@ from detmap.data.shapes.cuboids import Cuboids
 from detmap.detection.by_object_kernel import add_detections
 from detmap.detection.cells_kernel import ImageRows, find_candidates
 from detmap.detection.matches import Matches, Partners, Role
+from detmap.detection.overlaps import overlapping_pairs
 from detmap.detection.roles import (
     dropped_objects,
     ignored_objects,
@@ -28,7 +28,6 @@ from detmap.detection.roles import (
     scored_classes,
 )
 from detmap.detection.subsets import Members, members_of_subsets
-from detmap.geometry.choose import choose_geometry
 from detmap.geometry.pairs import Pairs
 from detmap.ranking.order_kernel import group_rows, sort_groups_by_score
 
@@ -109,6 +108,7 @@ class _ObjectMatcher:
         )
 
     def _ranks(self) -> Indices:
+        """Return `Matches.rank`, which `find_candidates` fills even without any object."""
         rank, nothing = np.empty(len(self._detections), np.int32), np.empty(0, np.int32)
         find_candidates(
             detections=self._by_image,
@@ -121,31 +121,12 @@ class _ObjectMatcher:
         return rank
 
     def _pairs(self, iou_type: IouType) -> Pairs:
-        """Find the overlapping pairs of all classes, in the kernel's order. `object` holds rows here."""
-        labeled, protocol = self._labeled, self._protocol
-        geometry = choose_geometry(labeled, self._detections, self._is_region, replace(protocol, iou_type=iou_type))
-        detections = self._by_image._replace(label=np.zeros_like(self._rank))
-        objects = ImageRows(*group_rows(labeled.image, len(labeled.images)), np.zeros_like(labeled.label))
-        unused_rank = np.empty_like(self._rank)
-
-        def pair_up(images: slice) -> Pairs:
-            candidates = find_candidates(
-                detections=detections.block(images),
-                objects=objects.block(images),
-                class_count=1,
-                max_detections=NO_LIMIT,
-                rank=unused_rank,
-            )
-            candidates = candidates.select(self._rank[candidates.detections] < protocol.max_dets)
-            pairs = geometry.pairs(candidates, float(self._thresholds.min(initial=1)))
-            order = np.lexsort([pairs.object, np.cumsum(np.diff(pairs.detection, prepend=-1) != 0)])
-            return Pairs(pairs.detection[order], candidates.objects[pairs.object[order]], pairs.iou[order])
-
-        blocks = parallel.map_parallel(
-            pair_up, parallel.group_ranges(detections.starts + objects.starts.astype(np.int64))
-        )
-        nothing = Pairs(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
-        return Pairs._make(map(np.concatenate, zip(nothing, *blocks, strict=True)))
+        """Find the overlapping pairs of all classes, by detection with the best score first, and then by object."""
+        protocol, lowest = replace(self._protocol, iou_type=iou_type), float(self._thresholds.min(initial=1))
+        rows = self._by_image.rows[self._rank[self._by_image.rows] < protocol.max_dets]
+        pairs = overlapping_pairs(self._labeled, self._detections, protocol, lowest, None, rows, self._is_region)
+        order = np.lexsort([pairs.object, np.cumsum(np.diff(pairs.detection, prepend=-1) != 0)])
+        return Pairs._make(column[order] for column in pairs)
 
     def _match_class(self, pairs: Pairs, label: int, subsets: dict[int, Members]) -> None:
         """Fill the rows of one class's detections, in the columns that `subsets` has as keys."""
@@ -161,15 +142,16 @@ class _ObjectMatcher:
             self._assign(pairs.where(is_judged[pairs.detection]), counts, is_in_region, column)
             # The devkit's thresholds come from a matching by score. There, a detection outside the subset can take an
             # object, even if it is of another class. Published results depend on that.
-            contest = pairs.where((is_of_class | ~is_inside)[pairs.detection])
-            score = detections.score[contest.detection]
-            taken = add_detections(contest, preference=score, value=score).pair
-            rows, objects = contest.detection[taken[taken >= 0]], contest.object[taken[taken >= 0]]
+            by_score = pairs.where((is_of_class | ~is_inside)[pairs.detection])
+            score = detections.score[by_score.detection]
+            taken = add_detections(by_score, preference=score, value=score).pair
+            rows, objects = by_score.detection[taken[taken >= 0]], by_score.object[taken[taken >= 0]]
             self._sets_threshold[rows[counts[objects] & is_judged[rows]], column] = True
 
     def _assign(self, pairs: Pairs, counts: Flags, is_in_region: Flags, column: int) -> None:
-        turn = self._object_alpha[pairs.object] - self._detected_alpha[pairs.detection]
-        similarity = np.where(counts[pairs.object], (1 + np.cos(turn)) / 2, 0)
+        """Assign one class's pairs by IoU, and record the outcomes. `counts` marks the objects that are not ignored."""
+        angle_error = self._object_alpha[pairs.object] - self._detected_alpha[pairs.detection]
+        similarity = np.where(counts[pairs.object], (1 + np.cos(angle_error)) / 2, 0)
         rows, pair, left_over, gain = add_detections(pairs, preference=pairs.iou, value=similarity)
         is_matched, objects = pair >= 0, pairs.object[pair]
         self._is_true_positive[rows, column] = is_matched & counts[objects]

@@ -105,6 +105,7 @@ class Confusion:
         ]
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the matrix as plain data. Beyond 200 classes, `matrix` is None and only `cells` has the counts."""
         is_small = self._class_count <= MOST_CLASSES_IN_JSON
         return {
             "iou": self.iou,

@@ -19,7 +19,7 @@ class JaccardIndex:
         self._ground_truth, self._detections = geometry.ground_truth, geometry.detections
         self._counts, self._is_ignored = counts & ~is_ignored, is_ignored
         self._corners = self._ground_truth.boxes.as_format("xyxy")
-        self._times = np.searchsorted(SCORE_THRESHOLDS, self._detections.score)  # the thresholds that each is above
+        self._thresholds_passed = np.searchsorted(SCORE_THRESHOLDS, self._detections.score)
         self._is_excused = np.zeros(len(self._detections), bool)
         self.by_image = np.full((len(self._ground_truth.images), len(SCORE_THRESHOLDS)), np.nan)
 
@@ -65,7 +65,9 @@ class JaccardIndex:
     def _count(self, detections: Indices, images: slice) -> Counts:
         """Count the detections by image and score threshold."""
         width = len(SCORE_THRESHOLDS) + 1
-        cell = (self._detections.image[detections] - np.int64(images.start)) * width + self._times[detections]
+        cell = (self._detections.image[detections] - np.int64(images.start)) * width + self._thresholds_passed[
+            detections
+        ]
         exactly = np.bincount(cell, minlength=(images.stop - images.start) * width).reshape(-1, width)
         return np.cumsum(exactly[:, :0:-1], axis=1)[:, ::-1]
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from detmap._utils import parallel
-from detmap._utils.arrays import Indices
+from detmap._utils.arrays import Flags, Indices
 from detmap.data.dataset import Annotations, Detections, GroundTruth
 from detmap.data.protocol import Protocol
 from detmap.geometry.choose import choose_geometry
@@ -24,12 +24,15 @@ def overlapping_pairs(
     lowest: float,
     object_rows: Indices | None = None,
     detection_rows: Indices | None = None,
+    is_region: Flags | None = None,
 ) -> Pairs:
     """Return the pairs within each image whose IoU is `lowest` or more. Their `object` is a row of the ground truth.
 
-    By default all rows are compared. Within an image, the pairs keep the order of `detection_rows`.
+    By default all rows are compared. Within an image, the pairs keep the order of `detection_rows`. For an object
+    that `is_region`, the intersection is divided by the detection's area.
     """
-    blocks = map_overlaps(lambda pairs: pairs, ground_truth, detections, protocol, lowest, object_rows, detection_rows)
+    inputs = ground_truth, detections, protocol, lowest
+    blocks = map_overlaps(lambda pairs: pairs, *inputs, object_rows, detection_rows, is_region)
     nothing = Pairs(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
     return Pairs._make(map(np.concatenate, zip(nothing, *blocks, strict=True)))
 
@@ -42,9 +45,11 @@ def map_overlaps(
     lowest: float,
     object_rows: Indices | None = None,
     detection_rows: Indices | None = None,
+    is_region: Flags | None = None,
 ) -> list[Done]:
     """Call `work` on the `overlapping_pairs` of each block of images, so that they need not all fit in memory."""
-    geometry = choose_geometry(ground_truth, detections, np.zeros(len(ground_truth), bool), protocol)
+    is_region = np.zeros(len(ground_truth), bool) if is_region is None else is_region
+    geometry = choose_geometry(ground_truth, detections, is_region, protocol)
     objects, object_starts = group_rows(ground_truth.image, len(ground_truth.images), object_rows)
     rows, starts = group_rows(detections.image, len(ground_truth.images), detection_rows)
 

@@ -1,14 +1,14 @@
 """Find the objects, detections and images that meet the conditions of a protocol's subsets."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from detmap._utils.arrays import Flags, Floats
-from detmap.data.attributes import MISSING, Attribute, Owner
+from detmap.data.attributes import MISSING, Attribute, Owner, Value
 from detmap.data.dataset import Annotations, Detections, GroundTruth
 from detmap.data.protocol import Condition, Protocol
 from detmap.errors import InputError, Option, Phrase, more_like_it, quote
@@ -51,14 +51,18 @@ def _meet_all(conditions: Mapping[str, Condition], column_of: Callable[[str, boo
         for test, limit in limits:
             meets &= test(column.numbers() if isinstance(column, Attribute) else column, limit)
         if condition.one_of is not None:
-            attribute = column if isinstance(column, Attribute) else Attribute.of(name, "object", column)
-            wanted = {
-                *condition.one_of,
-                *(Attribute.of(name, "object", [each]).tolist()[0] for each in condition.one_of),
-            }
-            wanted |= {f"{each:g}" for each in wanted if isinstance(each, float)}  # among text, a number is text too
-            meets &= np.array([*(value in wanted for value in attribute.values), False])[attribute.codes]
+            meets &= _is_one_of(
+                column if isinstance(column, Attribute) else Attribute.of(name, "object", column), condition.one_of
+            )
     return meets
+
+
+def _is_one_of(attribute: Attribute, listed: Sequence[Value]) -> Flags:
+    """Mark the rows that have a listed value. A number and the text that spells it are the same."""
+    wanted = {*listed, *(Attribute.of("", "object", [each]).tolist()[0] for each in listed)}
+    wanted |= {f"{each:g}" for each in wanted if isinstance(each, float)}
+    is_listed: Flags = np.array([*(value in wanted for value in attribute.values), False])[attribute.codes]
+    return is_listed
 
 
 class _Fields(NamedTuple):
@@ -103,20 +107,19 @@ class _Fields(NamedTuple):
 
     def _attribute(self, name: str, owner: Owner, matters: Flags, needs_numbers: bool) -> Attribute:
         ground_truth, is_id = self.ground_truth, (owner, name) == ("image", "id")
-        found = Attribute.of(name, owner, ground_truth.images.ids) if is_id else ground_truth.attribute(name, owner)
+        attribute = Attribute.of(name, owner, ground_truth.images.ids) if is_id else ground_truth.attribute(name, owner)
         problem = f"protocol {self.protocol.name} selects {owner}s by {quote(name)}"
-        if found is None and matters.any():
+        if attribute is None and matters.any():
             remedies = "Give the benchmark's own ground truth.", Phrase("Choose another ", Option("protocol"), ".")
             raise InputError(f"{problem}, but no {owner} of {ground_truth.origin.name} has that field.", *remedies)
-        found = found or Attribute(name, owner, np.full(len(matters), MISSING, np.int32), [])
-        if needs_numbers and len(rows := np.flatnonzero(np.isnan(found.numbers()) & matters)):
-            row, value = int(rows[0]), found.tolist()[rows[0]]
-            image = (
-                f"{ground_truth.origin.name}, image {quote(ground_truth.images.title(row))}" if owner == "image" else ""
-            )
+        attribute = attribute or Attribute(name, owner, np.full(len(matters), MISSING, np.int32), [])
+        if needs_numbers and len(rows := np.flatnonzero(np.isnan(attribute.numbers()) & matters)):
+            row, value = int(rows[0]), attribute.tolist()[rows[0]]
             raise InputError(
                 f"{problem}, which must be a number, but is {'missing' if value is None else quote(value)}"
                 f"{more_like_it(len(rows))}.",
-                location=image or ground_truth.location(row),
+                location=ground_truth.location(row)
+                if owner == "object"
+                else f"{ground_truth.origin.name}, image {quote(ground_truth.images.title(row))}",
             )
-        return found
+        return attribute

@@ -6,16 +6,15 @@ from contextlib import suppress
 
 import numpy as np
 
-from detmap._utils import parallel
-from detmap._utils.arrays import Floats, Indices
+from detmap._utils.arrays import Floats
 from detmap.data.attributes import MISSING, Attribute, best_fits
 from detmap.data.catalog import folder_of
 from detmap.data.dataset import GroundTruth
+from detmap.data.protocol import Protocol
+from detmap.detection.overlaps import as_detections, map_overlaps
 from detmap.errors import InputError, Notice, Option, Phrase, quote, some
 from detmap.folds.slices import BINS, MOST_UNBINNED, Partition
-from detmap.geometry.box import box_pairs
-from detmap.geometry.pairs import Candidates
-from detmap.ranking.order_kernel import group_rows
+from detmap.geometry.pairs import Pairs
 
 BORDER = 0.01  # of the image's width or height
 OVERLAP_IOU = 0.1
@@ -109,21 +108,13 @@ def _near_border(ground_truth: GroundTruth) -> Attribute:
 
 def _overlapped(ground_truth: GroundTruth) -> Attribute:
     """Mark the objects whose box overlaps that of another object of any class, other than a crowd."""
-    boxes, is_region = ground_truth.boxes, np.zeros(len(ground_truth), bool)
     singles = np.flatnonzero(~ground_truth.is_crowd).astype(np.int32)
-    rows, starts = group_rows(ground_truth.image, len(ground_truth.images), singles)
-
-    def overlapped(images: slice) -> Indices:
-        own, bounds = rows[starts[images.start] : starts[images.stop]], starts - starts[images.start]
-        candidates = Candidates(own, bounds[ground_truth.image[own]], bounds[ground_truth.image[own] + 1], own)
-        pairs = box_pairs(
-            candidates, OVERLAP_IOU, objects=boxes, detections=boxes, is_region=is_region, arithmetic="sizes"
-        )
-        return pairs.detection.compress(pairs.detection != own[pairs.object])
-
     codes = np.zeros(len(ground_truth), np.int32)
-    for marked in parallel.map_parallel(overlapped, parallel.group_ranges(starts)):
-        codes[marked] = 1
+
+    def mark(pairs: Pairs) -> None:
+        codes[pairs.detection.compress(pairs.detection != pairs.object)] = 1
+
+    map_overlaps(mark, ground_truth, as_detections(ground_truth), Protocol(name="boxes"), OVERLAP_IOU, singles, singles)
     return Attribute("overlapped", "object", codes, [False, True])
 
 

@@ -84,13 +84,13 @@ def evaluate_unscored(
     refuse_with_no_scores([*given, *(name for name in _NEED_SCORES if name in options)])
     if (iou := np.asarray(options.get("iou"))).size > 1:
         raise invalid_option("iou", iou.tolist(), "one threshold, since there are no scores")
-    told = cast(Options, {**options, "no_scores": True})  # only the readers know this key
-    told["iou_type"] = pipeline.named_iou_type(told)
+    for_readers = cast(Options, {**options, "no_scores": True})  # only the readers know this key
+    for_readers["iou_type"] = pipeline.named_iou_type(for_readers)
     if isinstance(detections, GroundTruth):
-        detections = _labels_as_detections(detections, told)
+        detections = _labels_as_detections(detections, for_readers)
     elif isinstance(detections, str | os.PathLike):
-        detections = _read_file(detections, ground_truth, told)
-    inputs, protocol = pipeline.read_inputs(ground_truth, detections, told)
+        detections = _read_file(detections, ground_truth, for_readers)
+    inputs, protocol = pipeline.read_inputs(ground_truth, detections, for_readers)
     inputs = replace(inputs, detections=without_scores(inputs.detections))
     protocol = replace(
         protocol.narrowed(protocol.iou_thresholds[:1]),
@@ -193,11 +193,11 @@ def _best_first(pairs: Pairs, among: Flags) -> Indices:
     order = order[np.lexsort((pairs.object[order], pairs.detection[order], -pairs.iou[order]))]
     taken, detections, objects = [], set(), set()
     columns = order.tolist(), pairs.detection[order].tolist(), pairs.object[order].tolist()
-    for index, detection, obj in zip(*columns, strict=True):
-        if detection not in detections and obj not in objects:
+    for index, detection, object_row in zip(*columns, strict=True):
+        if detection not in detections and object_row not in objects:
             taken.append(index)
             detections.add(detection)
-            objects.add(obj)
+            objects.add(object_row)
     return np.array(taken, np.int32)
 
 
