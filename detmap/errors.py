@@ -160,6 +160,7 @@ def _add_counts(first: Notice, second: Notice) -> Notice:
 
 
 INPUTS_IN_ORDER = Phrase("Give the ground truth first and the detections second.")  # where they may be swapped
+GIVE_IMAGE_SIZES = Phrase("Pass ", Option("images"), " or ", Option("image_sizes"), ".")
 
 
 def invalid_option(name: str, value: object, expected: str) -> InputError:

@@ -29,7 +29,7 @@ from detmap.data.options import declarations
 from detmap.data.protocol import find_metric
 from detmap.errors import InputError
 from detmap.folds.result import FoldResult
-from detmap.io.output import write_columns, write_csv
+from detmap.io.output import write_columns
 
 USAGE = "TABLE [SCORES]"
 
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.fold_curves and isinstance(result, ClassificationFoldResult):
             write_columns(arguments.fold_curves, _fold_curves(result))
         if arguments.csv:
-            write_csv(arguments.csv, list(whole.per_class[0]), (list(row.values()) for row in whole.per_class))
+            output.write_records(arguments.csv, list(whole.per_class[0]), whole.per_class)
         output.draw(result, arguments, inputs)
     output.show(result, arguments, inputs, sections)
     return output.exit_status(failures)
@@ -76,15 +76,15 @@ def run(arguments: argparse.Namespace) -> int:
 def _curves(result: ClassificationResult) -> Iterator[dict[str, NDArray[Any]]]:
     """Yield the table of thresholds of one class at a time."""
     for name in result.samples.columns:
-        yield _after({"class": name}, result.thresholds(name))
+        yield _with_name_columns({"class": name}, result.thresholds(name))
 
 
 def _fold_curves(result: ClassificationFoldResult) -> Iterator[dict[str, NDArray[Any]]]:
     for name in result.whole.samples.columns:
         for fold, curve in result.roc_curves(name).items():
-            yield _after({"class": name, "fold": fold}, curve._asdict())
+            yield _with_name_columns({"class": name, "fold": fold}, curve._asdict())
 
 
-def _after(names: dict[str, str], table: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+def _with_name_columns(names: dict[str, str], table: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     """Put columns that repeat one name each before those of a table."""
     return {key: np.full(len(table["threshold"]), name, object) for key, name in names.items()} | table

@@ -15,9 +15,8 @@ import os
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, cast
 
-from detmap import report
-from detmap.cli import flags, output, sections, thresholds
-from detmap.data.options import Options
+from detmap.cli import flags, output, sections
+from detmap.data.options import Options, declarations
 from detmap.errors import InputError
 from detmap.evaluation.evaluate import evaluate
 from detmap.evaluation.result import Result
@@ -27,6 +26,8 @@ if TYPE_CHECKING:
     from detmap.folds.slices import Slices
 
 USAGE = "GT DETECTIONS"
+# The flags that apply with `--no-scores`. The last two ask for what is shown anyway.
+_WITH_NO_SCORES = ("no_scores", "json", "markdown", "latex", "csv", "fail_under", "confusion", "mean_iou")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,18 +47,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.no_scores:
-        from detmap.cli import unscored
-
-        return unscored.run(arguments)
     inputs = [arguments.ground_truth, arguments.detections]
+    if arguments.no_scores:
+        return _run_without_scores(arguments, inputs)
     writing = _check_outputs(arguments, inputs)
     scored = evaluate(*inputs, folds=arguments.folds, metadata=arguments.metadata, **flags.given_options(arguments))
-    result = scored if isinstance(scored, Result) else scored.whole
+    result = scored if isinstance(scored, Result) else scored.whole  # with folds, the analysis is of all together
     result.threshold_index(arguments.analysis_iou)  # refuses an IoU threshold that the protocol lacks
     result.analysis_iou = arguments.analysis_iou
-    thresholds.apply_target(result, arguments, scored.notices)
-    metrics = result.metrics | _metrics_at_threshold(result, arguments) | scored.metrics
+    sections.apply_target(result, arguments, scored.notices)
+    metrics = result.metrics | sections.metrics_at_threshold(result, arguments) | scored.metrics
     failures = output.missed_minimums(arguments.fail_under, metrics, result.protocol)
     if (arguments.overlays or arguments.link_images) and not arguments.images:
         arguments.images = _image_folder(result, "--overlays" if arguments.overlays else "--link-images")
@@ -66,13 +65,28 @@ def run(arguments: argparse.Namespace) -> int:
     with writing:
         analyses = sections.analyze(result, arguments, scored.notices)
         result.slices = cast("Slices", analyses["slices"]) if arguments.by else None  # for the report
-        _write_tables(result, arguments, scored.notices)
+        sections.write_tables(result, arguments, scored.notices)
         most = {"most": arguments.worst} if arguments.worst else {}
         output.draw(scored, arguments, inputs, arguments.analysis_iou, images=arguments.images, **most)
     result.slices = None  # their section is among the analyses
-    if scored is result:  # it shows this section itself
-        analyses.pop("at_threshold", None)
+    if scored is not result and result.threshold is not None:  # only a `Result` prints this section by itself
+        analyses = {"at_threshold": result.at_threshold(iou=result.analysis_iou), **analyses}
     output.show(scored, arguments, inputs, analyses)
+    return output.exit_status(failures)
+
+
+def _run_without_scores(arguments: argparse.Namespace, inputs: list[str]) -> int:
+    from detmap.evaluation.unscored import refuse_with_no_scores
+
+    usable = ["ground_truth", "detections", *_WITH_NO_SCORES, *declarations(Options)]
+    refuse_with_no_scores([name for name in flags.given_flags(arguments) if name not in usable])
+    writing = output.check_outputs(arguments, inputs, [arguments.csv])
+    result = evaluate(inputs[0], inputs[1], no_scores=True, **flags.given_options(arguments))
+    failures = output.missed_minimums(arguments.fail_under, result.metrics)
+    if arguments.csv:
+        with writing:
+            output.write_records(arguments.csv, ["name", *result.metrics, *result.counts], result.per_class)
+    output.show(result, arguments, inputs)
     return output.exit_status(failures)
 
 
@@ -93,27 +107,6 @@ def _image_folder(result: Result, flag: str) -> str:
     if not (folder := common_folder(files)):
         raise InputError(f"{flag} needs the image files.", "Give their folder with --images.")
     return folder
-
-
-def _metrics_at_threshold(result: Result, arguments: argparse.Namespace) -> dict[str, float | None]:
-    """Return the metrics that a threshold or a target adds to those that `--fail-under` may name."""
-    names = ("precision", "recall", "f1")
-    if result.threshold is None or not arguments.fail_under:
-        return dict.fromkeys(names) if thresholds.has_target(arguments) else {}  # a target out of reach fails a gate
-    overall = result.at_threshold(iou=arguments.analysis_iou).to_dict()["overall"]
-    return {name: overall[name] for name in names}
-
-
-def _write_tables(result: Result, arguments: argparse.Namespace, notices: list[str]) -> None:
-    if arguments.csv:
-        thresholds.write_classes(result, arguments.csv)
-    if arguments.save_thresholds:
-        thresholds.save_thresholds(result, arguments, notices)
-    if arguments.per_image:
-        report.write_per_image(result, arguments.per_image, iou=arguments.analysis_iou)
-    if arguments.outcomes:
-        counted = thresholds.for_outcomes(result, arguments)
-        report.write_outcomes(counted, arguments.outcomes, iou=arguments.analysis_iou)
 
 
 def _verify(result: Result, notices: list[str]) -> list[str]:

@@ -75,6 +75,11 @@ def _number_or_path(text: str) -> float | str:
         return text
 
 
+def given_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the values of the arguments, without the switches that are off and the flags that were left out."""
+    return {name: value for name, value in vars(arguments).items() if value not in (None, []) and value is not False}
+
+
 def given_options(arguments: argparse.Namespace, group: type = Options) -> Any:
     """Return the options of `group` that the command line gives, as keywords for the function that it calls."""
     return {name: value for name, value in vars(arguments).items() if name in declarations(group) and value is not None}

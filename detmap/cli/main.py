@@ -7,7 +7,7 @@ import io
 import os
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import detmap
@@ -50,10 +50,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     _prepare_output()
     before = progress.shown.set(sys.stderr.isatty())
     try:
-        arguments = _parse(sys.argv[1:] if argv is None else argv)
+        run, arguments = _parse(sys.argv[1:] if argv is None else argv)
         startup.finish()
         with recording(), addressing(CommandLine()), thread_limit(getattr(arguments, "threads", None)):
-            status: int = arguments.run(arguments)
+            status = run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
@@ -91,14 +91,13 @@ class _Parser(argparse.ArgumentParser):
         self.exit(REFUSED, f"error: {problem}\nRun `{self.prog} --help` to see the usage.\n")
 
 
-def _parse(words: Sequence[str]) -> argparse.Namespace:
-    """Parse a command line. Only the command that it names is imported."""
+def _parse(words: Sequence[str]) -> tuple[Callable[[argparse.Namespace], int], argparse.Namespace]:
+    """Return the function that runs a command line, and its arguments. Only that one command is imported."""
     if not words or words[0] not in COMMANDS:
         _answer_without_command(words)
     module = importlib.import_module(f"detmap.cli.{words[0]}")
     parser = _Parser(f"detmap {words[0]}", module.USAGE + " [options]", module.__doc__)
     module.add_arguments(parser)
-    parser.set_defaults(run=module.run)
     arguments, unknown = parser.parse_known_args(words[1:])
     if unknown:
         from difflib import get_close_matches
@@ -106,7 +105,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         similar = get_close_matches(unknown[0].partition("=")[0], parser._option_string_actions, 1, cutoff=0.75)
         hint = f". Did you mean {similar[0]}?" if similar else ""
         parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
-    return arguments
+    return module.run, arguments
 
 
 def _answer_without_command(words: Sequence[str]) -> NoReturn:

@@ -4,12 +4,11 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Protocol
 
 import detmap
-from detmap import report
 from detmap._utils import display
 from detmap._utils.files_read import record
 from detmap.cli.flags import Section, add_json
@@ -46,11 +45,18 @@ def show(
         whole |= {key: section.to_dict() for key, section in sections.items()}
         print(json.dumps(whole, indent=2, allow_nan=False))
     elif getattr(arguments, "markdown", False):
-        print(report.as_markdown(result, *sections.values()))
+        print(detmap.report.as_markdown(result, *sections.values()))
     elif getattr(arguments, "latex", False):
-        print(report.as_latex(result, *sections.values()))
+        print(detmap.report.as_latex(result, *sections.values()))
     else:
         print(result, *sections.values(), sep="\n\n")
+
+
+def write_records(path: str, columns: Sequence[str], records: Iterable[Mapping[str, object]]) -> None:
+    """Write some keys of each dict as a row of a CSV file."""
+    from detmap.io.output import write_csv
+
+    write_csv(path, columns, ([each[column] for column in columns] for each in records))
 
 
 def show_notices(notices: Sequence[str]) -> None:
@@ -113,13 +119,15 @@ def draw(
     """Write the plots, the report and the overlays that were asked for, and add their notices to the result's."""
     written = []
     if arguments.plots:
-        written.append(report.write_plots(result, arguments.plots, plot_format=arguments.plot_format or "png", iou=iou))
+        plot_format = arguments.plot_format or "png"
+        written.append(detmap.report.write_plots(result, arguments.plots, plot_format=plot_format, iou=iou))
     if arguments.report:
         title = " against ".join(os.path.basename(os.path.abspath(path)) for path in reversed(inputs))
         links = getattr(arguments, "link_images", False)
-        written.append(report.write_report(result, arguments.report, title=title, iou=iou, link_images=links, **images))
+        page = detmap.report.write_report(result, arguments.report, title=title, iou=iou, link_images=links, **images)
+        written.append(page)
     if getattr(arguments, "overlays", None):
-        written.append(report.write_overlays(result, arguments.overlays, iou=iou, **images))
+        written.append(detmap.report.write_overlays(result, arguments.overlays, iou=iou, **images))
     notices = [notice for each in written for notice in each.notices]
     result.notices.extend([notice for notice in dict.fromkeys(notices) if notice not in result.notices])
 

@@ -50,8 +50,13 @@ def run(arguments: argparse.Namespace) -> int:
             _check_csv(arguments.csv, arguments.submissions)
         if arguments.report:
             _check_report(arguments)
-        keywords = {name: getattr(arguments, name) for name in ("split", "resamples", "seed")}
-        standings = rank(competition, arguments.submissions, **keywords)
+        standings = rank(
+            competition,
+            arguments.submissions,
+            split=arguments.split,
+            resamples=arguments.resamples,
+            seed=arguments.seed,
+        )
     except HostError as error:
         raise error.in_full() from None
     with all_or_none():

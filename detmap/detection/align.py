@@ -11,7 +11,7 @@ from detmap.data.catalog import Catalog, Key
 from detmap.data.dataset import Detections, GroundTruth, Rows
 from detmap.data.options import Options, ReadOptions
 from detmap.detection.align_classes import align_classes
-from detmap.errors import InputError, Option, Phrase, quote, some
+from detmap.errors import GIVE_IMAGE_SIZES, InputError, Option, Phrase, quote, some
 from detmap.formats.lookup import find_images, refer_to_images
 from detmap.io.keys import class_key
 
@@ -143,7 +143,7 @@ def in_the_same_units(ground_truth: GroundTruth, detections: Detections) -> tupl
         return _in_pixels(_with_areas_in_pixels(ground_truth, sizes), sizes), _in_pixels(detections, sizes)
     if len(normalized) == 2:
         return ground_truth, detections
-    remedies = [Phrase("Pass ", Option("image_sizes"), " or ", Option("images"), ".")]
+    remedies = [GIVE_IMAGE_SIZES]
     if not detections.boxes.is_normalized:
         remedies.append(Phrase("Pass ", Option(normalized=True), " if the detections are normalized too."))
     raise InputError(

@@ -12,7 +12,7 @@ from detmap.data.shapes import SHAPES
 from detmap.detection.accumulate import Ranking
 from detmap.detection.matches import Matches, Role
 from detmap.detection.roles import dropped_objects, named_classes, scored_classes
-from detmap.errors import Count, Notice, Option, Phrase, counted, some
+from detmap.errors import GIVE_IMAGE_SIZES, Count, Notice, Option, Phrase, counted, some
 from detmap.ranking.order_kernel import group_rows
 
 _DROPPED = {Role.CROWD: ("crowd", ""), Role.EMPTY: ("object", " without area"), Role.REPEAT: ("repeated label", "")}
@@ -168,7 +168,7 @@ def undefined_notices(matches: Matches, reasons: Mapping[str, str]) -> Iterator[
         if matches.has_sizes or not matches.protocol.summary_rows()[names[0]].area:
             yield problem
         else:
-            yield Notice(problem, Phrase("Pass ", Option("images"), " or ", Option("image_sizes"), "."))
+            yield Notice(problem, GIVE_IMAGE_SIZES)
     protocol, is_empty = matches.protocol, matches.objects_per_class() == 0
     yield from few_objects_notices(matches)
     if unused := [name for name in protocol.class_iou_thresholds if not named_classes(matches.classes, [name]).any()]:

@@ -8,7 +8,7 @@ from detmap._utils.arrays import Flags, Floats, Indices
 from detmap.data.boxes import Boxes
 from detmap.data.dataset import Annotations, Detections, GroundTruth, Rows
 from detmap.data.protocol import Protocol
-from detmap.errors import InputError, Option, Phrase, quote
+from detmap.errors import GIVE_IMAGE_SIZES, InputError, quote
 from detmap.ranking.order_kernel import group_rows
 
 MOST_REGIONS = 1_000  # in one image
@@ -66,7 +66,7 @@ def _image_sizes(ground_truth: GroundTruth, needed: Indices, reason: str) -> Flo
     if len(unknown := needed[np.isnan(sizes.sum(axis=1))[needed]]):
         raise InputError(
             f"{reason}, but the size of {quote(ground_truth.images.title(unknown[0]))} is unknown.",
-            Phrase("Pass ", Option("images"), " or ", Option("image_sizes"), "."),
+            GIVE_IMAGE_SIZES,
             location=ground_truth.origin.name,
         )
     return sizes

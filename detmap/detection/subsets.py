@@ -11,7 +11,7 @@ from detmap._utils.arrays import Flags, Floats
 from detmap.data.attributes import MISSING, Attribute, Owner, Value
 from detmap.data.dataset import Annotations, Detections, GroundTruth
 from detmap.data.protocol import Condition, Protocol
-from detmap.errors import InputError, Option, Phrase, more_like_it, quote
+from detmap.errors import GIVE_IMAGE_SIZES, InputError, Option, Phrase, more_like_it, quote
 from detmap.ranking.order_kernel import group_rows
 
 BOX_FIELDS = ("box_left", "box_top", "box_right", "box_bottom", "box_width", "box_height")
@@ -100,8 +100,9 @@ class _Fields(NamedTuple):
 
     def _of_boxes(self, rows: Annotations, name: str) -> Floats:
         if rows.boxes.is_normalized:
-            remedy = Phrase("Give the image sizes with ", Option("image_sizes"), " or ", Option("images"), ".")
-            raise InputError(f"protocol {self.protocol.name} needs {name} in pixels, but boxes are normalized.", remedy)
+            raise InputError(
+                f"protocol {self.protocol.name} needs {name} in pixels, but boxes are normalized.", GIVE_IMAGE_SIZES
+            )
         index = BOX_FIELDS.index(name)
         return rows.boxes.as_format("xyxy")[:, index] if index < 4 else rows.boxes.sizes()[index - 4]
 

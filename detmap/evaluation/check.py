@@ -16,7 +16,7 @@ from detmap.data.shapes import SHAPES, IouType, column_type
 from detmap.detection.align import in_the_same_units
 from detmap.detection.overlaps import as_detections
 from detmap.detection.roles import named_classes
-from detmap.errors import Notice, Option, Phrase, counted, invalid_option
+from detmap.errors import GIVE_IMAGE_SIZES, Notice, Option, Phrase, counted, invalid_option
 from detmap.evaluation import pipeline
 from detmap.formats.image_sizes import known_sizes
 from detmap.formats.read import GroundTruthLike, refuse_unused_options
@@ -123,7 +123,7 @@ def _not_checked(ground_truth: GroundTruth, has_files: bool) -> list[Notice]:
         notices.append(Notice("The image files were not checked.", Phrase("Pass ", Option("images"), ".")))
     if unsized := int(np.isnan(known_sizes(ground_truth).sum(axis=1)).sum()):
         problem = f"The size of {counted(unsized, 'image')} is unknown, so some boxes were checked only in part."
-        notices.append(Notice(problem, Phrase("Pass ", Option("images"), " or ", Option("image_sizes"), ".")))
+        notices.append(Notice(problem, GIVE_IMAGE_SIZES))
     return notices
 
 

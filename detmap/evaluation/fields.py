@@ -12,7 +12,7 @@ from detmap.data.catalog import folder_of
 from detmap.data.dataset import GroundTruth
 from detmap.data.protocol import Protocol
 from detmap.detection.overlaps import as_detections, map_overlaps
-from detmap.errors import InputError, Notice, Option, Phrase, quote, some
+from detmap.errors import GIVE_IMAGE_SIZES, InputError, Notice, Option, Phrase, quote, some
 from detmap.folds.slices import BINS, MOST_UNBINNED, Partition
 from detmap.geometry.pairs import Pairs
 
@@ -71,8 +71,7 @@ def _folder(ground_truth: GroundTruth) -> Attribute:
 
 def _image_sizes(ground_truth: GroundTruth, field: str) -> Floats:
     if ground_truth.image_sizes is None or np.isnan(ground_truth.image_sizes).all():
-        remedy = Phrase("Give them with ", Option("images"), " or ", Option("image_sizes"), ".")
-        raise InputError(f"{field} needs the image sizes, which {ground_truth.origin.name} lacks.", remedy)
+        raise InputError(f"{field} needs the image sizes, which {ground_truth.origin.name} lacks.", GIVE_IMAGE_SIZES)
     return ground_truth.image_sizes
 
 

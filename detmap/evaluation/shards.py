@@ -107,8 +107,9 @@ def _match_shards(pairs: Sequence[Shard], client: Client | None, options: Option
         record(each.files)
         if error := each.refusal:
             raise MisreadError(error.problem, *error.remedies, location=f"shard {number}, {error.location}")
-    matches = _with_each_image_once(_under_one_protocol([each.part.matches for each in done]))
-    return [each.part._replace(matches=own) for each, own in zip(done, matches, strict=True)]
+    matches = [each.part.matches for each in done]
+    _refuse_disagreement(matches)
+    return [each.part._replace(matches=own) for each, own in zip(done, _with_each_image_once(matches), strict=True)]
 
 
 def _run_all(pairs: Sequence[Shard], client: Client | None, options: Options) -> list[_MatchedShard]:
@@ -138,7 +139,7 @@ def _match_shard(shard: Shard, options: Options, nonce: bytes) -> _MatchedShard:
         return _MatchedShard(matched.as_part(), refusal, counts_from_one(*rows, options), files)
 
 
-def _under_one_protocol(parts: list[Matches]) -> list[Matches]:
+def _refuse_disagreement(parts: list[Matches]) -> None:
     """Refuse shards that imply different shapes or protocols, or that number or spell one class differently."""
     first = parts[0].protocol
     first_ids: dict[str, Key] = {}
@@ -156,7 +157,6 @@ def _under_one_protocol(parts: list[Matches]) -> list[Matches]:
                     f"the class {quote(name)} is {quote(other)} in one shard and {quote(key)} in another.",
                     "Number and spell the classes of all shards alike.",
                 )
-    return parts
 
 
 def _with_each_image_once(parts: list[Matches]) -> list[Matches]:
