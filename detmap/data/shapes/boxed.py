@@ -38,9 +38,6 @@ class BoxedShapes(Shapes, Protocol):
     def tolist(self) -> list[object]:
         """Return each shape as a COCO record holds it."""
 
-    def checksum(self) -> int:
-        """Return a number that is the same for equal columns, in any process."""
-
 
 def with_shapes_in_pixels(rows: Rows, ground_truth: GroundTruth) -> Rows:
     """Scale any normalized masks or poses to the ground truth's images, and refuse them where a size is unknown."""

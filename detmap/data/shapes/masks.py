@@ -1,6 +1,5 @@
 """Masks as a column. They stay as they were written, and are decoded only to be compared."""
 
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
@@ -129,13 +128,6 @@ class Masks:
 
         spans = zip(self.packed.start.tolist(), self.packed.length.tolist(), strict=True)
         return [unpack_mask(self.packed.values[at : at + length]) if length > 0 else None for at, length in spans]
-
-    def checksum(self) -> int:
-        checksum = zlib.crc32(self.box.tobytes() + self.known_area.tobytes())
-        for start, length in zip(self.packed.start.tolist(), self.packed.length.tolist(), strict=True):
-            # A string ends in padding of any value, so the box and the area stand in for each row's last number.
-            checksum = zlib.crc32(self.packed.values[start : start + max(length - 1, 0)].data, checksum)
-        return checksum
 
     def own_boxes(self, of_objects: bool = False) -> Floats:
         return self.box

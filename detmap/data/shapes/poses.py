@@ -1,6 +1,5 @@
 """Poses as a column."""
 
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -133,6 +132,3 @@ class Poses:
 
     def tolist(self) -> list[object]:
         return list(self.flat().tolist())
-
-    def checksum(self) -> int:
-        return zlib.crc32(self.points.tobytes())

@@ -1,6 +1,5 @@
 """Rotated boxes, as a column of quadrilaterals."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -38,9 +37,6 @@ class RotatedBoxes:
 
     def __getitem__(self, rows: slice | Indices) -> Self:
         return type(self)(self.corners[rows] if isinstance(rows, slice) else self.corners.take(rows, axis=0))
-
-    def checksum(self) -> int:
-        return zlib.crc32(self.corners.tobytes())
 
     def inspect(self) -> tuple[Boxes, Flags]:
         """Return the upright box around each, and whether two of its sides cross."""
