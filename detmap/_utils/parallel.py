@@ -56,6 +56,8 @@ def group_ranges(starts: Indices | Counts, cost: float = 1) -> list[slice]:
 def _task_size(rows: int, cost: float) -> int:
     """Give each thread several tasks, so that all finish together, unless the tasks would be too short to pay."""
     fewest = max(int(ROWS_PER_TASK / cost), 1)
+    if rows <= fewest:  # asking for the cores would take longer than the work on one small batch
+        return fewest
     return min(max(rows // (8 * thread_count()), fewest), max(ROWS_PER_TASK, fewest))
 
 
@@ -73,7 +75,7 @@ def run_in_order(
 
     The calling thread works too, so it sees Ctrl-C after one item. Of several errors, the first item's is raised.
     """
-    threads = min(thread_count(), most_threads)
+    threads = min(thread_count(), most_threads) if most_threads > 1 else 1
     if threads > 1:
         _Crew(work, items, keep, threads).run()
     else:
