@@ -117,7 +117,7 @@ class Matches:
     def objects_per_class(self, area: int = 0, image_weights: Indices | None = None) -> Counts:
         """Count the objects that are not ignored, taking each image `image_weights[image]` times."""
         if image_weights is None:
-            return self._objects_per_class[area].copy()
+            return np.array(self._objects_per_class[area])
         weights = self.object_counts[:, area] * image_weights[self.object_image]
         return np.bincount(self.object_label, weights, len(self.classes)).astype(np.int64)
 
