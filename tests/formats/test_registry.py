@@ -1,7 +1,9 @@
 import json
+import re
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ import yaml
 
 import detmap
 from detmap.formats.read import load_detections
-from detmap.formats.registry import DETECTION_FORMATS, GROUND_TRUTH_FORMATS
+from detmap.formats.registry import DETECTION_FORMATS, GROUND_TRUTH_FORMATS, Reader
 from tests.scenes import A, box, ground_truth, write
 
 GROUND_TRUTH, RESULTS = ground_truth(box(*A), names=["cat"]), [box(*A, score=0.9)]
@@ -169,3 +171,19 @@ def test_label_studio_is_recognized_however_long_its_first_task(tmp_path, long):
     parts = [("data", data), ("annotations", [annotation])]
     (tmp_path / "export.json").write_text(json.dumps([dict(parts if long == "data" else parts[::-1])]))
     assert detmap.read_ground_truth(tmp_path / "export.json").classes.names == ["cat"]
+
+
+def test_the_reader_on_the_architecture_page_scores_and_names_a_faulty_line(tmp_path, monkeypatch):
+    page, module = (Path(__file__).parents[2] / "docs/architecture.md").read_text(encoding="utf-8"), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], module)
+    monkeypatch.setitem(GROUND_TRUTH_FORMATS, "toy", Reader(module["read_ground_truth"], (".toy",)))
+    (folder := tmp_path / "labels").mkdir()
+    labels, detections = folder / "a.toy", tmp_path / "detections.csv"
+    detections.write_text("image,class,score,x1,y1,x2,y2\na,cat,0.9,10,10,50,50")
+
+    labels.write_text("cat 10 10 50 50\n\ndog 60 60 90 90")
+    assert detmap.evaluate(folder, detections).metrics["AP50"] == pytest.approx(0.5)
+    for faulty in ("dog 60 60 20 90", "dog 60 60 90"):
+        labels.write_text(f"cat 10 10 50 50\n\n{faulty}")
+        with pytest.raises(detmap.InputError, match=r"a\.toy, line 3"):
+            detmap.evaluate(folder, detections)
