@@ -4,8 +4,9 @@ The matches stay as they are. A slice keeps the true positives on its own object
 positive belongs to no object, so it counts in proportion to the slice's share of the objects of its class.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,18 +23,19 @@ INTEGRATIONS = ("all-point", "grid-mean", "grid-sum", "trapezoid", "trapezoid-to
 
 
 class Steps(NamedTuple):
-    """The true positives of one area range and limit, by threshold, then by class, then by falling score.
+    """The steps of the precision-recall curves in one area range: one per true positive and IoU threshold.
 
-    An event is a detection that overlaps an object. Any other one is the same at every threshold.
+    They are sorted by threshold, then by class, then by falling score. Only a few detections have an outcome that
+    depends on the IoU threshold. Those are called events, and are kept apart from the many plain false positives.
     """
 
-    threshold: Indices
-    event: Indices
-    object: Indices
+    threshold: Indices  # of each step, the index of the IoU threshold
+    event: Indices  # of each step, an index into `events`
+    object: Indices  # of each step, the row of the matched object
     events: Indices  # the position of each event in the ranking
-    event_is_false: Flags  # (thresholds, events)
-    event_object: Indices  # likewise: the object of a true positive, or -1
-    plain_false: Indices  # the positions of the other false positives
+    event_is_false: Flags  # (thresholds, events): whether it is a false positive
+    event_object: Indices  # (thresholds, events): the object of a true positive, or -1
+    plain_false: Indices  # the positions of the detections that are false positives at every threshold
     plain_image: Indices  # their images
 
 
@@ -70,7 +72,7 @@ class TruePositives:
         return Steps(threshold, event, objects, events, is_false, event_object, plain_false, plain_image)
 
     def plain_false_positives(self, steps: Steps, image_weights: Indices) -> tuple[Floats, Floats]:
-        """Count the false positives that are no events: those of its class before each event, and each class's all."""
+        """Count the plain false positives: for each event those of its class before it, and for each class all."""
         starts = self.ranking.class_starts
         at_events, at_starts = np.empty(len(steps.events)), np.empty(len(starts))
         for stops, sums in ((steps.events, at_events), (starts, at_starts)):
@@ -94,74 +96,72 @@ class TruePositives:
         return before + plain[steps.event]
 
 
-@dataclass(frozen=True, eq=False)
-class ObjectSlices:
-    """Computes the curves of all slices at once. Object i is in slice `codes[i]`, of `count` slices."""
+def slice_rankings(
+    true_positives: TruePositives, codes: Indices, count: int, image_weights: Indices | None = None
+) -> list[Ranking]:
+    """Return a ranking for each of `count` slices, where object i is in slice `codes[i]`.
 
-    true_positives: TruePositives
-    codes: Indices
-    count: int
-    image_weights: Indices | None = None
-
-    def rankings(self) -> list[Ranking]:
-        """Return a ranking per slice, for `summarize` to compute the rows with one of the `MEASURES`."""
-        whole = self.true_positives.ranking
-        columns = whole.matches, whole.rows, whole.class_starts, whole.outcome, whole.rank
-        return [_SliceRanking(*columns, slices=self, index=index) for index in range(self.count)]
-
-    @cached_property
-    def tallies(self) -> dict[tuple[int, int], tuple[Floats, Floats, Floats]]:
-        return {}
-
-    def tally(self, area: int, max_detections: int) -> tuple[Floats, Floats, Floats]:
-        """Return the objects, shape (slices, classes), and recall and AP, shape (slices, thresholds, classes)."""
-        ranking, steps = self.true_positives.ranking, self.true_positives.steps(area, max_detections)
-        matches, classes = ranking.matches, len(ranking.matches.classes)
-        weights = np.ones(len(matches.images), np.int32) if self.image_weights is None else self.image_weights
-        cell = matches.object_label.astype(np.intp) * self.count + self.codes
-        counts = weights.take(matches.object_image).astype(np.float64) * matches.object_counts[:, area]
-        objects = sums_by(cell, counts, classes * self.count).reshape(classes, self.count)
-        share = objects / np.maximum(objects.sum(axis=1, keepdims=True), 1)
-        plain_before, plain_in_all = self.true_positives.plain_false_positives(steps, weights)
-        found, ap = np.zeros((2, classes, len(matches.protocol.iou_thresholds), self.count))
-        false = np.empty(found.shape[:2])
-        recall_points, covered = _coverage(matches.protocol)
-        tally_slices(
-            class_starts=steps.events.searchsorted(ranking.class_starts).astype(np.int32),
-            weight=weights.take(ranking.image.take(steps.events)),
-            plain_before=plain_before,
-            is_false=steps.event_is_false.view(np.uint8),
-            matched_object=steps.event_object,
-            slice_of_object=self.codes,
-            objects=objects,
-            share=share,
-            recall_points=recall_points,
-            covered=covered,
-            true_positives=found,
-            false_positives=false,
-            ap=ap,
-        )
-        recall = found / np.maximum(objects, 1)[:, None]
-        if matches.protocol.integration == "trapezoid-to-one":
-            false_share = share[:, None] * (false + plain_in_all[:, None])[:, :, None]
-            ap += found / np.maximum(found + false_share, 1) * _tail(recall, matches.protocol)
-        return objects.T, recall.T, ap.T
+    From it, `summarize` can compute the metrics that have one of the `MEASURES`. All slices share one computation.
+    """
+    whole, tally = true_positives.ranking, cache(partial(_tally, true_positives, codes, count, image_weights))
+    columns = whole.matches, whole.rows, whole.class_starts, whole.outcome, whole.rank
+    return [_SliceRanking(*columns, tally=tally, index=index) for index in range(count)]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class _SliceRanking(Ranking):
-    slices: ObjectSlices
+    tally: Callable[[int, int], tuple[Floats, Floats, Floats]]
     index: int
 
     def curves(
         self, area: int, max_detections: int, detail: Detail = "precision", image_weights: Indices | None = None
     ) -> Curves:
         assert image_weights is None, "the slices have their own"
-        if (key := (area, max_detections)) not in self.slices.tallies:
-            self.slices.tallies[key] = self.slices.tally(*key)
-        objects, recall, average = (each[self.index] for each in self.slices.tallies[key])
+        objects, recall, ap = (each[self.index] for each in self.tally(area, max_detections))
         classes = np.flatnonzero(objects).astype(np.int32)
-        return Curves(classes, recall[:, classes], average[:, None, classes], np.empty(0, np.int32))
+        return Curves(classes, recall[:, classes], ap[:, None, classes], np.empty(0, np.int32))
+
+
+def _tally(
+    true_positives: TruePositives,
+    codes: Indices,
+    count: int,
+    image_weights: Indices | None,
+    area: int,
+    max_detections: int,
+) -> tuple[Floats, Floats, Floats]:
+    """Return the objects, shape (slices, classes), and recall and AP, shape (slices, thresholds, classes)."""
+    ranking, steps = true_positives.ranking, true_positives.steps(area, max_detections)
+    matches, classes = ranking.matches, len(ranking.matches.classes)
+    weights = np.ones(len(matches.images), np.int32) if image_weights is None else image_weights
+    cell = matches.object_label.astype(np.intp) * count + codes
+    counts = weights.take(matches.object_image).astype(np.float64) * matches.object_counts[:, area]
+    objects = sums_by(cell, counts, classes * count).reshape(classes, count)
+    share = objects / np.maximum(objects.sum(axis=1, keepdims=True), 1)
+    plain_before, plain_in_all = true_positives.plain_false_positives(steps, weights)
+    true, ap = np.zeros((2, classes, len(matches.protocol.iou_thresholds), count))
+    false = np.empty(true.shape[:2])
+    recall_points, covered = _coverage(matches.protocol)
+    tally_slices(
+        class_starts=steps.events.searchsorted(ranking.class_starts).astype(np.int32),
+        weight=weights.take(ranking.image.take(steps.events)),
+        plain_before=plain_before,
+        is_false=steps.event_is_false.view(np.uint8),
+        matched_object=steps.event_object,
+        slice_of_object=codes,
+        objects=objects,
+        share=share,
+        recall_points=recall_points,
+        covered=covered,
+        true_positives=true,
+        false_positives=false,
+        ap=ap,
+    )
+    recall = true / np.maximum(objects, 1)[:, None]
+    if matches.protocol.integration == "trapezoid-to-one":
+        false_share = share[:, None] * (false + plain_in_all[:, None])[:, :, None]
+        ap += true / np.maximum(true + false_share, 1) * _tail(recall, matches.protocol)
+    return objects.T, recall.T, ap.T
 
 
 def sums_by(group: Indices | Counts, values: Floats, groups: int) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from detmap._utils.arrays import Floats, Indices
 from detmap.data.protocol import SAMPLED_STEPS, SummaryRow
 from detmap.detection.accumulate import Ranking
-from detmap.detection.object_slices import INTEGRATIONS, MEASURES, ObjectSlices, TruePositives
+from detmap.detection.object_slices import INTEGRATIONS, MEASURES, TruePositives, slice_rankings
 from detmap.detection.operating import describe_iou
 from detmap.detection.score_threshold import describe_threshold, is_kept
 from detmap.detection.summary import summarize
@@ -86,14 +86,15 @@ class Slicer:
         """Return a dict per slice, as `Slices` describes it."""
         described = self.describe(grouping)
         chosen = list(described) if chosen is None else chosen
-        true_positives, entries = dict(zip(chosen, self._count_true_positives(grouping, chosen), strict=True)), []
+        true_positives = dict(zip(chosen, self._count_true_positives(grouping, chosen), strict=True))
         resampled = np.empty((len(chosen), 0))
         if bootstrap and chosen:
             resampled = self.resample(grouping, self.headline, bootstrap, chosen)
+        entries = []
         for index, metrics, values in zip(chosen, self.metrics(grouping, self.rows, chosen), resampled, strict=True):
-            ends = interval_around(metrics[self.headline], values, described[index]["images"])
+            interval = interval_around(metrics[self.headline], values, described[index]["images"])
             recall = true_positives[index] / objects if (objects := described[index]["objects"]) else None
-            entries.append({**described[index], "metrics": metrics, **ends, "recall": recall})
+            entries.append({**described[index], "metrics": metrics, **interval, "recall": recall})
         return entries
 
     def describe(self, grouping: Partition) -> dict[int, dict[str, Any]]:
@@ -122,7 +123,7 @@ class Slicer:
         if grouping.owner == "image":
             return [summarize(ranking, rows, marks).metrics for ranking, marks in self._of_images(grouping, chosen)]
         defined = {name: row for name, row in rows.items() if self.can_slice_objects(name)}
-        rankings = self._of_objects(grouping, None)
+        rankings = slice_rankings(self.true_positives, grouping.codes, len(grouping.values))
         return [dict.fromkeys(rows) | summarize(rankings[index], defined).metrics for index in chosen]
 
     def resample(self, grouping: Partition, metric: str, bootstrap: Resampler, chosen: Sequence[int]) -> Floats:
@@ -132,16 +133,13 @@ class Slicer:
             return summarize(ranking, {metric: self.rows[metric]}, weights).metrics[metric]
 
         def measure_objects(weights: Indices) -> list[float | None]:
-            rankings = self._of_objects(grouping, weights)
+            rankings = slice_rankings(self.true_positives, grouping.codes, len(grouping.values), weights)
             return [measure(rankings[index]) for index in chosen]
 
         if grouping.owner == "object":
             return np.array(bootstrap.run(measure_objects, np.ones(len(self.ground_truth.images), bool)), np.float64).T
         parts = self._of_images(grouping, chosen)
         return np.array([bootstrap.run(partial(measure, ranking), marks > 0) for ranking, marks in parts], np.float64)
-
-    def _of_objects(self, grouping: Partition, image_weights: Indices | None) -> list[Ranking]:
-        return ObjectSlices(self.true_positives, grouping.codes, len(grouping.values), image_weights).rankings()
 
     def _of_images(self, grouping: Partition, chosen: Sequence[int]) -> Iterator[tuple[Ranking, Indices]]:
         """Yield a ranking of only each slice's detections, so that all cost one pass, and the weights that mark it."""
