@@ -159,7 +159,7 @@ def _resampled_differences(results: list[Result], metric: str, bootstrap: Resamp
         values = np.array(
             [weighted_metric(each, row, own, weights) for each, own in zip(results, classes, strict=True)]
         )
-        return np.subtract(values[1:], values[0], dtype=np.float64)
+        return values[1:] - values[:1]
 
     return np.stack(bootstrap.run(differences, np.ones(len(results[0].matches.images), bool)), axis=-1)
 

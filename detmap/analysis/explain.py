@@ -91,7 +91,7 @@ def _traceable(protocol: Protocol) -> Protocol:
 
 
 class _Scorer:
-    """Scores one pair of inputs under any protocol of the same shape. It repeats no step that it has done alike."""
+    """Scores one pair of inputs under any protocol of the same shape."""
 
     def __init__(self, inputs: Inputs, result: Result) -> None:
         assert result.ground_truth is not None
@@ -117,12 +117,14 @@ class _Scorer:
         return self._aligned[key]
 
     def metrics(self, protocol: Protocol) -> dict[str, float | None]:
+        """Compute all metrics. Use the latest ranking again if only the settings that act after it differ."""
         latest = self._ranking.matches
         if replace(latest.protocol, **{name: getattr(protocol, name) for name in _AFTER_RANKING}) != protocol:
             self._ranking = rank_matches(match(*self.inputs(protocol), protocol))
         return summarize(replace(self._ranking, matches=replace(self._ranking.matches, protocol=protocol))).metrics
 
     def ap(self, protocol: Protocol) -> float | None:
+        """Compute the AP of a narrowed protocol only once, since the walks to several protocols share steps."""
         if (key := repr(replace(protocol, name=""))) not in self._known_ap:
             self._known_ap[key] = self.metrics(protocol)["AP"]
         return self._known_ap[key]

@@ -130,7 +130,8 @@ def _assign_folds(strata: Strata, group: object, folds: int, seed: int) -> tuple
     fold = stratify(strata, folds, seed, codes)
     has_class = np.zeros((len(strata.classes), folds), bool)
     has_class[strata.label, fold[strata.row]] = True
-    rare = [strata.classes[label] for label in np.flatnonzero(has_class.any(axis=1) & ~has_class.all(axis=1))]
+    lacking = np.flatnonzero(has_class.any(axis=1) & ~has_class.all(axis=1))
+    rare = [strata.classes[label] for label in lacking.tolist()]
     return fold + 1, [f"Too rare to be in every fold: {counted(len(rare), 'class')}, {some(rare)}."] if rare else []
 
 

@@ -82,7 +82,7 @@ class PageImages:
         """Say which image files were skipped, and how many did not fit."""
         if self._folder is None:
             return []
-        whole = [image for image, shown in self.shown.items() if shown.is_whole and shown.patches]
+        whole = [image for image, page_image in self.shown.items() if page_image.is_whole and page_image.patches]
         if len(whole) + len(self._folder.skipped) == len(self._order):
             return self._folder.notices()
         remedy = Phrase("To browse them all, pass ", Option(link_images=True), ".")
@@ -90,10 +90,10 @@ class PageImages:
 
     def summary(self) -> str:
         """Say how many of the images the page holds."""
-        whole, total = sum(shown.is_whole for shown in self.shown.values()), len(self._order)
+        whole, total = sum(page_image.is_whole for page_image in self.shown.values()), len(self._order)
         crops = f", and crops of {len(self.shown) - whole:,} more" if len(self.shown) > whole else ""
         held = f"{whole:,} of {counted(total, 'image')}{crops}" if whole < total else "every image"
-        has_files = any(shown.patches for shown in self.shown.values())
+        has_files = any(page_image.patches for page_image in self.shown.values())
         return (
             f"The report shows {held}." if has_files else f"Without image files, the report shows the boxes of {held}."
         )
@@ -101,20 +101,24 @@ class PageImages:
     def to_data(self) -> list[dict[str, object]]:
         names = self._ground_truth.images
         return [
-            {"name": display.printable(names.title(image)), "frame": shown.frame.tolist(), "patches": shown.patches}
-            | {"isWhole": shown.is_whole}
-            for image, shown in self.shown.items()
+            {
+                "name": display.printable(names.title(image)),
+                "frame": page_image.frame.tolist(),
+                "patches": page_image.patches,
+                "isWhole": page_image.is_whole,
+            }
+            for image, page_image in self.shown.items()
         ]
 
     def is_visible(self, images: Indices, boxes: Floats) -> Flags:
         """Mark the boxes, given in their frames as left, top, width and height, whose image or crop is in the page."""
-        is_visible = np.isin(images, [image for image, shown in self.shown.items() if shown.is_whole])
+        is_visible = np.isin(images, [image for image, page_image in self.shown.items() if page_image.is_whole])
         rows = np.flatnonzero(~is_visible)
         rows = rows[np.argsort(images[rows], kind="stable")]
         for own in np.split(rows, np.flatnonzero(np.diff(images[rows])) + 1) if len(rows) else ():
-            shown = self.shown[images[own[0]]]
-            low, high = np.clip([boxes[own, :2], boxes[own, :2] + boxes[own, 2:]], 0, shown.frame)
-            for _, left, top, width, height in shown.patches:
+            page_image = self.shown[images[own[0]]]
+            low, high = np.clip([boxes[own, :2], boxes[own, :2] + boxes[own, 2:]], 0, page_image.frame)
+            for _, left, top, width, height in page_image.patches:
                 is_inside = ((low >= (left - 1, top - 1)) & (high <= (left + width + 1, top + height + 1))).all(axis=1)
                 is_sharp = 4 * np.maximum((high - low).max(axis=1), LEAST_WINDOW / 3) >= max(width, height)
                 is_visible[own] |= is_inside & is_sharp
@@ -134,9 +138,9 @@ class PageImages:
             if used > WHOLE_FRACTION * start and used / added * (len(images) - done) > self._room:
                 return
             if (pixels := folder.read(image)) is not None:
-                shown = self._page_image(image, pixels)
-                self._embed(shown, pixels, LONGEST_SIDE, (0, 0, *shown.frame))
-                shown.is_whole, shown.scale = True, min(LONGEST_SIDE / shown.frame.max(), 1)
+                page_image = self._page_image(image, pixels)
+                self._embed(page_image, pixels, LONGEST_SIDE, (0, 0, *page_image.frame))
+                page_image.is_whole, page_image.scale = True, min(LONGEST_SIDE / page_image.frame.max(), 1)
                 added += 1
 
     def _add_crops(self, folder: "ImageFolder") -> None:
@@ -151,26 +155,26 @@ class PageImages:
 
     def _lacking_crops(self) -> Iterable[tuple[int, Floats]]:
         for image, box in zip(self._wanted.image.tolist(), self._wanted.box, strict=True):
-            shown = self.shown.get(image)
-            is_blurred = shown and shown.scale < 0.5 and self._window(shown, box)[2] * shown.scale < CROP_SIDE / 2
-            if (is_blurred or not shown) and not np.isnan(box[0]):
+            if not np.isnan(box[0]) and (image not in self.shown or self._is_blurred(self.shown[image], box)):
                 yield image, box
 
-    def _window(self, shown: PageImage, box: Floats) -> Floats:
+    def _is_blurred(self, page_image: PageImage, box: Floats) -> bool:
+        return page_image.scale < 0.5 and self._window(page_image, box)[2] * page_image.scale < CROP_SIDE / 2
+
+    def _window(self, page_image: PageImage, box: Floats) -> Floats:
         """Return the left, top and side of a square around a box. It is what picture.js shows of a crop."""
-        corners = box.reshape(2, 2) * (shown.frame if self._ground_truth.boxes.is_normalized else 1)
+        corners = box.reshape(2, 2) * (page_image.frame if self._ground_truth.boxes.is_normalized else 1)
         side = max(1.5 * np.ptp(corners, axis=0).max(), LEAST_WINDOW)
         return np.append(corners.mean(axis=0) - side / 2, side)
 
-    def _crop(self, shown: PageImage, pixels: Bytes, box: Floats) -> None:
-        window, size = self._window(shown, box), np.array(pixels.shape[1::-1])
-        corners = np.array(
-            [np.floor(window[:2] * size / shown.frame), np.ceil((window[:2] + window[2]) * size / shown.frame)]
-        )
-        (left, top), (right, bottom) = corners.clip(0, size).astype(int)
+    def _crop(self, page_image: PageImage, pixels: Bytes, box: Floats) -> None:
+        window, size = self._window(page_image, box), np.array(pixels.shape[1::-1])
+        low = np.floor(window[:2] * size / page_image.frame)
+        high = np.ceil((window[:2] + window[2]) * size / page_image.frame)
+        (left, top), (right, bottom) = np.clip([low, high], 0, size).astype(int)
         if left < right and top < bottom:
-            area = np.array([left, top, right - left, bottom - top]) * np.tile(shown.frame / size, 2)
-            self._embed(shown, pixels[top:bottom, left:right], CROP_SIDE, area.round(2))
+            area = np.array([left, top, right - left, bottom - top]) * np.tile(page_image.frame / size, 2)
+            self._embed(page_image, pixels[top:bottom, left:right], CROP_SIDE, area.round(2))
 
     def _page_image(self, image: int, pixels: Bytes) -> PageImage:
         if image not in self.shown:
@@ -179,13 +183,13 @@ class PageImages:
             self._room -= int(self._box_bytes[image])
         return self.shown[image]
 
-    def _embed(self, shown: PageImage, pixels: Bytes, longest_side: int, area: Iterable[float]) -> None:
+    def _embed(self, page_image: PageImage, pixels: Bytes, longest_side: int, area: Iterable[float]) -> None:
         from detmap.report.images import as_jpeg, resized
 
         jpeg = as_jpeg(resized(pixels, 1, longest_side), QUALITY)
         url = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
         left, top, width, height = map(float, area)
-        shown.patches.append((url, left, top, width, height))
+        page_image.patches.append((url, left, top, width, height))
         self._room -= len(url)
 
     def _add_blank_frames(self) -> None:

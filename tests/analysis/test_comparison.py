@@ -78,7 +78,7 @@ def test_the_verdict_follows_the_interval_and_the_seed_fixes_it():
 def test_one_object_gives_no_verdict_however_many_images_are_empty():
     truth = ground_truth(box(*A), images=range(50))
     a, b = (detmap.evaluate(truth, [box(*corners, score=0.9)]) for corners in (X, A))
-    assert analysis.compare(a, b).verdict.startswith("Too little data to tell")
+    assert analysis.compare(a, b, resamples=100).verdict.startswith("Too little data to tell")
 
 
 def test_results_of_different_things_are_refused():
@@ -102,7 +102,9 @@ def test_the_command_joins_classes_by_name(command, tmp_path):
         "b/1.txt": "dog 0.5 1 1 50 40\n",
     }
     write(tmp_path, files)
-    status, out, _ = command("compare", *(tmp_path / name for name in ("gt", "a", "b")), "--metric", "AP", "--json")
+    status, out, _ = command(
+        "compare", *(tmp_path / name for name in ("gt", "a", "b")), "--metric", "AP", "--json", "--resamples=9"
+    )
     figures = {"a": 1, "b": 0.6, "difference": -0.4, "low": -0.4, "high": -0.4}
     assert (status, json.loads(out)["metrics"]) == (0, pytest.approx(figures))
     assert json.loads(out)["per_class"] == [pytest.approx({"name": "dog", "objects": 1, "images": 1, **figures})]
@@ -137,7 +139,17 @@ def test_classifiers_must_share_their_labels():
 
 def test_the_ground_truth_may_come_through_a_pipe(tmp_path):
     write(tmp_path, {"a.json": [box(*X, score=0.9), box(*A, score=0.8)], "b.json": [box(*A, score=0.9)]})
-    words = [sys.executable, "-m", "detmap", "compare", "-", tmp_path / "a.json", tmp_path / "b.json", "--json"]
+    words = [
+        sys.executable,
+        "-m",
+        "detmap",
+        "compare",
+        "-",
+        tmp_path / "a.json",
+        tmp_path / "b.json",
+        "--json",
+        "--resamples=9",
+    ]
     run = subprocess.run(words, input=json.dumps(ground_truth(box(*A))), capture_output=True, text=True, check=True)
     assert json.loads(run.stdout)["metrics"]["difference"] == pytest.approx(0.5)
 

@@ -95,8 +95,8 @@ def test_the_range_of_ties_is_that_of_every_order(seed):
     detections = [box(*[A, A, B, X][rng.integers(4)], image=int(rng.integers(1, 3)), score=0.5) for _ in range(4)]
     detections.append(box(*[A, X][seed % 2], score=0.9))
     figures = [
-        detmap.evaluate(truth, list(order), protocol="voc12").metrics["mAP"]
-        for order in itertools.permutations(detections)
+        detmap.evaluate(truth, [*order, detections[4]], protocol="voc12").metrics["mAP"]
+        for order in itertools.permutations(detections[:4])
     ]
     [ties] = explain(truth, detections, protocol="voc12").ties
     assert (ties.tied, ties.lowest, ties.highest) == (4, min(figures), max(figures))

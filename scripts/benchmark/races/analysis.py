@@ -7,7 +7,7 @@ from typing import Any
 from scripts.benchmark.race import Call, Command, Race, Scene, detmap_command
 from scripts.benchmark.scenes.write import detection_scene
 
-RESAMPLES = 10  # hotcoco takes over a second for each on the largest scene
+RESAMPLES = 10  # hotcoco takes too long with more
 SLICES = 4
 
 
@@ -67,21 +67,39 @@ def against_hotcoco(size: str, scene: Scene) -> list[Race]:
 
     return [
         # A detector is compared with itself, which is as much work as with another.
-        race("compare", lambda ask, it: ask.compare(it, it, resamples=RESAMPLES).metrics["a"], hotcoco_compare),
-        race("error-types", lambda ask, it: ask.error_types(it).ap, lambda run: run.tide_errors()["ap_base"]),
+        race(
+            "compare",
+            lambda module, result: module.compare(result, result, resamples=RESAMPLES).metrics["a"],
+            hotcoco_compare,
+        ),
+        race(
+            "error-types",
+            lambda module, result: module.error_types(result).ap,
+            lambda run: run.tide_errors()["ap_base"],
+        ),
         race(
             "confusion",  # of all detections; the number is that of the objects
-            lambda ask, it: ask.confusion_matrix(it, 0).matrix[:-1].sum(),
+            lambda module, result: module.confusion_matrix(result, 0).matrix[:-1].sum(),
             lambda run: run.confusion_matrix()["matrix"][:-1].sum(),
         ),
         race(
             "confusion-from-0.5",
-            lambda ask, it: ask.confusion_matrix(it, 0.5).matrix[:-1].sum(),
+            lambda module, result: module.confusion_matrix(result, 0.5).matrix[:-1].sum(),
             lambda run: run.confusion_matrix(min_score=0.5)["matrix"][:-1].sum(),
         ),
         # In these three, the two differ in which side of a bin is closed, in the slices, and in the images listed.
-        race("calibration", lambda ask, it: ask.calibration(it).ece, lambda run: run.calibration()["ece"], False),
-        race("slices", lambda ask, it: len(ask.by_field(it, "objects_per_image", resamples=0)), hotcoco_slices, False),
+        race(
+            "calibration",
+            lambda module, result: module.calibration(result).ece,
+            lambda run: run.calibration()["ece"],
+            False,
+        ),
+        race(
+            "slices",
+            lambda module, result: len(module.by_field(result, "objects_per_image", resamples=0)),
+            hotcoco_slices,
+            False,
+        ),
         race("diagnostics", diagnostics, lambda run: len(run.image_diagnostics()["img_summary"]), False),
     ]
 
@@ -89,9 +107,9 @@ def against_hotcoco(size: str, scene: Scene) -> list[Race]:
 def without_peer(size: str, scene: Scene) -> list[Race]:
     files = "gt.json", "dt.json", "--protocol", "coco"
     contestants: dict[str, Call | Command] = {
-        "best-f1": ours(lambda ask, it: ask.best_f1(it).overall.f1),
-        "froc": ours(lambda ask, it: ask.froc(it).score),
-        "weak-slices": ours(lambda ask, it: len(ask.weak_slices(it))),
+        "best-f1": ours(lambda module, result: module.best_f1(result).overall.f1),
+        "froc": ours(lambda module, result: module.froc(result).score),
+        "weak-slices": ours(lambda module, result: len(module.weak_slices(result))),
         "analyze": detmap_command("eval", *files, "--analyze"),
         "report": detmap_command("eval", *files, "--report", "report.html"),
         "explain": detmap_command("explain", *files, metric="coco"),
