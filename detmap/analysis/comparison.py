@@ -203,13 +203,15 @@ def _with_slices(comparison: Comparison, a: Result, b: Result, by: By, bootstrap
     """Add the difference on each slice, from the same resamples for both models."""
     slicers, metric, entries = (Slicer(a), Slicer(b)), comparison.metric, []
     for name in field_names(by):
-        groupings = [slicer.grouping(name, metric) for slicer in slicers]
-        described = slicers[0].describe(groupings[0])
-        if described != slicers[1].describe(groupings[1]):
+        partitions = [slicer.partition(name, metric) for slicer in slicers]
+        described = slicers[0].describe(partitions[0])
+        if described != slicers[1].describe(partitions[1]):
             raise InputError(f"the models differ in the field {quote(name)}.", "Score them on the same ground truth.")
-        both = list(zip(slicers, groupings, strict=True))
-        of_a, of_b = (slicer.metrics(grouping, [metric], list(described)) for slicer, grouping in both)
-        drawn_a, drawn_b = (slicer.resample(grouping, metric, bootstrap, list(described)) for slicer, grouping in both)
+        both = list(zip(slicers, partitions, strict=True))
+        of_a, of_b = (slicer.metrics(partition, [metric], list(described)) for slicer, partition in both)
+        drawn_a, drawn_b = (
+            slicer.resample(partition, metric, bootstrap, list(described)) for slicer, partition in both
+        )
         for entry, own_a, own_b, changes in zip(described.values(), of_a, of_b, drawn_b - drawn_a, strict=True):
             values = _values(own_a[metric], own_b[metric], *interval(changes))
             entries.append(entry | {"metrics": values, "low": values["low"], "high": values["high"]})

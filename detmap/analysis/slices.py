@@ -18,7 +18,7 @@ from detmap.analysis.thresholds import DetectionResult, check_most, detection_re
 from detmap.detection.object_slices import TruePositives, sums_by
 from detmap.errors import counted
 from detmap.evaluation.by_field import Slicer, score_slices
-from detmap.evaluation.fields import all_groupings
+from detmap.evaluation.fields import all_partitions
 from detmap.evaluation.result import Result
 from detmap.folds.slices import RESAMPLES, By, Partition, Slices, resampler
 
@@ -78,9 +78,9 @@ def weak_slices(result: DetectionResult, *, most: int = 10, resamples: int = RES
     count = sum(len(indices) for _, indices in tested)
     worst = sorted(_weak(slicer, tested, NormalDist().inv_cdf(SIGNIFICANCE / max(count, 1))))
     entries: dict[tuple[int, int], dict[str, Any]] = {}
-    for at, (grouping, _) in enumerate(tested):
+    for at, (partition, _) in enumerate(tested):
         if chosen := [index for _, field, index in worst[:most] if field == at]:
-            entries |= zip([(at, index) for index in chosen], slicer.entries(grouping, bootstrap, chosen), strict=True)
+            entries |= zip([(at, index) for index in chosen], slicer.entries(partition, bootstrap, chosen), strict=True)
     if len(worst) > most:
         notices.append(f"Not listed: {counted(len(worst) - most, 'more weak slice')}.")
     kind = f"Weak slices, among the {count:,} that have {FEWEST_IMAGES} images or more"
@@ -89,11 +89,11 @@ def weak_slices(result: DetectionResult, *, most: int = 10, resamples: int = RES
 
 def _testable(slicer: Slicer, notices: list[str]) -> Iterator[tuple[Partition, list[int]]]:
     """Yield each field that divides the data, with the indices of its slices that are large enough to test."""
-    for grouping in all_groupings(slicer.ground_truth, notices):
-        described = slicer.describe(grouping)
+    for partition in all_partitions(slicer.ground_truth, notices):
+        described = slicer.describe(partition)
         indices = [index for index, entry in described.items() if entry["images"] >= FEWEST_IMAGES and entry["objects"]]
-        if len(described) > 1 and indices and (grouping.owner == "image" or slicer.can_slice_objects(slicer.headline)):
-            yield grouping, indices
+        if len(described) > 1 and indices and (partition.owner == "image" or slicer.can_slice_objects(slicer.headline)):
+            yield partition, indices
 
 
 def _weak(
@@ -107,12 +107,12 @@ def _weak(
     as_score = partial(matches.protocol.as_score, headline)
     of_images, of_objects = _effects(slicer.true_positives, area)
     counts = matches.object_counts[:, area]
-    for at, (grouping, indices) in enumerate(tested):
-        codes, effects, images = grouping.codes, of_images, np.arange(len(of_images), dtype=np.int32)
-        if grouping.owner == "object":
+    for at, (partition, indices) in enumerate(tested):
+        codes, effects, images = partition.codes, of_images, np.arange(len(of_images), dtype=np.int32)
+        if partition.owner == "object":
             codes, effects, images = codes[counts], of_objects[counts], matches.object_image[counts]
         lower = [index for index in indices if _z_score(effects, codes == index, images) < critical]
-        for index, metrics in zip(lower, slicer.metrics(grouping, [headline], lower), strict=True):
+        for index, metrics in zip(lower, slicer.metrics(partition, [headline], lower), strict=True):
             value = metrics[headline]
             if value is not None and (gap := as_score(value) - as_score(whole)) <= -SMALLEST_GAP:
                 yield gap, at, index

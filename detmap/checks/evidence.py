@@ -8,9 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from detmap._utils.arrays import Counts, Flags, Floats, Indices
-from detmap.checks.box_formats import MANY_OUTSIDE, fraction_outside
 from detmap.data.boxes import Boxes
-from detmap.data.dataset import Detections, GroundTruth
+from detmap.data.dataset import Annotations, Detections, GroundTruth
 from detmap.detection.align import Inputs, in_the_same_units
 from detmap.detection.align_classes import align_classes
 from detmap.errors import InputError
@@ -24,6 +23,24 @@ FEWER_PAIRS = (5, 8, 12, 16, 24, 32, 48)
 LARGEST_BIAS = 0.08  # as a fraction of an object's width or height
 # Almost any box fits a very large object. That the boxes stop leaving their images is then the better evidence.
 CHANCE_OF_COMING_INSIDE = 3e-4
+MANY_OUTSIDE, FEW_OUTSIDE = 0.3, 0.03  # fractions of the boxes that leave their images
+FEWEST_BOXES = 8
+_MARGIN = 0.05  # as a fraction of an image's width or height
+_ROWS_LOOKED_AT = 500
+
+
+def fraction_outside(annotations: Annotations, ground_truth: GroundTruth) -> float:
+    """Estimate the fraction of boxes that clearly leave their images. Return 0 for few boxes or unknown sizes."""
+    if len(annotations) < FEWEST_BOXES:
+        return 0
+    rows = slice(None, None, len(annotations) // _ROWS_LOOKED_AT + 1)
+    boxes = annotations.boxes[rows].as_xywh()
+    if not annotations.boxes.is_normalized:
+        if ground_truth.image_sizes is None:
+            return 0
+        boxes = boxes / np.tile(ground_truth.image_sizes[annotations.image[rows]], 2)
+    corner, size = boxes[:, :2], boxes[:, 2:]
+    return float(np.mean(np.maximum(-corner, corner + size - 1).max(axis=1) > _MARGIN))
 
 
 def best_rows(score: Floats, most: int) -> Indices:

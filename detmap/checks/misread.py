@@ -1,4 +1,4 @@
-"""Refuse input that scores far better under another interpretation. No interpretation is ever applied unasked."""
+"""Refuse input that fits far better under another interpretation. No interpretation is ever applied unasked."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from detmap.checks.evidence import BoxFit, ClassFit, best_rows, p_value_of_boxes, p_value_of_classes
+from detmap.checks.evidence import (
+    FEW_OUTSIDE,
+    MANY_OUTSIDE,
+    BoxFit,
+    ClassFit,
+    best_rows,
+    fraction_outside,
+    p_value_of_boxes,
+    p_value_of_classes,
+)
 from detmap.checks.interpretations import Interpretation, box_interpretations, class_interpretations
 from detmap.checks.warnings import looks_normalized
 from detmap.data.dataset import GroundTruth
@@ -119,6 +128,25 @@ def _metric(interpretation: Interpretation, inputs: Inputs, protocol: Protocol, 
         return summarize(rank_matches(match(*whole.aligned(), protocol))).metrics[name]
     except InputError:
         return None
+
+
+def refuse_corners_for_sizes(ground_truth: GroundTruth) -> None:
+    """Refuse xyxy boxes that were read as xywh. If the detections are xyxy too, no low metric would reveal that."""
+    if ground_truth.boxes.box_format != "xywh":
+        return
+    if (fraction := fraction_outside(ground_truth, ground_truth)) < MANY_OUTSIDE:
+        return
+    corners = replace(ground_truth, boxes=replace(ground_truth.boxes, box_format="xyxy"))
+    with np.errstate(all="ignore"):
+        has_valid_sizes = np.minimum(*corners.boxes.sizes()).min() >= 0
+    if has_valid_sizes and fraction_outside(corners, ground_truth) <= FEW_OUTSIDE:
+        both = Phrase(", with ", Option(box_format="xyxy"), " if the detections are too.")
+        raise InputError(
+            f"{fraction:.0%} of the boxes reach out of their images, but would not as corners.",
+            Phrase("Pass ", Option(gt_box_format="xyxy"), " if they are corners", both),
+            Phrase("Pass ", Option(gt_box_format="xywh"), " to score them as read."),
+            location=ground_truth.origin.name,
+        )
 
 
 def _refuse_normalized_shapes(inputs: Inputs, protocol: Protocol) -> None:

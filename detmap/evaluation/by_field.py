@@ -15,7 +15,7 @@ from detmap.detection.operating import describe_iou
 from detmap.detection.score_threshold import describe_threshold, is_kept
 from detmap.detection.summary import summarize
 from detmap.errors import InputError, Option, Phrase, quote
-from detmap.evaluation.fields import grouping_of
+from detmap.evaluation.fields import partition_of
 from detmap.evaluation.result import Result
 from detmap.folds.slices import (
     RESAMPLES,
@@ -35,12 +35,12 @@ from detmap.ranking.resampling import Resampler
 def score_slices(result: Result, by: By, resamples: int = RESAMPLES, seed: int = 0) -> Slices:
     """Score each slice of the fields `by`."""
     slicer, bootstrap = Slicer(result), resampler(resamples, seed)
-    groupings = [slicer.grouping(name) for name in field_names(by)]
-    return slicer.table("Slices", [entry for grouping in groupings for entry in slicer.entries(grouping, bootstrap)])
+    partitions = [slicer.partition(name) for name in field_names(by)]
+    return slicer.table("Slices", [entry for partition in partitions for entry in slicer.entries(partition, bootstrap)])
 
 
 class Slicer:
-    """Scores the slices of one result. `chosen` lists the indices of some slices of a grouping."""
+    """Scores the slices of one result. `chosen` lists the indices of some slices of a partition."""
 
     def __init__(self, result: Result) -> None:
         if result.ground_truth is None or result.detections is None:
@@ -54,16 +54,16 @@ class Slicer:
     def true_positives(self) -> TruePositives:
         return TruePositives(self.result.ranking, self.ground_truth, self._detections)
 
-    def grouping(self, name: str, metric: str | None = None) -> Partition:
+    def partition(self, name: str, metric: str | None = None) -> Partition:
         """Find a field, and refuse one of objects if `metric` or the headline has no meaning on such a slice."""
-        grouping, metric = grouping_of(self.ground_truth, name), metric or self.headline
-        if grouping.owner == "object" and not self.can_slice_objects(metric):
+        partition, metric = partition_of(self.ground_truth, name), metric or self.headline
+        if partition.owner == "object" and not self.can_slice_objects(metric):
             raise InputError(
                 f"{quote(name)} is a field of objects, and {metric} of protocol {self.result.protocol.name} "
                 "is not defined on a slice of the objects.",
                 Phrase("Choose a field of images, or another protocol, such as with ", Option(protocol="coco"), "."),
             )
-        return grouping
+        return partition
 
     def can_slice_objects(self, metric: str) -> bool:
         return self.rows[metric].measure in MEASURES and self.result.protocol.integration in INTEGRATIONS
@@ -81,70 +81,70 @@ class Slicer:
         return Slices(title, entries, self.headline, shown, [*notices, *narrow_interval_notices(entries, "image")])
 
     def entries(
-        self, grouping: Partition, bootstrap: Resampler | None, chosen: Sequence[int] | None = None
+        self, partition: Partition, bootstrap: Resampler | None, chosen: Sequence[int] | None = None
     ) -> list[dict[str, Any]]:
         """Return a dict per slice, as `Slices` describes it."""
-        described = self.describe(grouping)
+        described = self.describe(partition)
         chosen = list(described) if chosen is None else chosen
-        true_positives = dict(zip(chosen, self._count_true_positives(grouping, chosen), strict=True))
+        true_positives = dict(zip(chosen, self._count_true_positives(partition, chosen), strict=True))
         resampled = np.empty((len(chosen), 0))
         if bootstrap and chosen:
-            resampled = self.resample(grouping, self.headline, bootstrap, chosen)
+            resampled = self.resample(partition, self.headline, bootstrap, chosen)
         entries = []
-        for index, metrics, values in zip(chosen, self.metrics(grouping, self.rows, chosen), resampled, strict=True):
+        for index, metrics, values in zip(chosen, self.metrics(partition, self.rows, chosen), resampled, strict=True):
             interval = interval_around(metrics[self.headline], values, described[index]["images"])
             recall = true_positives[index] / objects if (objects := described[index]["objects"]) else None
             entries.append({**described[index], "metrics": metrics, **interval, "recall": recall})
         return entries
 
-    def describe(self, grouping: Partition) -> dict[int, dict[str, Any]]:
+    def describe(self, partition: Partition) -> dict[int, dict[str, Any]]:
         """Return the `field`, `value`, `images` and `objects` of each slice that is not empty, by its index."""
-        matches, count = self.result.matches, len(grouping.values)
-        codes = grouping.codes.take(matches.object_image) if grouping.owner == "image" else grouping.codes
+        matches, count = self.result.matches, len(partition.values)
+        codes = partition.codes.take(matches.object_image) if partition.owner == "image" else partition.codes
         codes = codes[matches.object_counts[:, 0]]
         objects = np.bincount(codes, minlength=count)
-        if grouping.owner == "image":
-            images = np.bincount(grouping.codes, minlength=count)
+        if partition.owner == "image":
+            images = np.bincount(partition.codes, minlength=count)
         else:
             cells = np.sort(matches.object_image[matches.object_counts[:, 0]].astype(np.int64) * count + codes)
             images = np.bincount(cells[np.diff(cells, prepend=-1) > 0] % count, minlength=count)
-        slices = zip(grouping.values, images.tolist(), objects.tolist(), strict=True)
+        slices = zip(partition.values, images.tolist(), objects.tolist(), strict=True)
         return {
-            index: {"field": grouping.field, "value": value, "images": image_count, "objects": object_count}
+            index: {"field": partition.field, "value": value, "images": image_count, "objects": object_count}
             for index, (value, image_count, object_count) in enumerate(slices)
             if image_count
         }
 
     def metrics(
-        self, grouping: Partition, names: Iterable[str], chosen: Sequence[int]
+        self, partition: Partition, names: Iterable[str], chosen: Sequence[int]
     ) -> list[dict[str, float | None]]:
         """Compute some metrics of each chosen slice."""
         rows = {name: self.rows[name] for name in names}
-        if grouping.owner == "image":
-            return [summarize(ranking, rows, marks).metrics for ranking, marks in self._of_images(grouping, chosen)]
+        if partition.owner == "image":
+            return [summarize(ranking, rows, marks).metrics for ranking, marks in self._of_images(partition, chosen)]
         defined = {name: row for name, row in rows.items() if self.can_slice_objects(name)}
-        rankings = slice_rankings(self.true_positives, grouping.codes, len(grouping.values))
+        rankings = slice_rankings(self.true_positives, partition.codes, len(partition.values))
         return [dict.fromkeys(rows) | summarize(rankings[index], defined).metrics for index in chosen]
 
-    def resample(self, grouping: Partition, metric: str, bootstrap: Resampler, chosen: Sequence[int]) -> Floats:
+    def resample(self, partition: Partition, metric: str, bootstrap: Resampler, chosen: Sequence[int]) -> Floats:
         """Compute a metric in each resample, shape (chosen, resamples). A slice of images draws from its own."""
 
         def measure(ranking: Ranking, weights: Indices | None = None) -> float | None:
             return summarize(ranking, {metric: self.rows[metric]}, weights).metrics[metric]
 
         def measure_objects(weights: Indices) -> list[float | None]:
-            rankings = slice_rankings(self.true_positives, grouping.codes, len(grouping.values), weights)
+            rankings = slice_rankings(self.true_positives, partition.codes, len(partition.values), weights)
             return [measure(rankings[index]) for index in chosen]
 
-        if grouping.owner == "object":
+        if partition.owner == "object":
             return np.array(bootstrap.run(measure_objects, np.ones(len(self.ground_truth.images), bool)), np.float64).T
-        parts = self._of_images(grouping, chosen)
+        parts = self._of_images(partition, chosen)
         return np.array([bootstrap.run(partial(measure, ranking), marks > 0) for ranking, marks in parts], np.float64)
 
-    def _of_images(self, grouping: Partition, chosen: Sequence[int]) -> Iterator[tuple[Ranking, Indices]]:
+    def _of_images(self, partition: Partition, chosen: Sequence[int]) -> Iterator[tuple[Ranking, Indices]]:
         """Yield a ranking of only each slice's detections, so that all cost one pass, and the weights that mark it."""
         whole = self.result.ranking.uncut or self.result.ranking
-        positions, starts = group_rows(grouping.codes.take(whole.image), len(grouping.values))
+        positions, starts = group_rows(partition.codes.take(whole.image), len(partition.values))
         for index in chosen:
             own = positions[starts[index] : starts[index + 1]]
             class_starts = own.searchsorted(whole.class_starts).astype(np.int32)
@@ -152,20 +152,20 @@ class Slicer:
                 whole, rows=whole.rows[own], class_starts=class_starts, outcome=whole.outcome[own], rank=whole.rank[own]
             )
             is_cut = whole is not self.result.ranking
-            yield replace(ranking, uncut=ranking) if is_cut else ranking, (grouping.codes == index).astype(np.int32)
+            yield replace(ranking, uncut=ranking) if is_cut else ranking, (partition.codes == index).astype(np.int32)
 
-    def _count_true_positives(self, grouping: Partition, chosen: Sequence[int]) -> Iterator[int]:
+    def _count_true_positives(self, partition: Partition, chosen: Sequence[int]) -> Iterator[int]:
         """Count each slice's true positives at the first IoU threshold, from the result's score threshold up."""
         matches, kept = self.result.matches, is_kept(self.result.matches, self.result.threshold)
-        if grouping.owner == "object":
+        if partition.owner == "object":
             steps = self.true_positives.steps(0, matches.protocol.max_dets)
             is_first = steps.threshold == 0
             is_counted = kept[self.result.ranking.rows[steps.events[steps.event[is_first]]]]
-            counts = np.bincount(grouping.codes[steps.object[is_first]], is_counted, len(grouping.values))
+            counts = np.bincount(partition.codes[steps.object[is_first]], is_counted, len(partition.values))
             yield from map(int, counts[chosen])
             return
         is_true_positive, _ = matches.outcome_flags(0)
-        for part, marks in self._of_images(grouping, chosen):
+        for part, marks in self._of_images(partition, chosen):
             ranking, weight = part.weighted(marks)
             rows = ranking.rows[is_true_positive.take(ranking.outcome) & (weight > 0)]
             yield int(np.count_nonzero(kept[rows]))

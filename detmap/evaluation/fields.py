@@ -20,7 +20,7 @@ BORDER = 0.01  # of the image's width or height
 OVERLAP_IOU = 0.1
 
 
-def grouping_of(ground_truth: GroundTruth, name: str) -> Partition:
+def partition_of(ground_truth: GroundTruth, name: str) -> Partition:
     """Return the slices of a field. One of the data's own goes before a built-in one of the same name."""
     if name not in BUILT_IN:
         attribute = ground_truth.attribute(name) or next(iter(best_fits(ground_truth.attributes(), name)), None)
@@ -37,7 +37,7 @@ def grouping_of(ground_truth: GroundTruth, name: str) -> Partition:
     return Partition.of(name, BUILT_IN[name](ground_truth), BINS)
 
 
-def all_groupings(ground_truth: GroundTruth, notices: list[str]) -> Iterator[Partition]:
+def all_partitions(ground_truth: GroundTruth, notices: list[str]) -> Iterator[Partition]:
     """Yield the slices of every field that has some. If the data's own cannot be read, add that to `notices`."""
     try:
         attributes = ground_truth.attributes()

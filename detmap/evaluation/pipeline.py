@@ -20,8 +20,7 @@ import numpy as np
 from detmap._utils.arrays import Flags
 from detmap._utils.files_read import recording
 from detmap._utils.parallel import thread_limit
-from detmap.checks.box_formats import refuse_corners_for_sizes
-from detmap.checks.misread import check_interpretations
+from detmap.checks.misread import check_interpretations, refuse_corners_for_sizes
 from detmap.checks.warnings import input_warnings
 from detmap.data.catalog import Catalog
 from detmap.data.dataset import Detections, GroundTruth

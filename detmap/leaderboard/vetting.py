@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from detmap._utils.arrays import Counts, Flags
-from detmap.checks.box_formats import FEW_OUTSIDE, MANY_OUTSIDE, fraction_outside
+from detmap.checks.evidence import FEW_OUTSIDE, MANY_OUTSIDE, fraction_outside
 from detmap.checks.misread import MisreadError
 from detmap.checks.warnings import unusual_scores
 from detmap.data.boxes import BOX_FORMATS

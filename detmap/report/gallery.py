@@ -11,7 +11,7 @@ from detmap.analysis.image_metrics import worst_indices
 from detmap.analysis.outcome_table import BOX_COLUMNS
 from detmap.analysis.pairing import NO_ROW, Pairing, rows_of
 from detmap.data.dataset import Annotations
-from detmap.evaluation.fields import grouping_of
+from detmap.evaluation.fields import partition_of
 from detmap.folds.slices import Partition, leading_cells
 from detmap.report.contents import Row
 from detmap.report.outcomes import Outcomes, ShownOutcomes
@@ -31,7 +31,7 @@ def gallery_of(
     """
     pairing = outcomes.pairing
     names = dict.fromkeys(row["field"] for row in rows if "field" in row)
-    fields = {name: grouping_of(pairing.ground_truth, name) for name in names}
+    fields = {name: partition_of(pairing.ground_truth, name) for name in names}
     worst = worst_indices(pairing.matches, pairing.sweeps, pairing.threshold)[0][:most]
     whole = np.append(worst, pairing.matches.images.find_ids([row["image_id"] for row in rows if "image_id" in row]))
     crops = _examples(outcomes, list(fields.values()))

@@ -112,7 +112,7 @@ def test_a_resample_of_an_object_slice_equals_repeating_the_images():
 
     document, detections = scene(0, images=20)
     slicer = Slicer(detmap.evaluate(document, detections))
-    resampled = slicer.resample(slicer.grouping("blurred"), "AP", Resampler(1), [0, 1])[:, 0]
+    resampled = slicer.resample(slicer.partition("blurred"), "AP", Resampler(1), [0, 1])[:, 0]
     drawn = np.repeat(np.arange(20), Resampler(1).weights(0, np.ones(20, bool))).tolist()
 
     def repeated(records):
