@@ -1,1 +1,1 @@
-"""Time detmap beside its peers. docs/benchmarks.md has the method and the figures."""
+"""Time detmap beside its peers. docs/benchmarks.md has the method and the results."""

@@ -1,8 +1,9 @@
 """Time detmap beside its peers, and print one Markdown row per race.
 
 examples:
-  python -m scripts.benchmark --list
-  python -m scripts.benchmark 'boxes/files-*' --seed 2
+  python -m scripts.benchmark                    the races of docs/benchmarks.md
+  python -m scripts.benchmark '*' --list
+  python -m scripts.benchmark 'boxes/files-*'
 """
 
 import argparse
@@ -18,14 +19,15 @@ from scripts.benchmark import races
 from scripts.benchmark.race import Command, Lap, Race, Scene, run_race, time_call
 
 HEADER = "| race | detmap | fastest peer | speed | peak memory | leanest peer |\n|---|--:|---|--:|--:|--:|"
+PUBLISHED = Path(__file__).with_name("published.txt").read_text(encoding="utf-8").split()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("patterns", nargs="*", default=["*"], help="names of races, with wildcards (default: all)")
+    parser.add_argument("patterns", nargs="*", default=PUBLISHED, help="names of races, with wildcards")
     parser.add_argument("--list", action="store_true", help="only list the races")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--scenes", type=Path, default=Path("build/scenes"), help="where scenes are kept")
     parser.add_argument("--contestant", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -45,7 +47,7 @@ def main() -> int:
         again = ["-m", "scripts.benchmark", name, f"--seed={arguments.seed}", f"--scenes={arguments.scenes}"]
         laps = run_race(race, folder, arguments.rounds, [*again, "--contestant"])
         print(*[HEADER] * (number == 0), row(name, laps), sep="\n", flush=True)
-        agree &= figures_agree(name, laps, race.tolerance)
+        agree &= values_agree(name, laps, race.tolerance)
     return 0 if agree else 1
 
 
@@ -85,11 +87,11 @@ def row(name: str, laps: dict[str, Lap]) -> str:
     return f"| {name} | {times} | {ours.peak_mb:,.0f} MB | {leanest:,.0f} MB |"
 
 
-def figures_agree(name: str, laps: dict[str, Lap], tolerance: float | None) -> bool:
+def values_agree(name: str, laps: dict[str, Lap], tolerance: float | None) -> bool:
     (_, ours), *peers = laps.items()
-    if tolerance is None or not peers or abs(ours.figure - peers[0][1].figure) <= tolerance:
+    if tolerance is None or not peers or abs(ours.value - peers[0][1].value) <= tolerance:
         return True
-    print(f"{name}: detmap gives {ours.figure}, but {peers[0][0]} gives {peers[0][1].figure}", file=sys.stderr)
+    print(f"{name}: detmap gives {ours.value}, but {peers[0][0]} gives {peers[0][1].value}", file=sys.stderr)
     return False
 
 

@@ -17,15 +17,15 @@ from typing import NamedTuple
 MOST_BYTES, MOST_SECONDS = 12 << 30, 120  # for one contestant's process; on some scenes a peer would take far more
 SETTLE = 0.25  # seconds; after NumPy's import, OpenBLAS's idle threads spin, and would take a core from the call
 
-# Given a scene's folder, does what is not timed. What it returns is timed, and gives a figure to compare.
+# Given a scene's folder, does what is not timed. What it returns is timed, and gives a value to compare.
 Call = Callable[[Path], Callable[[], float]]
 
 
 class Command(NamedTuple):
-    """Arguments to Python, run in the scene's folder and timed whole. `figure` reads its standard output."""
+    """Arguments to Python, run in the scene's folder and timed whole. `value` reads its standard output."""
 
     words: Sequence[str]
-    figure: Callable[[str], float] = lambda output: float(output.split()[-1])
+    value: Callable[[str], float] = lambda output: float(output.split()[-1])
 
 
 def detmap_command(*words: str, metric: str = "AP") -> Command:
@@ -46,13 +46,13 @@ class Race:
     name: str
     scene: Scene
     contestants: Mapping[str, Call | Command]
-    tolerance: float | None = 1e-12  # between detmap's figure and the first peer's; None where they measure otherwise
+    tolerance: float | None = 1e-12  # between detmap's value and the first peer's; None where they measure otherwise
 
 
 class Lap(NamedTuple):
     seconds: float
     peak_mb: float
-    figure: float
+    value: float
 
 
 def run_race(race: Race, folder: Path, rounds: int, again: Sequence[str]) -> dict[str, Lap]:
@@ -74,23 +74,23 @@ def run_race(race: Race, folder: Path, rounds: int, again: Sequence[str]) -> dic
 
 
 def time_call(call: Call, folder: Path) -> None:
-    """Print the seconds that a call takes, and its figure."""
+    """Print the seconds that a call takes, and its value."""
     with contextlib.redirect_stdout(io.StringIO()):
         work = call(folder)
         time.sleep(SETTLE)
         started = time.perf_counter()
-        figure = work()
+        value = work()
         seconds = time.perf_counter() - started
-    print(seconds, float(figure))
+    print(seconds, float(value))
 
 
 def _lap(name: str, contestant: Call | Command, folder: Path, again: Sequence[str]) -> Lap:
     if isinstance(contestant, Command):
         seconds, peak_mb, output = _run_python(name, contestant.words, folder)
-        return Lap(seconds, peak_mb, contestant.figure(output))
+        return Lap(seconds, peak_mb, contestant.value(output))
     _, peak_mb, output = _run_python(name, [*again, name], None)
-    seconds, figure = map(float, output.split()[-2:])
-    return Lap(seconds, peak_mb, figure)
+    seconds, value = map(float, output.split()[-2:])
+    return Lap(seconds, peak_mb, value)
 
 
 def _run_python(name: str, words: Sequence[str], folder: Path | None) -> tuple[float, float, str]:
