@@ -47,14 +47,13 @@ def _with_the_only_class(
     ground_truth: GroundTruth, detections: Detections, options: ReadOptions, is_part: bool
 ) -> tuple[GroundTruth, Detections]:
     """Join inputs of which at least one gives no classes. The other must use only one, unless all count as one."""
-    lacking, other = (
-        (ground_truth, detections) if detections.origin.instead_of_classes is None else (detections, ground_truth)
-    )
+    has_detected_classes = detections.origin.instead_of_classes is None
+    lacking, other = (ground_truth, detections) if has_detected_classes else (detections, ground_truth)
+    unread = lacking.origin.instead_of_classes or ()  # the columns that may hold its classes
     # A listed class without objects, such as Roboflow's parent class, counts if a column may hold the classes.
-    counts_listed = is_part or not len(other) or lacking.origin.instead_of_classes
-    used = range(len(other.classes)) if counts_listed else np.unique(other.label).tolist()
-    theirs = set(map(name_key, other.origin.instead_of_classes or ()))
-    shared = [title for title in lacking.origin.instead_of_classes or () if name_key(title) in theirs]
+    used = range(len(other.classes)) if is_part or unread or not len(other) else np.unique(other.label).tolist()
+    unread_of_other = set(map(name_key, other.origin.instead_of_classes or ()))
+    shared = [title for title in unread if name_key(title) in unread_of_other]
     if (len(used) > 1 or shared) and not options.get("class_agnostic"):
         has = f"the column {quote(shared[0])} too" if shared else f"the classes {some(map(other.classes.title, used))}"
         raise InputError(
@@ -62,15 +61,14 @@ def _with_the_only_class(
             "Give the classes in a column called class, label or category_id.",
             Phrase("To treat all classes as one, pass ", Option(class_agnostic=True), "."),
         )
-    if (unread := lacking.origin.instead_of_classes) and not options.get("class_agnostic"):
+    if unread and not options.get("class_agnostic"):
         notice = f"{lacking.origin.name} has no column for the class, so all its boxes count as one class."
         detections = detections.with_notice(notice, f"If one of {some(unread)} holds the class, call it class.")
     if not len(ground_truth.classes):
         ground_truth = replace(ground_truth, classes=detections.classes)
     label = used[0] if other is ground_truth and len(used) else 0
-    return ground_truth, detections.with_classes(
-        ground_truth.classes, np.full(len(detections.classes), label, np.int32)
-    )
+    labels = np.full(len(detections.classes), label, np.int32)
+    return ground_truth, detections.with_classes(ground_truth.classes, labels)
 
 
 def counts_from_one(ground_truth: GroundTruth, detections: Detections, options: ReadOptions) -> bool:

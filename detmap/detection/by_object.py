@@ -20,6 +20,7 @@ from detmap.detection.cells_kernel import ImageRows, find_candidates
 from detmap.detection.matches import Matches, Partners, Role
 from detmap.detection.overlaps import overlapping_pairs
 from detmap.detection.roles import (
+    before_selecting_classes,
     dropped_objects,
     ignored_objects,
     iou_threshold_by_class,
@@ -46,9 +47,7 @@ class _ObjectMatcher:
         self, ground_truth: GroundTruth, detections: Detections, protocol: Protocol, keep_partners: bool
     ) -> None:
         self._ground_truth, self._detections, self._protocol = ground_truth, detections, protocol
-        # Neighbors and regions stay in force when their classes are not among those that were asked for.
-        labeled = ground_truth.with_all_classes or ground_truth
-        self._labeled = labeled.select_images(labeled.images.find_ids(ground_truth.images.ids))
+        self._labeled = labeled = before_selecting_classes(ground_truth)
         self._label = ground_truth.classes.find_ids(labeled.classes.ids)[self._labeled.label]
         self._is_region = ignored_objects(self._labeled, protocol)
         self._roles = object_roles(self._labeled, protocol, dropped_objects(self._labeled, protocol))

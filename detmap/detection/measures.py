@@ -1,6 +1,7 @@
 """The measures that walk through a class's detections one by one: three kinds of AP, the miss rate, and LRP."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -54,16 +55,15 @@ def ap_from_points(
     protocol, score = ranking.matches.protocol, ranking.matches.score
     if protocol.integration == "sampled-scores":
         return sampled_ap(ranking, classes, area, max_detections, image_weights)[None, None]
-    ap = np.zeros((len(protocol.iou_thresholds), 1, len(classes)))
-    if by_steps := protocol.integration == "score-steps":
+    integrate: Callable[[RankedCounts], float] = _raw_trapezoids
+    if protocol.integration == "score-steps":
         scores = score.take(ranking.rows if image_weights is None else ranking.rows[image_weights[ranking.image] > 0])
-        ends = (float(scores.min()), float(scores.max())) if len(scores) else (0, 0)
-    for threshold, by_class in enumerate(ap[:, 0]):
+        lowest, highest = (float(scores.min()), float(scores.max())) if len(scores) else (0, 0)
+        integrate = partial(_ap_by_score_steps, score=score, lowest=lowest, highest=highest)
+    ap = np.zeros((len(protocol.iou_thresholds), 1, len(classes)))
+    for threshold in range(len(ap)):
         curves = Selection(ranking, threshold, area, max_detections, image_weights).points(classes)
-        by_class[:] = [
-            _ap_by_score_steps(points, score.take(points.rows), *ends) if by_steps else _raw_trapezoids(points)
-            for points in curves
-        ]
+        ap[threshold, 0] = list(map(integrate, curves))
     return ap
 
 
@@ -75,7 +75,7 @@ def _raw_trapezoids(points: RankedCounts) -> float:
 
 def _ap_by_score_steps(points: RankedCounts, score: Floats, lowest: float, highest: float) -> float:
     """Integrate as WIDER FACE does: at even steps from the data set's `highest` score to its `lowest`."""
-    scaled = (score - lowest) / (highest - lowest) if highest > lowest else np.ones(len(score))
+    scaled = (score.take(points.rows) - lowest) / (highest - lowest) if highest > lowest else np.ones(len(points.rows))
     kept = np.searchsorted(-scaled, np.arange(1, SCORE_STEPS + 1) / SCORE_STEPS - 1, side="right")
     kept = kept[kept > 0]
     true_positives = points.true_positives[kept - 1]
@@ -169,9 +169,9 @@ def _optimal_lrp(selection: Selection, classes: Indices) -> Floats:
         if not points.true_positives[-1:].any():
             continue
         true, false, missed = points.true_positives, points.false_positives(), points.objects - points.true_positives
-        error = true - np.cumsum(matches.first_iou[matches.outcome.take(points.rows), selection.area])
-        lrp = (error / (1 - threshold if threshold < 1 else np.inf) + false + missed) / (true + false + missed)
+        localization = true - np.cumsum(matches.first_iou[matches.outcome.take(points.rows), selection.area])
+        lrp = (localization / (1 - threshold if threshold < 1 else np.inf) + false + missed) / (true + false + missed)
         at = int(lrp.argmin())
         if true[at]:
-            own[:] = lrp[at], error[at] / true[at], false[at] / (at + 1), missed[at] / points.objects
+            own[:] = lrp[at], localization[at] / true[at], false[at] / (at + 1), missed[at] / points.objects
     return parts

@@ -169,8 +169,13 @@ def undefined_notices(matches: Matches, reasons: Mapping[str, str]) -> Iterator[
             yield problem
         else:
             yield Notice(problem, GIVE_IMAGE_SIZES)
-    protocol, is_empty = matches.protocol, matches.objects_per_class() == 0
     yield from few_objects_notices(matches)
+    yield from _class_notices(matches)
+
+
+def _class_notices(matches: Matches) -> Iterator[str]:
+    """Name the classes that the protocol asks for in vain, and those that are left out of the mean."""
+    protocol, is_empty = matches.protocol, matches.objects_per_class() == 0
     if unused := [name for name in protocol.class_iou_thresholds if not named_classes(matches.classes, [name]).any()]:
         yield f"The protocol has an IoU threshold for {some(unused)}, but no class of that name was scored."
     if protocol.only_classes is not None or protocol.region_classes:

@@ -1,6 +1,6 @@
 """Precision and recall at the best F1, for the default table.
 
-Every plain evaluation imports this module, so searches and thresholds per class are in `score_threshold`.
+Printing a result imports this module, so searches and thresholds per class are in `score_threshold`.
 """
 
 from functools import cached_property
@@ -33,12 +33,11 @@ class PooledSweep:
 
     @cached_property
     def overall(self) -> Sweep:
-        right, wrong = (
-            self._matches.score.compress(flags) for flags in (self.is_true_positive, self.is_false_positive)
-        )
-        right.sort()
-        wrong.sort()
-        return Sweep(right, wrong, sum(self._objects))
+        tp_scores = self._matches.score.compress(self.is_true_positive)
+        fp_scores = self._matches.score.compress(self.is_false_positive)
+        tp_scores.sort()
+        fp_scores.sort()
+        return Sweep(tp_scores, fp_scores, sum(self._objects))
 
     @cached_property
     def best_score(self) -> float:

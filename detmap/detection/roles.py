@@ -70,13 +70,17 @@ def removed_detections(ground_truth: GroundTruth, detections: Detections, protoc
 def _in_regions(rows: GroundTruth | Detections, ground_truth: GroundTruth, protocol: Protocol) -> Flags:
     from detmap.detection.regions import is_covered
 
-    labeled = ground_truth.with_all_classes  # a region stays in force when its class is not among those asked for
-    if labeled is None:
-        labeled = ground_truth
-    elif labeled.images is not ground_truth.images:
-        labeled = labeled.select_images(labeled.images.find_ids(ground_truth.images.ids))
+    labeled = before_selecting_classes(ground_truth)
     regions = labeled.where(named_classes(labeled.classes, protocol.region_classes)[labeled.label])
     return is_covered(rows, regions, protocol)
+
+
+def before_selecting_classes(ground_truth: GroundTruth) -> GroundTruth:
+    """Return all objects on the same images. Regions and neighbors stay in force when `classes` leaves them out."""
+    labeled = ground_truth if ground_truth.with_all_classes is None else ground_truth.with_all_classes
+    if labeled.images is ground_truth.images:
+        return labeled
+    return labeled.select_images(labeled.images.find_ids(ground_truth.images.ids))
 
 
 def named_classes(classes: Catalog, keys: Iterable[Key]) -> Flags:

@@ -224,7 +224,7 @@ class Result(Loggable):
         by_name = classes.find_names([name])[0] if isinstance(name, str) else -1
         if (index := by_name if by_name >= 0 else classes.find_ids([name])[0]) < 0:
             known = some(map(classes.title, range(len(classes))), 20)
-            raise InputError(f"there is no one class {quote(name)}. The classes: {known}.")
+            raise InputError(f"{quote(name)} is not the name or id of exactly one class. The classes: {known}.")
         return int(index)
 
     def threshold_index(self, iou: float | None) -> int:

@@ -27,13 +27,13 @@ from detmap.errors import InputError, Option, Phrase, invalid_option
 from detmap.evaluation import pipeline
 from detmap.evaluation.text import heading
 from detmap.formats.read import DetectionsLike, GroundTruthLike, load_detections
-from detmap.formats.registry import DETECTIONS, GROUND_TRUTH
 from detmap.geometry.choose import geometry_of, with_shapes_read
 from detmap.geometry.pairs import Pairs
 from detmap.ranking.order_kernel import group_rows, sort_groups_by_score
 from detmap.ranking.sweep import OperatingPoint
 
 _NEED_SCORES = ("threshold", "max_dets", "score_column")
+_OPTIONS_OF_DETECTIONS = {"gt_format": "dt_format", "gt_box_format": "box_format", "gt_normalized": "normalized"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,8 +138,7 @@ def _labels_as_detections(labels: GroundTruth, options: Options) -> Detections:
 def _as_ground_truth_options(options: Options) -> Options:
     """Give what the options say of the detections under the names that a reader of labels knows."""
     given = {name: options.get(name) for name in ("iou_type", "split", "names", "encoding", "image_sizes")}
-    for option in ("format_option", "box_format_option", "normalized_option"):
-        given[getattr(GROUND_TRUTH, option)] = options.get(getattr(DETECTIONS, option))
+    given |= {name: options.get(of_detections) for name, of_detections in _OPTIONS_OF_DETECTIONS.items()}
     return select_options(given, GroundTruthOptions)
 
 
