@@ -32,7 +32,7 @@ plugins:
       handlers:
         python:
           options:
-            docstring_options: { warn_missing_types: false }
+            docstring_options: { returns_multiple_items: false, returns_named_value: false, warn_missing_types: false }
             extensions: [scripts/docs/docstrings.py]
             filters: ["!^_"]
             inherited_members: true

@@ -1,8 +1,23 @@
-"""An extension of Griffe, which reads the source for the API reference."""
+"""Extensions of Griffe, which reads the source for the API reference."""
 
 import re
 
 import griffe
+
+# Other modules of detmap use these members, so they have no underscore. Users do not need them.
+INTERNAL_MEMBERS = {
+    "ClassificationResult": ["class_index", "ranking", "samples"],
+    "Comparison": ["detectors", "direction", "further", "letter", "trusts"],
+    "Competition": ["accept", "host_notices", "kit", "measure"],
+    "Confusion": ["most_confused", "of"],
+    "HostError": ["in_full"],
+    "OperatingPoints": ["footnote", "rows"],
+    "Result": ["class_index", "files_read", "is_limit_chosen", "threshold_index"],
+    "Slices": ["records", "shown"],
+    "Standings": ["heading"],
+}
+# Users only pass these from one function to another, so all their members are internal.
+ONLY_PASSED_ON = {"Detections", "GroundTruth", "Protocol"}
 
 
 class PrepareDocstrings(griffe.Extension):
@@ -15,5 +30,31 @@ class PrepareDocstrings(griffe.Extension):
             text = griffe.Docstring(griffe.dynamic_import(obj.path).__doc__).value
         # Griffe sets a doctest as code only if it stands under the plural heading.
         text = re.sub(r"(?m)^Example:$", "Examples:", text)
+        # Griffe reads the text before the first colon as the return type. An empty one means the annotated type.
+        text = re.sub(r"(?m)^Returns:\n {4}", r"\g<0>: ", text)
         text = re.sub(r"(?m)^>>> (.+\n?)+", r"```pycon\n\g<0>\n```\n", text)
         obj.docstring.value = re.sub(r"docs/([\w/-]+\.md)", r"[\g<0>](../\1)", text)
+
+
+class HideInternalMembers(griffe.Extension):
+    def on_class(self, *, cls: griffe.Class, **_: object) -> None:
+        if not cls.docstring:
+            return
+        text = cls.docstring.value
+        if cls.name in ONLY_PASSED_ON:
+            cls.members.clear()
+            cls.bases.clear()
+            text = re.sub(r"(?m)^Attributes:(\n {4}.*)+", "", text)
+        for name in INTERNAL_MEMBERS.get(cls.name, []):
+            cls.members.pop(name, None)
+            text = re.sub(rf"\n {{4}}{name}: .*(\n {{8}}.*)*", "", text)  # its entry under "Attributes:"
+        cls.docstring.value = text
+
+
+class ShowDefaultValues(griffe.Extension):
+    """Show the value of a default such as `RESAMPLES`, because the site does not list the constants."""
+
+    def on_function_instance(self, *, func: griffe.Function, **_: object) -> None:
+        for parameter in func.parameters:
+            if isinstance(parameter.default, griffe.ExprName) and parameter.default.name.isupper():
+                parameter.default = repr(griffe.dynamic_import(f"{func.module.path}.{parameter.default.name}"))

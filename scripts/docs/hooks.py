@@ -26,8 +26,6 @@ LOCAL_LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#\s]+")
 GENERATED = re.compile(r"<!-- generated: (?P<kind>\w+) ?(?P<name>[\w.]*) -->.*?<!-- end -->", re.DOTALL)
 # The API reference shows a constructor only if users call it.
 CREATED_BY_USERS = {"COCO", "COCOeval", "COCOeval_faster", "Competition", "Evaluator", "MeanAveragePrecision"}
-# Users only pass these from one function to another, so their methods are internal.
-ONLY_PASSED_ON = {"Detections", "GroundTruth", "Protocol"}
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
@@ -99,8 +97,6 @@ def _member(path: str, heading: str) -> str:
     """Ask mkdocstrings for the function or class at `path`, under the name that users import."""
     name = heading.rpartition(".")[2]
     options = {"heading": heading, "toc_label": name, "merge_init_into_class": name in CREATED_BY_USERS}
-    if name in ONLY_PASSED_ON:
-        options |= {"members": False, "inherited_members": False}
     return f"::: {path}\n    options: {json.dumps(options)}\n"
 
 
