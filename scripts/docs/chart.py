@@ -25,10 +25,10 @@ def main() -> None:
     # The README's reader does not know the scenes by name, so give their sizes.
     labels = [re.sub(r"`(.+?)`", lambda name: sizes.get(name[0], name[1]), row["work"]) for row in results]
     speeds = [float(row["speed"].removesuffix("x")) for row in results]
-    notes = [f"{row['speed']} as fast as {row['fastest peer']} ({row['detmap']})" for row in results]
+    notes = [f"{row['detmap']}, {row['speed']} as fast as {row['fastest peer']}" for row in results]
 
     figure = Figure(figsize=(10, 0.9 + 0.34 * len(results)), layout="constrained")
-    figure.suptitle("detmap's speed against the fastest other evaluator (and detmap's time)", fontweight="bold")
+    figure.suptitle("detmap's time, and its speed against the fastest other evaluator", fontweight="bold")
     axes = figure.subplots()
     bars = axes.barh([textwrap.fill(label, 42) for label in labels], speeds, height=0.68, color=BLUE)
     axes.bar_label(bars, notes, padding=5, color=GRAY, fontsize=9)

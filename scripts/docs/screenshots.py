@@ -31,7 +31,7 @@ def main() -> None:
         page.set_viewport_size({"width": 1180, "height": 945})
         page.goto(report.as_uri(), wait_until="networkidle")
         save(page, "report.png")
-        page.set_viewport_size({"width": 1180, "height": 668})
+        page.set_viewport_size({"width": 1180, "height": 686})
         page.evaluate("scrollTo(0, document.getElementById('examples').offsetTop - 96)")  # just below the slider
         page.wait_for_timeout(500)  # the gallery is drawn as it comes into view
         save(page, "errors.png")
