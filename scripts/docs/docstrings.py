@@ -12,7 +12,7 @@ INTERNAL_MEMBERS = {
     "Confusion": ["most_confused", "of"],
     "HostError": ["in_full"],
     "OperatingPoints": ["footnote", "rows"],
-    "Result": ["class_index", "files_read", "is_limit_chosen", "threshold_index"],
+    "Result": ["class_index", "files_read", "threshold_index"],
     "Slices": ["records", "shown"],
     "Standings": ["heading"],
 }
