@@ -24,6 +24,7 @@ MOST_FRAMES = 1_000_000
 _WITH_AREA = ("box", "polygon", "ellipse", "mask")
 _FLAG_NAMES = {"difficult": "difficult", "iscrowd": "crowd", "is_crowd": "crowd", "crowd": "crowd"}
 _SHAPE_DEPTH = 3  # as in annotations/image/box
+_MOST_DEPTH = 256  # lxml has this limit for VOC, but expat has none
 
 _Attributes = dict[str, str]
 
@@ -73,6 +74,7 @@ class _Export:
         self.classes: list[str] = []
         self.subsets: dict[str, None] = {}
         self.has_tracks = False
+        self._is_project = False
         self._settings: dict[str, str] = {}  # what `meta` says of the task, by tag
         # These two have entries for each image.
         self.names: list[str] = []
@@ -109,7 +111,7 @@ class _Export:
     def frames(self) -> tuple[list[str], list[str | None], list[int]]:
         """Return the names of a video's frames as CVAT exports them, their sizes, and the index of each shape's."""
         setting = self._settings.get
-        if "project" in self._settings or self.names:
+        if self._is_project or self.names:
             raise InputError(f"{self._source} has tracks of several tasks.", "Export it as `CVAT for images`.")
         texts = setting("start_frame"), setting("stop_frame"), setting("frame_filter", "").removeprefix("step=")
         first, last, step = (_frame(text or "0", f"{self._source}, meta") for text in texts)
@@ -131,6 +133,9 @@ class _Export:
                 self._add_shape(tag, attributes, track)
             else:
                 self._image = None
+        elif depth > _MOST_DEPTH:
+            problem = f"the elements are more than {_MOST_DEPTH} levels deep, detmap's limit."
+            raise InputError(problem, location=self._location())
         elif depth > _SHAPE_DEPTH:  # only these hold text, and white space between the others would cost time
             self._text = []
             self._parser.CharacterDataHandler = self._text.append
@@ -148,8 +153,8 @@ class _Export:
         del self._open[-1]
 
     def _add_setting(self, path: list[str], text: str) -> None:
-        """Take in an element at this path below `meta`, which begins with `task`, `job` or `project`."""
-        self._settings[path[0]] = ""
+        """Keep the text at a path below `meta`, such as `task/start_frame` or `project/labels/label/name`."""
+        self._is_project |= path[0] == "project"
         if path[1:] == ["labels", "label", "name"]:
             self.classes.append(plain_name(text))
         elif len(path) == 2 or path[-2] == "original_size":

@@ -42,6 +42,7 @@ def test_a_cvat_shape_gives_its_box(tmp_path, shape):
 def test_a_cvat_track_gives_a_box_in_each_frame_where_it_is_in_view(tmp_path):
     boxes = f'<box frame="2" {BOX}><attribute name="difficult">true</attribute></box><box frame="4" outside="1" {BOX}/>'
     frames = "<start_frame>0</start_frame><stop_frame>4</stop_frame><frame_filter>step=2</frame_filter>"
+    frames += "<project>pets</project>"  # a task that names its project is still one task
     truth = cvat(tmp_path, f'<track label="cat">{boxes}</track>', frames)
     assert truth.images.names == ["frame_000000", "frame_000002", "frame_000004"]
     assert (truth.image.tolist(), truth.is_difficult.tolist()) == ([1], [True])
@@ -52,6 +53,7 @@ def test_a_cvat_track_gives_a_box_in_each_frame_where_it_is_in_view(tmp_path):
     [
         ('<image name="a"><box label="cat" xtl="1"/></image>', "line 2: the box's numbers"),
         (f'<image name="a"><box label="cow" {BOX}/></image>', "line 2: label 'cow' is not in"),
+        pytest.param("<a>" * 300 + "</a>" * 300, "line 2: .* more than 256 levels", id="deep"),
         ('<image name="a"/><image name="a"/>', "two images called 'a'"),
         (f'<track label="cat"><box frame="99999999999" {BOX}/></track>', "frame is"),
         ("<image", "not valid XML"),
