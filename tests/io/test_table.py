@@ -174,6 +174,11 @@ def test_an_untidy_file_is_read_in_bulk_and_its_rows_keep_their_lines(saved, mon
     assert table.read(["id"], ["score"], ["score"]).origin.row_number.tolist() == [2, 3, 4, 8, 9, 10, 12, 13]
 
 
+def test_a_line_feed_stays_in_its_cell_where_rows_end_in_carriage_returns(saved):
+    path = saved('id;label;score\r\ra;"one\ntwo";0.5\rb;"three\n\nfour";0.5\rc; "five";1\r')
+    assert rows_of(path) == [("a", "one\ntwo", 0.5), ("b", "three\n\nfour", 0.5), ("c", "five", 1)]
+
+
 @pytest.mark.parametrize("separator", SEPARATORS)
 def test_rows_are_split_as_the_csv_module_splits_them(separator):
     random = Random(0)

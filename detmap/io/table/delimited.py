@@ -24,6 +24,8 @@ BLOCK_BYTES = 1 << 21
 LONGEST_ROW_BYTES = 1 << 28
 SMALL_FILE_BYTES = 1 << 17  # up to here, reading row by row takes less time than importing pyarrow
 
+_LONE_RETURN = re.compile(rb"\r(?![\r\n])")  # ends a row in Excel's CSV for Macintosh, whose cells may hold line feeds
+
 
 class _RowBlock(NamedTuple):
     text: bytes
@@ -67,7 +69,8 @@ class DelimitedTable(Table):
             if size > SMALL_FILE_BYTES and b"\0" not in block.text:
                 if not (b'"' in block.text and b' "' in block.text):  # pyarrow takes a quote after a space for text
                     parsed = self._parse_in_bulk(block, text, numbers, mark)
-                parsed = parsed or self._parse_in_bulk(self._tidied(block), text, numbers, mark)
+                if parsed is None and not _LONE_RETURN.search(block.text):
+                    parsed = self._parse_in_bulk(self._tidied(block), text, numbers, mark)
             if parsed is None or (mark in ambiguous_marks and any(map(_has_fractions, parsed.numbers))):
                 return self._parse_by_row(block, text, numbers, ambiguous_marks)
             return parsed
@@ -131,8 +134,8 @@ class DelimitedTable(Table):
     def _tidied(self, block: _RowBlock) -> _RowBlock:
         """Rewrite a block for pyarrow, with every row on its own line as before.
 
-        Drop the spaces before an opening quote, clear empty rows and repeats of the header, and give each other line
-        as many separators as the header has.
+        Its rows must end in line feeds. Drop the spaces before an opening quote, clear empty rows and repeats of the
+        header, and give each other line as many separators as the header has.
         """
         separator, count = self.separator.encode(), len(self.header) - 1
         text = b"\n" + block.text.removesuffix(b"\n")
@@ -151,7 +154,7 @@ class DelimitedTable(Table):
             left = range(len(values)) if is_suspect is None else set(codes[is_suspect].tolist())
             if not (suspects := [code for code in left if self._reader.is_title_or_empty(values[code])]):
                 return False
-            is_suspect = np.isin(codes, suspects) & (True if is_suspect is None else is_suspect)
+            is_suspect = np.isin(codes, suspects, kind="table") & (True if is_suspect is None else is_suspect)
         return True
 
     def _parse_by_row(
