@@ -47,7 +47,7 @@ def open_zip(path: str, name: str, check_count: Callable[[int], None]) -> Iterat
                 if inside in members:
                     raise InputError(f"{name} holds {quote(inside)} twice.", "Make a new zip, with one of them.")
                 stream = partial(MemberStream, partial(_open_member, archive, entry), f"{name}/{inside}")
-                members[inside] = Member(entry.file_size, stream)
+                members[inside] = Member(entry.file_size, stream, is_packed=True)
         yield dict(sorted(members.items()))
 
 

@@ -76,6 +76,10 @@ class Source:
         is_plain = self.path != STANDARD_INPUT and os.path.isfile(self.path) and not self.name.lower().endswith(".gz")
         return os.path.getsize(self.path) if is_plain else None
 
+    def is_packed(self) -> bool:
+        """Tell whether the file lies in a zip, where each seek backward reads it again from its start."""
+        return False
+
     def stamp(self) -> tuple[int, int] | None:
         """Return a file's size and modification time, or None if the path is not a file."""
         try:
@@ -254,6 +258,7 @@ class Member(NamedTuple):
     size: int | None  # in bytes; None if it is not known before reading
     open: Callable[[], io.RawIOBase]
     read: Callable[[], bytes] | None = None  # a faster way to get all of a small file
+    is_packed: bool = False
 
 
 class MemorySource(Source):
@@ -282,6 +287,9 @@ class MemorySource(Source):
 
     def size(self) -> int | None:
         return self._content.size if isinstance(self._content, Member) else None
+
+    def is_packed(self) -> bool:
+        return isinstance(self._content, Member) and self._content.is_packed
 
     def stamp(self) -> None:
         return None

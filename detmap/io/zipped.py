@@ -88,6 +88,9 @@ class ZipSource(Source):
         member = self._zip.members.get(self._inside)
         return member.size if member and not self.name.lower().endswith(".gz") else None
 
+    def is_packed(self) -> bool:
+        return self._inside in self._zip.members
+
     def stamp(self) -> tuple[int, int] | None:
         return self._zip.stamp if self._inside in self._zip.members else None
 

@@ -24,12 +24,11 @@ from detmap.formats.class_names import NAMES_FILES
 from detmap.formats.lookup import find_images
 from detmap.io.archive import ZIP_SIGNATURES, MemberStream, open_zip, refuse_special_file
 from detmap.io.keys import is_number
-from detmap.io.source import Member, MemorySource, Source, is_litter
+from detmap.io.source import GZIP_SIGNATURE, Member, MemorySource, Source, is_litter
 from detmap.leaderboard.settings import SPARE_ROWS, Limits
 
-_GZIP_SIGNATURE = b"\x1f\x8b"
 _ARCHIVES = (".zip", ".gz", ".tgz", ".tar", ".7z", ".rar", ".bz2", ".xz", ".zst")
-_ARCHIVE_SIGNATURES = (*ZIP_SIGNATURES, _GZIP_SIGNATURE, b"7z\xbc\xaf", b"Rar!\x1a", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+_ARCHIVE_SIGNATURES = (*ZIP_SIGNATURES, GZIP_SIGNATURE, b"7z\xbc\xaf", b"Rar!\x1a", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 _DOCUMENTS = (".json", ".csv", ".tsv", ".parquet", ".pq", ".jsonl", ".xlsx")
 _PLATFORM_FILE = "metadata"  # CodaLab and Codabench put it beside the participant's files
 _CLASS_FILE = re.compile(r"(comp.*_)?det_.+_|task[12]_", re.IGNORECASE)  # how VOC and DOTA name the file of a class
@@ -75,10 +74,10 @@ class Submission:
         return self.name if self.is_one_file else f"{self.name}/{path}".rstrip("/")
 
     def _metered(self, path: str) -> Member:
-        size = self.members[path].size
-        is_small = size is not None and size < _SMALL_FILE_BYTES
+        member = self.members[path]
+        is_small = member.size is not None and member.size < _SMALL_FILE_BYTES
         read = partial(self._read_small, path) if is_small else None
-        return Member(size, partial(_MeteredStream, self, path, self._shown(path)), read)
+        return member._replace(open=partial(_MeteredStream, self, path, self._shown(path)), read=read)
 
     def _read_small(self, path: str) -> bytes:
         """Read a file in one call. A metered stream would take longer, and there may be thousands of such files."""
@@ -98,6 +97,12 @@ class _MeteredStream(MemberStream):
         self._submission, self._path = submission, path
         self._size = self._line_feeds = self._returns = 0
         self._has_a_row_per_line: bool | None = None
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        position = super().seek(offset, whence)
+        if position and self._has_a_row_per_line is None:  # only Parquet is read from its end
+            self._has_a_row_per_line = False
+        return position
 
     def read(self, size: int = -1) -> bytes:
         data = super().read(size)
@@ -156,7 +161,7 @@ def _members(path: str, name: str, limits: Limits) -> Iterator[Submission]:
                 limits.check_unpacked(name, submission.unpacked_size, size)
                 submission = Submission(name, size, {name: Member(size, partial(io.FileIO, path))}, limits, True)
             yield submission
-    elif start.startswith(_GZIP_SIGNATURE):
+    elif start.startswith(GZIP_SIGNATURE):
         import gzip  # not needed at start-up
 
         open_gzip: Any = partial(gzip.GzipFile, path)

@@ -1,4 +1,5 @@
 import json
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -102,6 +103,29 @@ def test_a_refusal_is_the_same_without_the_labels(score, command, tmp_path, labe
     assert message in messages
     command("score", contest, "--kit", tmp_path / "kit")
     assert command("score", tmp_path / "kit/competition.toml", submission, "--check")[::2] == (2, messages)
+
+
+@pytest.mark.parametrize("is_zipped", [False, True])
+def test_parquet_is_unpacked_only_a_few_times_and_its_bytes_are_not_counted_as_lines(
+    score, tmp_path, monkeypatch, is_zipped
+):
+    contest, path = host(tmp_path, NAMED), tmp_path / "answers.parquet"
+    contest.write_text(f"{contest.read_text()}\n[limits]\ndetections = {ROWS}")
+    table = pd.DataFrame({"id": IDS, **by_class(SCORES)})
+    table.attrs["note"] = RNG.bytes(100_000).hex()
+    table.to_parquet(path, index=False, row_group_size=1)
+    monkeypatch.setattr("detmap.leaderboard.submission.SPARE_ROWS", 0)
+    rewinds, seek = [], zipfile.ZipExtFile.seek
+
+    def counting_seek(file, offset, whence=0):
+        rewinds.append(whence == 0 and offset < file.tell())
+        return seek(file, offset, whence)
+
+    monkeypatch.setattr(zipfile.ZipExtFile, "seek", counting_seek)
+    scores, _ = score(contest, zipped(tmp_path / "a.zip", {path.name: path.read_bytes()}) if is_zipped else path)
+
+    assert scores["public_f1"] == pytest.approx(MACRO_F1, abs=1e-12)
+    assert sum(rewinds) < 5
 
 
 def test_a_loss_ranks_the_lowest_first(command, tmp_path):

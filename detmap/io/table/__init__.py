@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from detmap.data.options import PathLike
 from detmap.errors import InputError
-from detmap.io.source import MemorySource, Source, as_source
+from detmap.io.source import MOST_TEXT_BYTES, MemorySource, Source, as_source
 from detmap.io.table.base import Columns, Table
 from detmap.io.table.frame import Frame, FrameTable, is_frame
 
@@ -45,7 +45,7 @@ def _open_file(source: Source, encoding: str | None, expected: Sequence[str]) ->
     if source.is_folder() and len(tables := [each for each in source.children() if each.suffix in SUFFIXES]) == 1:
         [source] = tables  # as in a zip of one table
     if source.size() is None:  # a pipe can be read only once, but a table is read for its header and for its columns
-        source = MemorySource(str(source), source.read_bytes(), source.name)
+        source = _in_memory(source)
     with source.open() as file:
         start = file.read(4)
     if start in _WORKBOOK_STARTS:
@@ -55,7 +55,13 @@ def _open_file(source: Source, encoding: str | None, expected: Sequence[str]) ->
     if start == b"PAR1":
         from detmap.io.table.parquet import ParquetTable
 
-        return ParquetTable(source)
+        # Reading a column jumps through the whole file, which in a zip would unpack it once per column.
+        fits_in_memory = (source.size() or 0) <= MOST_TEXT_BYTES
+        return ParquetTable(_in_memory(source) if source.is_packed() and fits_in_memory else source)
     from detmap.io.table.delimited import DelimitedTable
 
     return DelimitedTable(source, encoding, expected)
+
+
+def _in_memory(source: Source) -> Source:
+    return MemorySource(str(source), source.read_bytes(), source.name)
