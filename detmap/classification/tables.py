@@ -122,6 +122,7 @@ def _multi_label(first: Table, second: Table, chosen: ColumnNames, threshold: fl
         (_pair_named_labels(first, second, chosen), []) if chosen.labels else _pair_columns(first, second, chosen)
     )
     labels, score = list(header_of), list(header_of.values())
+    first.flag_columns = set(labels)
     joined = _JoinedColumns(first, second, chosen, labels, score)
     is_true = stacked_flags(joined.y_true, labels)
     notices = [f"Not taken for labels, since they hold text: {some(passed_over)}."] if passed_over else []

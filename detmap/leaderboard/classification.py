@@ -154,6 +154,7 @@ class ClassificationTask:
         self._label = settings.label or (others[0] if len(others) == 1 else None)
         wanted = [self._label] if self._label else classes or others
         is_outline = may_be_outline and not others and bool(classes)
+        table.flag_columns = () if self._label else set(wanted)
         columns = table.read([id_column] if is_outline else [id_column, *wanted])
         if not (columns.count and wanted):
             raise InputError(f"{table.name} needs a column of ids, a column of labels, and rows.")
@@ -207,12 +208,15 @@ class ClassificationTask:
         indices = wanted.among(ids.words)
         if indices.min() < 0:
             wanted.refuse(wanted.words[wanted.codes[indices.argmin()]], "The ground truth has no such id.")
-        return np.isin(ids.codes, indices)
+        return np.isin(ids.codes, indices, kind="table")
 
     def is_defined(self, metric: str, in_split: Flags) -> bool:
         y_true = self._y_true[in_split]  # one row that has each class, and one that lacks it, are enough to tell
-        rows = np.union1d(y_true.argmax(axis=0), y_true.argmin(axis=0))
-        return self._perfect_metrics(y_true[rows] if y_true.ndim == 2 else np.unique(y_true))[metric] is not None
+        if y_true.ndim == 1:
+            y_true = np.flatnonzero(np.bincount(y_true)).astype(y_true.dtype)
+        else:
+            y_true = y_true[np.append(y_true.argmax(axis=0), y_true.argmin(axis=0))]
+        return self._perfect_metrics(y_true)[metric] is not None
 
     def _perfect_metrics(self, y_true: NDArray[Any], **lacking: Any) -> dict[str, float | None]:
         """Score a submission without a mistake, but with the fields of `Samples` that are `lacking`."""

@@ -172,6 +172,21 @@ def test_float32_scores_in_parquet_are_joined_by_id(tmp_path):
     assert result.metrics == evaluate(y_true, score.astype(np.float32)).metrics
 
 
+def test_labels_in_parquet_may_be_stored_in_any_type(tmp_path):
+    y_true, score = yes_or_no(200, 4)
+    y_true[:, 3] = 0
+    labels, scores = (pd.DataFrame(each, columns=list("abcd")).assign(id=range(200)) for each in (y_true, score))
+    labels = labels.astype({"a": bool, "b": np.uint64, "c": np.int8, "d": int}).eval("c = 2 * c - 1")
+    path = tmp_path / "labels.parquet"
+    labels.to_parquet(path, index=False, row_group_size=70)
+    assert evaluate_table(path, scores, id="id").metrics == evaluate(y_true, score).metrics
+
+    labels.loc[150, "b"] = 2
+    labels.to_parquet(path, index=False)
+    with pytest.raises(InputError, match="row 151: 'b' is '2'"):
+        evaluate_table(path, scores, id="id")
+
+
 @pytest.mark.parametrize("is_multi_label", [False, True])
 def test_a_large_float32_table_scores_as_when_every_score_is_ranked(is_multi_label):
     random = np.random.default_rng(2)

@@ -46,7 +46,9 @@ class Table(ABC):
     """An open table. `header` holds the column names, stripped of white space; an unnamed column has the name ""."""
 
     separator = ","  # for writing the table back
-    keeps_float32 = False  # a caller may set this, to get a `matrix` of columns that are all stored as float32
+    # A caller may set these two, so that a wide table takes less memory where it is stored with narrow types.
+    keeps_float32 = False  # gives a `matrix` of columns that are all float32
+    flag_columns: Collection[str] = ()  # text columns whose codes may be int8, if they hold two numbers or booleans
 
     def __init__(self, name: str, header: Sequence[str]) -> None:
         self.name, self.header = name, list(map(_plain_cell, header))

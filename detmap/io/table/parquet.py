@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -40,7 +41,7 @@ class ParquetTable(Table):
             if rows * (len(text) + len(numbers)) > MOST_CELLS:
                 limit = f"detmap reads at most {MOST_CELLS:,} cells of Parquet"
                 raise InputError(f"{self.name} has {rows:,} rows. {limit}.")
-            texts = [text_of(self._column(file, index)) for index in text]
+            texts = [text_of(self._column(file, index), self.header[index] in self.flag_columns) for index in text]
             types = file.schema_arrow.types
             if self.keeps_float32 and numbers and all(types[index] == pa.float32() for index in numbers):
                 return Cells(self._float32_matrix(numbers, rows), texts, rows, origin)
@@ -122,18 +123,26 @@ def _numbers(column: pa.ChunkedArray, origin: Origin, name: str) -> Floats:
     return np.concatenate([[], *(values_of(chunk, np.float64, np.nan) for chunk in chunks)])
 
 
-def text_of(column: pa.ChunkedArray) -> Coded:
-    """Convert each value to the text that a CSV file would hold."""
+def text_of(column: pa.ChunkedArray, is_flag: bool = False) -> Coded:
+    """Convert each value to the text that a CSV file would hold. With `is_flag`, the codes may be int8."""
     is_boolean = pa.types.is_boolean(column.type)
     if (is_boolean or pa.types.is_integer(column.type)) and len(column) and not column.null_count:
         column = column.cast(pa.uint8()) if is_boolean else column  # only the distinct values become text
         dtype = np.dtype(str(column.type)).type
-        codes, numbers = distinct_numbers(np.concatenate([values_of(chunk, dtype, 0) for chunk in column.chunks]))
+        values = np.concatenate([values_of(chunk, dtype, 0) for chunk in column.chunks])
+        codes, numbers = (_two_numbers(values) if is_flag else None) or distinct_numbers(values)
         return Coded(codes, [("false", "true")[each] if is_boolean else str(each) for each in numbers.tolist()])
     codes, texts = coded_of(column.cast(pa.large_string()).combine_chunks().dictionary_encode())
     if pa.types.is_floating(column.type):
         texts = ["" if text == "nan" else text for text in texts]
     return tidy(codes, texts)
+
+
+def _two_numbers(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """Do what `distinct_numbers` does, with a byte per row. Return None unless there are exactly two numbers."""
+    is_other = values != values[0]
+    numbers = values[[0, is_other.argmax()]]
+    return (is_other.view(np.int8), numbers) if np.array_equal(is_other, values == numbers[1]) else None
 
 
 def column_chunks(metadata: FileMetaData, name: str) -> list[ColumnChunkMetaData]:
