@@ -104,7 +104,7 @@ class Competition:
         return Scores(self.measure(entry, self.settings.published), notices)
 
     def check(self, submission: PathLike) -> list[str]:
-        """Refuse the `submission` if `score` would, and otherwise return its notices. This needs no answers."""
+        """Check a `submission` as `score` does, as far as that needs no answers. Refuse it, or return its notices."""
         with participant_at_fault(), open_submission(os.fspath(submission), self.settings.limits) as opened:
             return participant_notices(self.task.check(opened, self.metric))
 

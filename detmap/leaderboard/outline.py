@@ -66,7 +66,7 @@ def _with_parents_renamed(ground_truth: GroundTruth) -> Catalog:
     names = ground_truth.classes.names
     if names is None or len(set(names)) == len(names):
         return ground_truth.classes
-    used = set(np.unique(ground_truth.label).tolist())
+    used = set(np.flatnonzero(np.bincount(ground_truth.label)).tolist())
     taken = {names[index] for index in used}
     distinct = [f"{name} (parent)" if index not in used and name in taken else name for index, name in enumerate(names)]
     return replace(ground_truth.classes, names=distinct)

@@ -101,7 +101,7 @@ def refuse_classes_from_one(
     try:
         pipeline.check_for_misreading(inputs, pipeline.make_result(pipeline.match_inputs(inputs, protocol), {}))
     except InputError as error:  # any other refusal would depend on the objects too, so it is not passed on
-        if isinstance(error, MisreadError) and error.remedies[0].parts[1:2] == (Option(class_offset=-1),):
+        if isinstance(error, MisreadError) and _suggested_options(error) == Option(class_offset=-1):
             raise InputError(
                 "the classes evidently count from 1, but the competition's count from 0.",
                 "Subtract 1 from each category_id.",
@@ -110,13 +110,18 @@ def refuse_classes_from_one(
             ) from None
 
 
+def _suggested_options(error: MisreadError) -> Option | None:
+    """Return the options that select the other interpretation. They come before those that confirm the input."""
+    return next((part for part in error.remedies[0].parts if isinstance(part, Option)), None)
+
+
 def _with_checked_units(outline: GroundTruth, detections: Detections) -> Detections:
     """Compare the units with the competition's, which `align` cannot do without objects."""
     boxes = detections.boxes[:_ROWS_FOR_UNIT]
     if not (boxes.is_normalized or outline.boxes.is_normalized):
         notice = "The boxes look normalized, but were read as pixels."
         return detections.with_notice(notice) if boxes.look_normalized() else detections
-    if len(detections) and np.median(boxes.values) > _LEAST_IN_PIXELS:
+    if 2 * np.count_nonzero(boxes.values > _LEAST_IN_PIXELS) > boxes.values.size:
         problem = f"{detections.origin.name} has boxes in pixels, but the competition takes normalized boxes."
         raise InputError(problem, "Divide them by the width and height of the image.")
     return detections.as_normalized(True)
