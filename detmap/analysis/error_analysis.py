@@ -41,7 +41,7 @@ MEANINGS = {
     "both": "near an object of another class",
     "duplicate": "on an object that a higher score matched",
     "background": "near no object",
-    "missed": "an object with no such detection near it",
+    "missed": "an object that none of these errors explains",
 }
 
 

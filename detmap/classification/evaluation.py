@@ -152,7 +152,7 @@ def evaluate_table(
     """Score a classifier from one table, or from two that are joined by id. This is `detmap classify`.
 
     Args:
-        table: A CSV or Parquet file, or a data frame, with one row per sample.
+        table: A CSV, Parquet or Excel file, or a data frame, with one row per sample.
         scores: A second table with the scores or the predicted classes, if `table` holds only the labels.
 
     Returns:

@@ -35,7 +35,7 @@ USAGE = "TABLE [SCORES]"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("table", metavar="TABLE", help="a CSV or Parquet file, with one row per sample")
+    parser.add_argument("table", metavar="TABLE", help="a CSV, Parquet or Excel file, with one row per sample")
     parser.add_argument("scores", metavar="SCORES", nargs="?", help="a second table with the scores, joined by --id")
     measuring = declarations(ClassificationOptions)
     reading = [name for name in declarations(TableOptions) if name not in measuring]

@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     no_scores = "for detections without scores: give precision, recall, F1, mean IoU and the confusion matrix"
     parser.add_argument("--no-scores", action="store_true", help=no_scores)
     parser.add_argument("--verify", action="store_true", help="run pycocotools too, and exit with 1 if it differs")
+    parser.add_argument("--conf", type=_refuse_conf, help=argparse.SUPPRESS)  # else it would abbreviate --confusion
     section = parser.add_argument_group("output")
     output.add_output_flags(section)
     add = section.add_argument
@@ -44,6 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_link_images(section)
     flags.add_options(parser, Options)
     sections.add_analysis_flags(parser)
+
+
+def _refuse_conf(score: str) -> None:
+    raise argparse.ArgumentTypeError("AP needs all detections. For precision and recall at one score, pass --threshold")
 
 
 def run(arguments: argparse.Namespace) -> int:

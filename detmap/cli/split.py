@@ -24,7 +24,7 @@ USAGE = "DATA --folds K"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", metavar="DATA", help="a CSV or Parquet table, or a ground truth")
+    add("data", metavar="DATA", help="a CSV, Parquet or Excel table, or a ground truth")
     add("--folds", type=int, required=True, metavar="K", help="the number of folds")
     add("--out", metavar="FILE", help="the CSV file to write (default: standard output)")
     add("--label", nargs="+", metavar="COL", help="the column of classes (default: label), or columns of 0 and 1")

@@ -348,6 +348,7 @@ class _Matcher:
             object_counts=self._counts,
             object_role=self._roles,
             ground_truth_name=self._ground_truth.origin.name,
+            skipped_images=self._ground_truth.skipped_images,
             has_sizes=not self._ground_truth.boxes.is_normalized,
             class_frequency=labels.frequency if labels and not self._protocol.class_agnostic else {},
         )

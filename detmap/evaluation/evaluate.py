@@ -58,7 +58,7 @@ def evaluate(
     no_scores: bool = False,
     **options: Unpack[Options],
 ) -> "Result | FoldResult[Result] | UnscoredResult":
-    """Score detections against a ground truth. The keywords are the flags of `detmap eval`.
+    """Score detections against a ground truth. For the analyses of `detmap eval`, see `detmap.analysis`.
 
     Args:
         ground_truth: A file or folder, a COCO dict, a data frame, or what `read_ground_truth` returned.

@@ -33,7 +33,7 @@ from detmap.detection.matches import Matches, Role, keep_images, merge_matches
 from detmap.detection.matching import match, top_per_image
 from detmap.detection.notices import input_notices, objects_beyond_max_detections
 from detmap.detection.roles import require_image_labels, without_invalid_images
-from detmap.errors import InputError, Notice, Option, Phrase, counted, merge_notices
+from detmap.errors import InputError, Notice, Option, Phrase, counted, invalid_option, merge_notices
 from detmap.evaluation.result import Result
 from detmap.formats.lookup import listed_images
 from detmap.formats.read import (
@@ -92,10 +92,13 @@ def running(options: Options) -> Iterator[None]:
 def choose_protocol(options: Options, default: str | None = None) -> Protocol:
     """Return the protocol that the options name, or else `default` or COCO's, as the other options change it."""
     iou = options.get("iou")
+    thresholds = [iou] if isinstance(iou, float | Real) else iou
+    if isinstance(thresholds, list | tuple) and any(isinstance(each, Real) and float(each) > 1 for each in thresholds):
+        raise invalid_option("iou", iou, "one or more fractions from 0 to 1, such as 0.5")
     protocol = load_protocol(
         options.get("protocol") or default or FALLBACK_PRESET,
         iou_type=options.get("iou_type"),
-        iou_thresholds=[iou] if isinstance(iou, float | Real) else iou,
+        iou_thresholds=thresholds,
         max_detections=options.get("max_dets"),
         class_agnostic=options.get("class_agnostic"),
         sigmas=options.get("sigmas"),

@@ -24,7 +24,10 @@ def heading(matches: Matches) -> str:
     if uncounted:
         objects += f" ({uncounted:,} not counted: {reasons})"
     title = f"Protocol {display.printable(protocol.name)}, {SHAPES[protocol.iou_type].noun}"
-    return f"{title}: {counted(len(matches.images), 'image')}, {objects}, {counted(len(matches.image), 'detection')}"
+    images = counted(len(matches.images) - matches.skipped_images, "image")
+    if matches.skipped_images:
+        images += f" ({matches.skipped_images:,} more skipped)"
+    return f"{title}: {images}, {objects}, {counted(len(matches.image), 'detection')}"
 
 
 def summary_table(protocol: Protocol, metrics: Mapping[str, float | None]) -> str:

@@ -4,10 +4,10 @@ import importlib.util
 
 from detmap.errors import InputError
 
-_NEEDS = {  # the module to import, and the package to install
-    "plots": ("matplotlib", "matplotlib"),
-    "reports": ("jinja2", "jinja2"),
-    "overlays": ("cv2", "opencv-python"),
+_NEEDS = {  # the module to import, the package to install, and what needs it
+    "plots": ("matplotlib", "matplotlib", "plots"),
+    "reports": ("jinja2", "jinja2", "reports"),
+    "overlays": ("cv2", "opencv-python", "images in reports or overlays"),
 }
 
 
@@ -16,5 +16,5 @@ def require(*features: str) -> None:
     missing = [feature for feature in features if importlib.util.find_spec(_NEEDS[feature][0]) is None]
     if missing:
         packages = " ".join(_NEEDS[feature][1] for feature in missing)
-        problem = f"{' and '.join(missing)} need a library that is not installed."
+        problem = f"{' and '.join(_NEEDS[feature][2] for feature in missing)} need a library that is not installed."
         raise InputError(problem, f"Run: pip install {packages}")

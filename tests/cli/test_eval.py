@@ -132,3 +132,16 @@ def test_ctrl_c_stops_a_read_that_would_never_end(files, tmp_path):
         pipe.flush()
         process.send_signal(signal.SIGINT)
         assert (process.wait(timeout=30), process.stderr.read()) == (130, "interrupted\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"), [(["--conf", "0.25"], "pass --threshold"), (["--iou", "50"], "--iou is [50.0], but must be")]
+)
+def test_a_flag_in_another_tools_sense_gets_advice(command, files, flags, advice):
+    status, _, err = command("eval", *files, *flags)
+    assert status == 2
+    assert advice in err
+
+
+def test_a_threshold_above_every_score_gets_a_notice(command, files):
+    assert "keeps no detection: the highest score is 0.9." in command("eval", *files, "--threshold", "25")[1]

@@ -326,3 +326,7 @@ def test_a_damaged_image_that_the_protocol_skips_hides_no_misread_file(with_dama
 def test_a_damaged_image_that_the_protocol_skips_is_skipped_by_explain_too(with_damaged_image):
     why = detmap.explain(*with_damaged_image, protocol="ultralytics")
     assert why.metrics["ultralytics"] == pytest.approx(0.995)
+
+
+def test_the_heading_does_not_count_skipped_images(with_damaged_image):
+    assert "12 images (1 more skipped)" in str(detmap.evaluate(*with_damaged_image, protocol="ultralytics"))

@@ -210,7 +210,7 @@ def test_ultralytics_ids_are_the_stems_of_a_coco_ground_truth(evaluate, stem, mo
 @pytest.mark.parametrize(
     ("files", "options", "notice"),
     [
-        ({"images/a.jpg": picture(), "labels/a - Copy.txt": CAT}, {}, "without an image file: 1 label file"),
+        ({"images/a.jpg": picture(), "labels/a - Copy.txt": CAT}, {}, "no image file for 1 label file"),
         ({"dt/part2/b.txt": f"{CAT} 1"}, {}, "Skipped the .txt files"),
         ({"images/a.jpg": picture()}, {"image_sizes": "640x640"}, "by itself is 800x600"),
     ],

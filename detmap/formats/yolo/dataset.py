@@ -57,8 +57,9 @@ def find_split(source: Source, options: ReadOptions) -> YoloSplit:
     images, files = _paired(parts)
     notices = []
     if alone := [file for file, path in zip(files, images.image_files or (), strict=False) if not path]:
-        count = counted(len(alone), "label file")
-        notices.append(Notice(f"Counted without an image file: {count}, such as {alone[0]}."))
+        problem = f"There is no image file for {counted(len(alone), 'label file')}, such as {alone[0]}."
+        remedy = Phrase("To score these images under every protocol, pass ", Option("image_sizes"), ".")
+        notices.append(Notice(problem, *([remedy] if options.get("image_sizes") is None else [])))
     if asked is None and len({tuple(settings.splits.get(each, [each])) for each in splits}) > 1:
         notices.append(Notice(f"Read the split {quote(split)} of {source}.", _choose_among(splits)))
     return YoloSplit(split and (asked or split), images, files, settings, notices)
