@@ -19,6 +19,11 @@ def test_of_several_errors_the_first_items_is_raised():
         parallel.map_parallel(work, range(9))
 
 
+def test_work_that_runs_out_of_an_iterator_does_not_end_the_items_quietly():
+    with parallel.thread_limit(2), pytest.raises(StopIteration):
+        parallel.map_parallel(lambda item: next(iter(range(item))), [1, 0, 1])
+
+
 def test_an_interruption_leaves_the_other_items_undone():
     started = []
 

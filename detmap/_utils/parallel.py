@@ -17,6 +17,7 @@ Item = TypeVar("Item")
 Done = TypeVar("Done")
 
 ROWS_PER_TASK = 1 << 15
+TASKS_PER_THREAD = 8
 CHEAP = 1 / 4  # the cost of a loop that only copies or compares
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
@@ -54,11 +55,11 @@ def group_ranges(starts: Indices | Counts, cost: float = 1) -> list[slice]:
 
 
 def _task_size(rows: int, cost: float) -> int:
-    """Give each thread several tasks, so that all finish together, unless the tasks would be too short to pay."""
+    """Return the rows per task: each thread gets several tasks, so that all finish together, but no very short ones."""
     fewest = max(int(ROWS_PER_TASK / cost), 1)
     if rows <= fewest:  # asking for the cores would take longer than the work on one small batch
         return fewest
-    return min(max(rows // (8 * thread_count()), fewest), max(ROWS_PER_TASK, fewest))
+    return max(fewest, min(rows // (TASKS_PER_THREAD * thread_count()), ROWS_PER_TASK))
 
 
 def map_parallel(work: Callable[[Item], Done], items: Sequence[Item], rows: int | None = None) -> list[Done]:
@@ -126,11 +127,12 @@ class _Crew(Generic[Item, Done]):
                 with self._taking:
                     number = self._taken
                     self._taken += 1
-                    item = next(self._items)
+                    try:
+                        item = next(self._items)
+                    except StopIteration:  # one that `work` raises is an error, not the end
+                        return
                 self._waiting[number] = self._work(item)
                 self._keep_finished(may_wait=len(self._waiting) > 3 * self._threads)
-        except StopIteration:
-            return
         except Exception as error:
             self._errors[number] = error
 
