@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from detmap.data import catalog as catalog_module
 from detmap.data.catalog import AMBIGUOUS, UNKNOWN, Catalog
 
 
@@ -17,3 +18,23 @@ def test_ids_are_found_and_ordered_whatever_their_size_and_spelling(seed, spell,
     assert catalog.find_ids(list(map(spell, wanted))).tolist() == expected
     assert catalog.take(catalog.order_by_id()).ids == sorted(ids)
     assert catalog.sorted_ids() == sorted(set(ids))
+
+
+@pytest.mark.parametrize("has_repeats", [False, True])
+@pytest.mark.parametrize(
+    ("lowest", "highest"),
+    [(-300, 900), (-7, 2**32 - 8), (-7, 2**32 - 7), (2**63 - 2000, 2**63 - 1), (-(2**63), 2**63 - 1)],
+)
+def test_many_ids_are_found_as_a_dict_finds_them(lowest, highest, has_repeats):
+    """Ids that span less than 2**32 are sorted in another way than the rest."""
+    rng = np.random.default_rng(0)
+    ids = list({lowest, highest, *rng.integers(lowest, highest, catalog_module._FEW_IDS).tolist()})
+    ids += [lowest, highest, *ids[:20]] if has_repeats else []
+    rng.shuffle(ids)
+    wanted = [*ids[::-1], *rng.integers(lowest, highest, 200).tolist(), -(2**63), 2**63 - 1]
+    index_of = {key: AMBIGUOUS if ids.count(key) > 1 else index for index, key in enumerate(ids)}
+    catalog = Catalog(ids)
+
+    assert catalog.find_ids(wanted).tolist() == [index_of.get(key, UNKNOWN) for key in wanted]
+    assert catalog.order_by_id().tolist() == sorted(range(len(ids)), key=ids.__getitem__)
+    assert catalog.has_repeated_ids() == has_repeats
