@@ -28,3 +28,10 @@ def new_column(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> N
     memory = np.empty(size + 2 * HUGE_PAGE, np.uint8)
     start = -memory.__array_interface__["data"][0] % HUGE_PAGE
     return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def enlarged(column: NDArray[Any], rows: int, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """Return a new array of this many rows that starts with a copy of `column`. The other rows are not filled."""
+    larger = new_column((rows, *column.shape[1:]), column.dtype if dtype is None else dtype)
+    larger[: len(column)] = column
+    return larger

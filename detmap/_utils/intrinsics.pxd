@@ -77,3 +77,12 @@ cdef extern from *:
     uint64_t bytes_between "dm_between"(const void* at, uint8_t low, uint8_t high) noexcept nogil
     # Joins 16 bytes that each hold a digit from 0 to 9, the lowest byte of `head` first, into one number.
     uint64_t sixteen_digits "dm_digits"(uint64_t head, uint64_t tail) noexcept nogil
+
+# The same two tests, on 64 bytes.
+cdef inline uint64_t equal_bytes_64(const uint8_t* at, uint8_t byte) noexcept nogil:
+    cdef uint64_t first = equal_bytes(at, byte) | equal_bytes(at + 16, byte) << 16
+    return first | equal_bytes(at + 32, byte) << 32 | equal_bytes(at + 48, byte) << 48
+
+cdef inline uint64_t bytes_between_64(const uint8_t* at, uint8_t low, uint8_t high) noexcept nogil:
+    cdef uint64_t first = bytes_between(at, low, high) | bytes_between(at + 16, low, high) << 16
+    return first | bytes_between(at + 32, low, high) << 32 | bytes_between(at + 48, low, high) << 48

@@ -7,7 +7,7 @@ from cython.cimports.libc.math import fabs
 
 
 def are_valid(boxes: FloatTable, *, has_corners: cython.bint, largest: cython.double) -> bool:
-    """Tell whether no number is NaN or beyond `largest`, and no size is negative."""
+    """Tell whether no number is NaN or beyond `largest`, and no size is negative. `has_corners` means xyxy or yxyx."""
     is_valid: cython.bint = True
     row: cython.Py_ssize_t
     with cython.nogil:

@@ -49,7 +49,7 @@ class Catalog:
 
     def take(self, indices: Sequence[int] | Indices) -> Self:
         names, image_files = (column and pick(column, indices) for column in (self.names, self.image_files))
-        # New numbers lie in order in memory, which makes every later pass over them several times faster.
+        # Python ints that are made anew lie in order in memory, which makes later passes several times faster.
         ids = pick(self.ids, indices) if self._numbers is None else self._numbers[np.asarray(indices, np.intp)].tolist()
         return replace(self, ids=ids, names=names, image_files=image_files)
 
@@ -70,6 +70,7 @@ class Catalog:
         return ids
 
     def has_repeated_ids(self) -> bool:
+        """Tell whether two entries have the same id."""
         return len(set(self.ids)) < len(self) if self._sorted is None else self._sorted.has_repeats
 
     def find_ids(self, ids: Sequence[Key]) -> Indices:

@@ -19,8 +19,8 @@ from detmap.ranking.order_kernel import gather, group_rows, sort_groups_by_score
 # Each includes those before it. "ap" skips the points of the curve, which is much faster but may change the last bit.
 Detail = Literal["recall", "ap", "precision", "positions"]
 
-SAMPLED_SCORES = 4093
-MOST_GROUPS = 2048  # rows are written to every group at once, which slows down with more
+SAMPLED_SCORES = 4093  # at most; they choose the edges of the bands of score, which change only the speed
+MOST_GROUPS = 2048  # classes times bands: rows are written to every group at once, which slows down with more
 
 
 class Curves(NamedTuple):
@@ -71,6 +71,7 @@ class Ranking:
         is_by_points = protocol.integration in ("raw-trapezoid", "score-steps", "sampled-scores")
         tallies = _allocate(protocol, len(grid), len(classes), "recall" if is_by_points else detail)
         starts, stops = ranking.class_starts[classes], ranking.class_starts[classes + 1]
+        positives = objects[classes].astype(np.float64)
         # Interpolating the envelope gives its value just past a point, whereas sampling gives the one on it.
         recall_points = np.nextafter(grid, 2) if protocol.integration.startswith("trapezoid") else grid
 
@@ -85,7 +86,6 @@ class Ranking:
                 max_detections=max_detections,
             ).run(columns, starts=starts, stops=stops, positives=positives, recall_points=recall_points, out=tallies)
 
-        positives = objects[classes].astype(np.float64)
         is_shared = parallel.thread_count() > 1 and len(classes) > 1
         parts = parallel.group_ranges(np.append(starts, stops[-1]), parallel.CHEAP) if is_shared else [slice(None)]
         parallel.map_parallel(count, parts)
@@ -159,7 +159,7 @@ def rank_matches(matches: Matches) -> Ranking:
     """Sort each class's detections by score, breaking ties as the protocol says."""
     group, bands = _in_bands(matches)
     rows, group_starts = group_rows(group, len(matches.classes) * bands, _in_order_of_ties(matches))
-    del group
+    del group  # lowers the peak of memory
     outcome, rank = new_column((2, len(rows)), np.int32)
 
     def sort(groups: slice) -> None:

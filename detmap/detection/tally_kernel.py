@@ -191,7 +191,7 @@ class Tally:
         for at in range(count):  # a loop this short lets the processor wait for many rows at once
             outcome: cython.int = self.outcome[self.listed[at, 0]]
             event[at].true_positive = self.true_positive_bits[outcome, self.area, word]
-            event[at].false_positive = self.ignored_bits[outcome, self.area, word]
+            event[at].false_positive = self.ignored_bits[outcome, self.area, word]  # until the next loop
         for at in range(count):
             position: cython.int = self.listed[at, 0]
             weight: cython.int = self.weight[self.group[position]] if self.group.shape[0] else 1

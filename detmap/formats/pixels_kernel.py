@@ -7,7 +7,7 @@ the array is compared with itself one row later, in order of memory, and only th
 
 import cython
 import numpy as np
-from cython.cimports.detmap._utils.intrinsics import equal_bytes, trailing_zeros
+from cython.cimports.detmap._utils.intrinsics import equal_bytes_64, trailing_zeros
 from cython.cimports.detmap._utils.views import ByteTable, CountsOut, FloatsOut, IndicesOut, Text
 from cython.cimports.detmap.data.shapes.packing import BODY, FORM, HEIGHT, LENGTH, STRING, WIDTH
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
@@ -76,21 +76,11 @@ def _changes_in_block(mask: Text, start: int64_t, stride: int64_t, changes: cyth
     part: cython.int
     for part in range(BLOCK // 64):
         first: int64_t = start + 64 * part
-        differing: uint64_t = _zeros(mask + first) ^ _zeros(mask + first - stride)
+        differing: uint64_t = equal_bytes_64(mask + first, 0) ^ equal_bytes_64(mask + first - stride, 0)
         while differing:
             changes[count] = first + trailing_zeros(differing)
             count, differing = count + 1, differing & (differing - 1)
     return count
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _zeros(at: Text) -> uint64_t:
-    """Return a bit for each of 64 pixels, which is set if the pixel is not."""
-    first_half: uint64_t = equal_bytes(at, 0) | equal_bytes(at + 16, 0) << 16
-    return first_half | equal_bytes(at + 32, 0) << 32 | equal_bytes(at + 48, 0) << 48
 
 
 @cython.cfunc

@@ -12,11 +12,11 @@ from cython.cimports.detmap.geometry.box_kernel import BoxFormat, Extent, Target
 from cython.cimports.detmap.ranking.order_kernel import Entries, sort_rows
 from cython.cimports.libc.math import fabs
 
+from detmap._utils.arrays import enlarged
 from detmap.geometry.pairs import Candidates, Pairs
 from detmap.ranking.order_kernel import sorting_room
 
 CROWDED = cython.declare(cython.const[cython.int], 16)
-SMALLEST_DOUBLE = cython.declare(cython.const[cython.double], 5e-324)
 TESTS_BETWEEN_SIGNALS = cython.declare(cython.const[cython.Py_ssize_t], 50_000_000)
 
 
@@ -84,7 +84,7 @@ class BoxPairFinder:
                 return None
             if self.count + largest_cell > len(pairs.iou):
                 size = 2 * self.count + largest_cell + len(candidates.detections)
-                pairs = Pairs._make([_enlarged(column, self.count, size) for column in pairs])
+                pairs = Pairs._make([enlarged(column[: self.count], size) for column in pairs])
                 self.pair_detection, self.pair_object, self.pair_iou = pairs
             with cython.nogil:
                 done = self._find_some(done)
@@ -218,7 +218,7 @@ class BoxPairFinder:
         # Whether two boxes intersect cannot be predicted, so clipping at zero is faster than a branch.
         intersection: cython.double = (width + fabs(width)) * 0.5 * ((height + fabs(height)) * 0.5)
         union: cython.double = box.area if target.is_region else (box.area + other.area) - intersection
-        return intersection / max(union, SMALLEST_DOUBLE)
+        return intersection / union if union > 0 else 0
 
 
 @cython.cfunc
@@ -242,9 +242,3 @@ def _first_within_reach(
         target += half * (target[half - 1].reach - left <= least)
         count -= half
     return target
-
-
-def _enlarged(column: object, used: int, size: int) -> object:
-    larger = np.empty_like(column, shape=size)
-    larger[:used] = np.asarray(column)[:used]
-    return larger

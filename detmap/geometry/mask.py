@@ -56,7 +56,8 @@ class MaskGeometry(Geometry):
 
     def _update_ious(self, kernel: Callable[..., None], pairs: Pairs, candidates: Candidates, which: Counts) -> None:
         """Let a kernel rewrite the IoU of the pairs with the indices `which`."""
-        # The order lets one input's masks be decoded only once. Polygons cost most, above all untrusted ones.
+        # Pairs in order of object decode each object only once. If the detections have polygons, which cost most to
+        # decode and may be untrusted, the pairs stay in order of detection instead.
         order = which if self._has_detected_polygons else which[pairs.object[which].argsort()]
         objects = candidates.objects.take(pairs.object)
         for start in range(0, len(order), PAIRS_BETWEEN_SIGNALS):
@@ -164,7 +165,7 @@ def fit_to_images(rows: Rows, ground_truth: GroundTruth) -> Rows:
     """Refuse an RLE whose size is not that of its image, and give each polygon its image's size."""
     rows = with_shapes_in_pixels(rows, ground_truth)
     masks, image_sizes = _masks(rows), _image_sizes(ground_truth)
-    parts = parallel.row_ranges(len(rows))  # since temporaries of the whole length would touch fresh pages
+    parts = parallel.row_ranges(len(rows))  # temporary arrays of the whole length would be slow to allocate
     if all(np.array_equal(masks.size[part], image_sizes.take(rows.image[part], axis=0)) for part in parts):
         return replace(rows, shapes=masks)
     sizes = image_sizes.take(rows.image, axis=0)

@@ -21,7 +21,8 @@ def mask_ious(
 ) -> None:
     """Write the IoU of the pairs of rows with the indices `pairs`. One below `lowest` may be written as 0.
 
-    `iou` comes from `touching_pairs`, so it tells how many pixels the masks can share at most.
+    On entry, `iou` holds the fraction of each detection's bounding box that lies in the object's, as `touching_pairs`
+    gives it. That limits how many pixels the masks can share.
     """
     at: cython.Py_ssize_t
     with cython.nogil:

@@ -94,7 +94,10 @@ class PosePairFinder:
     @cython.nogil
     @cython.exceptval(check=False)
     def _load(self, row: cython.int, keypoints: Keypoints, room: cython.p_double) -> cython.int:
-        """Write an object's labeled points, and return their number. Without any, each point is its tripled box."""
+        """Write an object's labeled points, and return their number.
+
+        If it has none, pycocotools measures the distance to its box, tripled in size. That box stands for each point.
+        """
         pose: Pose = _widened(self.object_points, row, 3 * self.variances.shape[0], room)
         slope: cython.double = SLOPE / (self.object_areas[row] + EPSILON)
         count: cython.int = 0

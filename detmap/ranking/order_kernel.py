@@ -29,7 +29,7 @@ def group_rows(
     rows, free = arrays.new_column(count, np.int32), np.zeros((len(parts), group_count), np.int32)
     numbers = range(len(parts))
     parallel.map_parallel(lambda number: _count_rows(group, among, parts[number], free[number]), numbers)
-    starts = _lay_out(free)
+    starts = lay_out_groups(free)
     parallel.map_parallel(lambda number: _place_rows(group, among, parts[number], free[number], rows), numbers)
     return rows, starts
 
@@ -45,8 +45,11 @@ def _count_rows(group: Indices, among: arrays.Indices | None, part: slice, sizes
             sizes[group[at if takes_all else chosen[at]]] += 1
 
 
-def _lay_out(sizes: IndexTableOut) -> arrays.Indices:
-    """Turn the sizes by part and group into the index of the first row of each. Return where each group starts."""
+def lay_out_groups(sizes: IndexTableOut) -> arrays.Indices:
+    """Replace each of the (parts, groups) `sizes` with the index where those rows start, if sorted by group and part.
+
+    Returns where each group starts, with one more entry for the end.
+    """
     column = arrays.new_column(sizes.shape[1] + 1, np.int32)
     starts: IndicesOut = column
     total: cython.int = 0
@@ -74,7 +77,10 @@ def _place_rows(group: Indices, among: arrays.Indices | None, part: slice, free:
 
 
 def split_by_score(group: Indices, score: Floats, edges: Floats, subgroup: IndicesOut) -> None:
-    """Split each group into 2**k bands of score, the highest first, at the 2**k - 1 descending `edges`."""
+    """Split each group into 2**k bands at the 2**k - 1 descending `edges`. Write `group * 2**k + band` to `subgroup`.
+
+    Band 0 has the highest scores, and equal scores share a band.
+    """
     bands: cython.int = edges.shape[0] + 1
     row: cython.Py_ssize_t
     with cython.nogil:
@@ -179,7 +185,7 @@ def sort_rows(
     if in_order:
         return
     if count > FEW:
-        _spread(room, room + count, count)
+        _sort_roughly(room, room + count, count)
     _insertion_sort(room, count)
     for at in range(count):
         rows[at] = room[at].row
@@ -197,8 +203,11 @@ def _ascending_key(bits: uint64_t) -> uint64_t:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _spread(entries: Entries, spare: Entries, count: cython.Py_ssize_t) -> cython.void:
-    """Radix-sort the entries by two leading digits, and again wherever those are equal, until few are out of order."""
+def _sort_roughly(entries: Entries, spare: Entries, count: cython.Py_ssize_t) -> cython.void:
+    """Sort the entries so nearly that none is more than FEW from its index, which an insertion sort then finishes.
+
+    It is a radix sort by the two leading digits of the keys, repeated wherever many entries share those digits.
+    """
     lowest: uint64_t = entries[0].key
     highest: uint64_t = lowest
     at: cython.Py_ssize_t
@@ -219,7 +228,7 @@ def _spread(entries: Entries, spare: Entries, count: cython.Py_ssize_t) -> cytho
         if stop == at + FEW:
             at += 1
         else:
-            _spread(entries + at, spare, stop - at)
+            _sort_roughly(entries + at, spare, stop - at)
             at = stop
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from detmap._utils import parallel
 from detmap._utils.arrays import Bytes, Counts, Flags, Floats, Indices
-from detmap.ranking.order_kernel import distribute_rows, find_bands
+from detmap.ranking.order_kernel import distribute_rows, find_bands, lay_out_groups
 from detmap.ranking.tie_kernel import Levels, integrate, place_rows, rank_rows
 
 Scores = NDArray[Any]  # float64, or float32 that is widened wherever it is used
@@ -145,20 +145,19 @@ def _in_bands(score: Floats, flags: Bytes, rows: Indices) -> tuple[list[slice], 
     edges = np.sort(sample)[::-SAMPLES_PER_BAND][1:].copy()
     parts = parallel.row_ranges(count)
     band = np.empty(count, np.uint8)
-    sizes = np.zeros((len(parts), BANDS), np.int32)
+    free = np.zeros((len(parts), BANDS), np.int32)  # first how many rows each part has in each band, then where they go
     parallel.map_parallel(
-        lambda at: find_bands(score=score[parts[at]], edges=edges, band=band[parts[at]], sizes=sizes[at]),
+        lambda at: find_bands(score=score[parts[at]], edges=edges, band=band[parts[at]], sizes=free[at]),
         range(len(parts)),
     )
-    starts = np.ascontiguousarray(sizes.T.cumsum().reshape(BANDS, -1).T - sizes, np.int32)  # by part and band
-    bands = [slice(start, end) for start, end in pairwise([*starts[0].tolist(), count]) if start < end]
+    bands = [slice(start, end) for start, end in pairwise(lay_out_groups(free).tolist()) if start < end]
     banded_score, banded_flags = np.empty(count), np.empty(count, np.uint8)
 
     def distribute(at: int) -> None:
         distribute_rows(
             band=band,
             part=parts[at],
-            free=starts[at],
+            free=free[at],
             score=score,
             flag=flags,
             rows=rows,

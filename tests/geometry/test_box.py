@@ -30,3 +30,20 @@ def test_every_iou_is_pycocotools_to_the_last_bit(objects, lowest):
     ious[pairs.detection, pairs.object] = pairs.iou
     assert np.count_nonzero(ious) > 100
     assert (ious == np.where(expected >= lowest, expected, 0)).all()
+
+
+@pytest.mark.parametrize("is_crowd", [False, True])
+@pytest.mark.parametrize("box", [[5, 5, 0, 0], [5, 5, 9, 0], [1e9, 1e9, 7e-8, 7e-8]])
+def test_boxes_without_a_positive_union_have_iou_zero(box, is_crowd):
+    """The last box is rounded to more than twice its area, so that its union with itself is negative."""
+    boxes, zero = Boxes(np.array([box], float), "xywh"), np.zeros(1, np.int32)
+    pairs = box_pairs(
+        Candidates(zero, zero, zero + 1, zero),
+        0,
+        objects=boxes,
+        detections=boxes,
+        is_region=np.array([is_crowd]),
+        arithmetic="sizes",
+    )
+
+    assert pairs.iou.tolist() == mask.iou(boxes.values, boxes.values, [is_crowd]).clip(0).ravel().tolist()

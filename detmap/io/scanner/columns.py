@@ -6,12 +6,12 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from detmap._utils.arrays import Bytes, Floats, new_column
+from detmap._utils.arrays import Bytes, Floats, enlarged
 from detmap._utils.ragged import Ragged
 from detmap.io.scanner.fields import Coded, Field, Records
-from detmap.io.scanner.lists_kernel import narrow
+from detmap.io.scanner.number_kernel import store_as_float32
 from detmap.io.scanner.vocabulary_kernel import Vocabulary
 
 _limit: ContextVar[tuple[int, Callable[[int], None]] | None] = ContextVar("row_limit", default=None)
@@ -55,20 +55,15 @@ class GrowingArray:
         """Add rows, and return them for the caller to fill."""
         start = len(self.values)
         if start + rows > len(self._memory):
-            self._move(max(start + rows + rows_to_come * 5 // 4, 2 * start), self._memory.dtype)
+            self._memory = enlarged(self.values, max(start + rows + rows_to_come * 5 // 4, 2 * start))
         self.values = self._memory[: start + rows]
         return self.values[start:]
 
     def widen(self) -> NDArray[Any]:
         """Convert the rows to float64, and return them."""
-        self._move(len(self._memory), np.float64)
+        self._memory = enlarged(self.values, len(self._memory), np.float64)
+        self.values = self._memory[: len(self.values)]
         return self.values
-
-    def _move(self, capacity: int, dtype: DTypeLike) -> None:
-        rows = self.values
-        self._memory = new_column((capacity, *rows.shape[1:]), dtype)
-        self.values = self._memory[: len(rows)]
-        self.values[:] = rows
 
     def append(self, values: NDArray[Any], rows_to_come: int = 0) -> None:
         """Append a copy of these rows."""
@@ -82,7 +77,9 @@ class GrowingColumns:
         self.rows = 0
         self._fields = fields
         self._arrays = list(map(_array_for, fields))
-        self._vocabularies = {field.key: Vocabulary(not field.is_distinct) for field in fields if not field.width}
+        self._vocabularies = {
+            field.key: Vocabulary(finds_repeats=not field.is_distinct) for field in fields if not field.width
+        }
         self._list_items = {
             field.key: GrowingArray(np.float32 if field.may_narrow else np.float64)
             for field in fields
@@ -132,5 +129,5 @@ def _append_numbers(items: GrowingArray, numbers: Floats, numbers_to_come: int) 
     start, added = len(items), items.grow(len(numbers), numbers_to_come)
     if added.dtype == np.float64:
         added[:] = numbers
-    elif not narrow(numbers, added.view(np.uint8)):
+    elif not store_as_float32(numbers, added.view(np.uint8)):
         items.widen()[start:] = numbers

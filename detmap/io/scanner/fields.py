@@ -50,7 +50,7 @@ class Coded(NamedTuple):
     values: list[Any]
 
     def tolist(self) -> list[Any]:
-        """Return each row's value, with None where it is absent."""
+        """Return each row's value, with None where it is absent. The list may be `values` itself."""
         is_in_order = np.array_equal(self.codes, np.arange(len(self.values), dtype=np.int32))
         return self.values if is_in_order else pick([*self.values, None], self.codes)
 

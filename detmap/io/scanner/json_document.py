@@ -27,7 +27,7 @@ BARE = ""  # the key under which a bare list is asked for and returned
 LINES_SUFFIXES = (".jsonl", ".ndjson", ".odgt")
 MOST_KEYS = 10_000
 WINDOW_BYTES = 1 << 19
-MOST_THREADS = 8  # reading and keeping go in order, and cannot keep more threads busy
+MOST_THREADS = 8  # one thread at a time reads, and one stores the results, so more would only wait
 _FIRST_KEY = re.compile(rb'\{\s*"[^"]*"|\{')
 _TWO_LINES = re.compile(r"\s*\{.*\}[ \t]*[\r\n]\s*\{")
 
@@ -141,22 +141,25 @@ class _Window:
 
 
 class _ArrayReader:
+    """Reads one array of records into `columns`, from just after its opening bracket."""
+
     def __init__(self, stream: JsonStream, fields: Sequence[Field], where: str, is_bare: bool) -> None:
         self.columns = RecordColumns(fields, lambda row: Location(where, "record", row + 1))
         self._stream, self._fields, self._where = stream, fields, where
         self._idle: list[_Window] = []
         self._unscanned = bytearray()  # what follows the last whole record that was kept
         self._tried = 0  # the length at which `_unscanned` last held no whole record
-        self._is_closed = self._may_be_closed = False
+        self._is_closed = False  # the array's closing bracket has been kept
+        self._may_be_closed = False  # a scan has met a closing bracket, perhaps of a list inside a record
         self._start, self._is_bare = stream.position, is_bare
-        self._opening = _FIRST_KEY.match(stream.peek())
+        self._opening = _FIRST_KEY.match(stream.peek())  # how a record begins; windows are cut before it
 
     def read(self) -> None:
         size = self._stream.size
         # A pipe may stall, and Ctrl-C interrupts only the calling thread, so no other thread may read from one.
         threads = 1 if size is None else (size - self._stream.position) // (2 * WINDOW_BYTES)
         self._keep(self._scan(next(self._windows())))  # a short array ends here, and threads would only read past it
-        while not self._is_closed:
+        while not self._is_closed:  # more than once only if a list inside a record looked like the array's end
             self._may_be_closed = False
             parallel.run_in_order(self._scan, self._windows(), self._keep, min(threads, MOST_THREADS))
         self._stream.put_back(self._unscanned)

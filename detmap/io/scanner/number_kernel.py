@@ -1,5 +1,5 @@
 # mypy: allow-untyped-decorators, no-warn-return-any
-"""Convert decimal text to the nearest double, exactly as `float()` does.
+"""Convert decimal text to the nearest double, exactly as `float()` does, and tell when float32 holds it too.
 
 The digits, as a whole number, are multiplied by a 128-bit power of ten (the method of Eisel and Lemire).
 The rare number that this cannot round goes to `float()` itself. Text must be followed by eight readable bytes, and
@@ -15,7 +15,7 @@ from cython.cimports.detmap._utils.intrinsics import (
     sixteen_digits,
     trailing_zeros,
 )
-from cython.cimports.detmap._utils.views import Text
+from cython.cimports.detmap._utils.views import BytesOut, Floats, Text
 from cython.cimports.detmap.io.scanner.syntax_kernel import skip_space
 from cython.cimports.libc.math import ldexp
 from cython.cimports.libc.stdint import uint64_t
@@ -51,6 +51,21 @@ def _fill_tables() -> None:
 
 
 _fill_tables()
+
+
+def store_as_float32(numbers: Floats, memory: BytesOut) -> bool:
+    """Write the numbers to `memory` as float32, and tell whether that changed none of them."""
+    if not numbers.shape[0]:
+        return True
+    out: cython.p_float = cython.cast(cython.p_float, cython.address(memory[0]))
+    changed_bits: uint64_t = 0
+    at: cython.Py_ssize_t
+    with cython.nogil:
+        for at in range(numbers.shape[0]):
+            out[at] = cython.cast(cython.float, numbers[at])
+            widened: cython.double = out[at]
+            changed_bits |= load_word(cython.address(widened)) ^ load_word(cython.address(numbers[at]))
+    return not changed_bits
 
 
 @cython.cfunc
@@ -171,7 +186,10 @@ def _read_plain(start: Text, value: cython.p_double) -> Text:
 @cython.nogil
 @cython.exceptval(check=False)
 def _convert(start: Text, whole: cython.size_t, count: cython.size_t, value: cython.p_double) -> cython.bint:
-    """Convert `count` digits that have a point after the first `whole`. They are padded with zeros to 8 or to 19."""
+    """Convert `count` digits that have a point after the first `whole`. Return False if this method cannot round them.
+
+    The digits are padded with zeros to 8 or to 19.
+    """
     before_point: uint64_t = load_word(DIGIT_MASK + 24 - whole)
     mask: Text = DIGIT_MASK + 24 - count
     head: uint64_t = (load_word(start) & before_point) | (load_word(start + 1) & (load_word(mask) ^ before_point))
@@ -195,6 +213,7 @@ def _convert(start: Text, whole: cython.size_t, count: cython.size_t, value: cyt
 @cython.nogil
 @cython.exceptval(check=False)
 def _read_unusual(at: Text, value: cython.p_double) -> Text:
+    """Read a number that `_read_plain` declines: one that is negative, long, in quotes, or has an exponent."""
     end: Text = _read_plain(at + 1, value) if at[0] == ord("-") else cython.NULL
     if end:
         value[0] = -value[0]

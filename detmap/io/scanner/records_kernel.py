@@ -9,8 +9,8 @@ import cython
 import numpy as np
 from cython.cimports.detmap._utils.intrinsics import bytes_between, load_word, trailing_zeros
 from cython.cimports.detmap._utils.views import Bytes, FloatsOut, FloatTableOut, IndexTableOut, Text
-from cython.cimports.detmap.io.scanner.lists_kernel import read_mask
-from cython.cimports.detmap.io.scanner.number_kernel import read_json_number, read_list
+from cython.cimports.detmap.io.scanner.masks_kernel import read_mask
+from cython.cimports.detmap.io.scanner.number_kernel import ANY_LENGTH, read_json_number, read_list
 from cython.cimports.detmap.io.scanner.records_kernel import Column, KeyPrefix
 from cython.cimports.detmap.io.scanner.syntax_kernel import (
     Failure,
@@ -30,7 +30,7 @@ from detmap.io.scanner.fields import MASK, Field, Scan
 MOST_FIELDS = cython.declare(cython.const[cython.int], 32)
 UNWANTED = cython.declare(cython.const[cython.int], -1)
 RECORD_DEPTH = cython.declare(cython.const[cython.int], 3)
-ROWS_CLEARED = cython.declare(cython.const[cython.int], 64)  # at a time
+ROWS_CLEARED = cython.declare(cython.const[cython.int], 64)  # at a time; it divides every capacity
 MASK_WIDTH = cython.declare(cython.int, MASK)
 
 
@@ -45,7 +45,7 @@ class RecordScanner:
     keys: list[bytes]
     widths: list[int]
     arrays: list[Any]
-    heaps: dict[int, Any]  # by field
+    heaps: dict[int, Any]  # by the index of a list or mask field: the numbers of all its rows
     capacity: cython.Py_ssize_t
     columns: Column[32]
     column_count: cython.int
@@ -241,7 +241,7 @@ class RecordScanner:
     @cython.nogil
     @cython.exceptval(check=False)
     def _skip_value(self, at: Text) -> Text:
-        """Skip any value, and a whole number such as an id without a loop over its digits."""
+        """Skip any value. A whole number, such as an id, takes no call and no loop over its digits."""
         end: Text = at + trailing_zeros(~bytes_between(at, ord("0"), ord("9")))
         if (end > at) & ((at[0] != ord("0")) | (end == at + 1)) and (end[0] == ord(",") or end[0] == ord("}")):
             return end
@@ -258,7 +258,7 @@ class RecordScanner:
         if column.width == MASK_WIDTH:
             end = read_mask(at, out, cython.address(length))
         else:
-            end = read_list(at, out, 0x7FFFFFFF, cython.address(length))
+            end = read_list(at, out, ANY_LENGTH, cython.address(length))
         column.spans[2 * self.row], column.spans[2 * self.row + 1] = column.used, length if end else -1
         if not end:
             return self._scan_absent_value(at, field)

@@ -6,7 +6,14 @@ A `skip_` function returns the end of what it skipped, or NULL after filling in 
 """
 
 import cython
-from cython.cimports.detmap._utils.intrinsics import bytes_between, equal_bytes, leading_zeros, trailing_zeros
+from cython.cimports.detmap._utils.intrinsics import (
+    bytes_between,
+    bytes_between_64,
+    equal_bytes,
+    equal_bytes_64,
+    leading_zeros,
+    trailing_zeros,
+)
 from cython.cimports.detmap._utils.views import Bytes, Text
 from cython.cimports.detmap.io.scanner.syntax_kernel import Failure, FailureOut, Fault, skip_space
 from cython.cimports.libc.stdint import uint64_t
@@ -90,20 +97,22 @@ def skip_colon(at: Text, failure: FailureOut) -> Text:
 @cython.nogil
 @cython.exceptval(check=False)
 def _skip_numbers(at: Text) -> Text:
-    """Skip numbers without exponents in a list, up to just after a comma or its bracket. It may skip nothing.
+    """Skip the numbers of a list, and stop after its closing bracket or after the last comma that is known to be valid.
+
+    Whatever is unusual, such as an exponent or a fault, is left to the caller. So this may skip nothing.
 
     Polygons are most of a ground truth's bytes, so all numbers within 64 bytes are checked at once. Each has a cursor,
     which is one bit of a word. Adding the cursors to a run of set bits carries each to the end of its run.
     """
     while True:
-        digits: uint64_t = _between(at, ord("0"), ord("9"))
-        commas: uint64_t = _equal(at, ord(","))
-        spaces: uint64_t = _equal(at, ord(" ")) | _between(at, ord("\t"), ord("\n"))
+        digits: uint64_t = bytes_between_64(at, ord("0"), ord("9"))
+        commas: uint64_t = equal_bytes_64(at, ord(","))
+        spaces: uint64_t = _white_space(at)
         cursors: uint64_t = ((commas << 1 | 1) + spaces) & ~spaces
-        cursors += cursors & _equal(at, ord("-"))
-        faults: uint64_t = cursors & (~digits | (_equal(at, ord("0")) & digits >> 1))
+        cursors += cursors & equal_bytes_64(at, ord("-"))
+        faults: uint64_t = cursors & (~digits | (equal_bytes_64(at, ord("0")) & digits >> 1))
         cursors = (cursors + digits) & ~digits
-        points: uint64_t = cursors & _equal(at, ord("."))
+        points: uint64_t = cursors & equal_bytes_64(at, ord("."))
         faults |= points << 1 & ~digits
         cursors = (cursors ^ points) | (((points << 1) + digits) & ~digits)
         stops: uint64_t = faults | (cursors & ~commas)
@@ -121,18 +130,12 @@ def _skip_numbers(at: Text) -> Text:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _equal(at: Text, byte: cython.uchar) -> uint64_t:
-    first: uint64_t = equal_bytes(at, byte) | equal_bytes(at + 16, byte) << 16
-    return first | equal_bytes(at + 32, byte) << 32 | equal_bytes(at + 48, byte) << 48
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _between(at: Text, low: cython.uchar, high: cython.uchar) -> uint64_t:
-    first: uint64_t = bytes_between(at, low, high) | bytes_between(at + 16, low, high) << 16
-    return first | bytes_between(at + 32, low, high) << 32 | bytes_between(at + 48, low, high) << 48
+def _white_space(at: Text) -> uint64_t:
+    """Set a bit for each of 64 bytes that JSON takes for white space."""
+    controls: uint64_t = bytes_between_64(at, ord("\t"), ord("\r"))
+    if controls:  # only in an indented file
+        controls &= ~bytes_between_64(at, ord("\v"), ord("\f"))
+    return controls | equal_bytes_64(at, ord(" "))
 
 
 @cython.cfunc

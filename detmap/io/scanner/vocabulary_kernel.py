@@ -13,7 +13,7 @@ from cython.cimports.detmap.io.scanner.vocabulary_kernel import Slot
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.string import memchr, memcmp, memcpy
 
-from detmap._utils.arrays import new_column
+from detmap._utils.arrays import enlarged
 
 ABSENT = cython.declare(cython.const[cython.int], -1)
 FULL = cython.declare(cython.const[cython.int], -2)
@@ -25,7 +25,7 @@ SCATTER = cython.declare(cython.const[uint64_t], 0x5851F42D4C957F2D)
 class Vocabulary:
     """A hash table from words to codes, which count up in order of first appearance.
 
-    Without `finds_repeats` there is no table, and a word gets a new code each time.
+    Without `finds_repeats` the table stays empty, and a word gets a new code each time.
     """
 
     size: cython.Py_ssize_t
@@ -180,17 +180,18 @@ class Vocabulary:
     def _grow(self, word_length: int) -> None:
         needed = self.starts[self.size] + word_length
         if needed > self.characters.shape[0]:
-            self.characters = _enlarged(self.characters, 4 * needed)
+            self.characters = enlarged(np.asarray(self.characters), 4 * needed)
         elif self.finds_repeats:
             self._resize(4 * self.slot_count)
         else:
-            self.starts = _enlarged(self.starts, 4 * self.starts.shape[0])
+            self.starts = enlarged(np.asarray(self.starts), 4 * self.starts.shape[0])
 
     def _resize(self, slot_count: int) -> None:
-        old_memory = self.memory.base if self.slot_count else None
+        old_memory = self.memory.base if self.slot_count else None  # keeps `old_slots` alive
         old_slots: cython.pointer[Slot] = self.slots
         old_count: cython.Py_ssize_t = self.slot_count
-        self.starts = _enlarged(self.starts, slot_count // 3)  # mostly free slots keep the searches short
+        # There is room for a word in only a third of the slots, which keeps the searches short.
+        self.starts = enlarged(np.asarray(self.starts), slot_count // 3)
         self.memory = np.zeros(slot_count * cython.sizeof(Slot), np.uint8)
         self.slots, self.slot_count = cython.cast(cython.pointer[Slot], cython.address(self.memory[0])), slot_count
         old: cython.Py_ssize_t
@@ -215,10 +216,3 @@ def _plain_value(word: Text, length: cython.Py_ssize_t) -> object:
             return None
         number = 10 * number + (word[at] - ord("0"))
     return number
-
-
-def _enlarged(column: Any, size: int) -> Any:
-    old = np.asarray(column)
-    new = new_column(size, old.dtype)
-    new[: len(old)] = old
-    return new

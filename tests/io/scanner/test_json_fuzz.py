@@ -160,6 +160,17 @@ def test_damaged_documents(scan, monkeypatch, window, most_rows, rounds):
     assert survivors > rounds // 20
 
 
+@pytest.mark.parametrize("threads", [1, 8])
+def test_lists_inside_records_that_look_like_the_array(scan, monkeypatch, threads):
+    """A window that begins in such a list meets a bracket that is not the array's end. Every alignment is tried."""
+    rows = [{"id": row, "parts": [{"id": -1, "score": 9}] * (row % 5), "score": row} for row in range(40)]
+    text = json.dumps({"rows": rows, "after": rows}).encode()
+    with thread_limit(threads):
+        for window in range(40, 110):
+            monkeypatch.setattr(json_document, "WINDOW_BYTES", window)
+            assert scan(text) == {"rows": [[str(row), None, [row]] for row in range(40)]}
+
+
 def test_numbers_round_as_float_does(scan):
     rng, texts = random.Random(0), ["0", "-0.0", "1E+2", "5e-324", "1e999", "1e-999", "9007199254740993", "1e23"]
     getcontext().prec = 200
@@ -216,9 +227,9 @@ def test_a_skipped_list_of_numbers_is_checked_as_json_checks_it():
     rng, verdicts = random.Random(0), set()
     for _ in range(20_000 * EFFORT):
         numbers = rng.choices(["0", "-0.5", "12", "640.25", "0.125", "1e5", "7" * 70], [5, 5, 5, 5, 5, 1, 1], k=14)
-        text = list("[" + rng.choice([",", ", ", ",\n\t ", " , "]).join(numbers[: rng.randint(1, 14)]) + "]")
+        text = list("[" + rng.choice([",", ", ", ",\n\t ", ",\r\n  ", " , "]).join(numbers[: rng.randint(1, 14)]) + "]")
         at = rng.randrange(1, len(text))
-        text[at : at + rng.randint(0, 1)] = rng.choices("01.,- ]e\x0b", k=rng.randint(0, 2))
+        text[at : at + rng.randint(0, 1)] = rng.choices("01.,- ]e\x08\v\f\r\x0e", k=rng.randint(0, 2))
         text = "".join(text).encode()
         fault, end = measure_value(text + bytes(PADDING))
         verdicts.add(is_valid := not fault and not text[end:].strip(b" "))

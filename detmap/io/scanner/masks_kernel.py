@@ -1,40 +1,23 @@
 # mypy: allow-untyped-decorators, no-warn-return-any
-"""Read a JSON mask, and pack it as `shapes/packing.pxd` says.
+"""Read a JSON mask, and pack it as `data/shapes/packing.pxd` describes.
 
-A `read_` function returns the end of the value, or NULL if it is anything else. The mask's memory has room for one
-number per byte of the record's text.
+A `read_` function returns the end of the value, or NULL if it is anything else. The caller gives enough memory for the
+densest text that a mask can have, so nothing here checks for room.
 """
 
 import json
 
 import cython
-from cython.cimports.detmap._utils.intrinsics import bytes_between, equal_bytes, load_word, trailing_zeros
-from cython.cimports.detmap._utils.views import BytesOut, Floats, Text
+from cython.cimports.detmap._utils.intrinsics import bytes_between, equal_bytes, trailing_zeros
+from cython.cimports.detmap._utils.views import Text
 from cython.cimports.detmap.data.shapes.packing import BODY, COUNTS, FORM, HEIGHT, LENGTH, POLYGONS, STRING, WIDTH
-from cython.cimports.detmap.io.scanner.number_kernel import read_list
+from cython.cimports.detmap.io.scanner.number_kernel import ANY_LENGTH, read_list
 from cython.cimports.detmap.io.scanner.syntax_kernel import Failure, skip_colon, skip_space, skip_string, skip_value
 from cython.cimports.libc.math import NAN, isnan
-from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.stdlib import strtol
 from cython.cimports.libc.string import memchr, memcmp, memcpy, strlen
 
 MASK_DEPTH = cython.declare(cython.const[cython.int], 4)
-ANY_LENGTH = cython.declare(cython.const[cython.Py_ssize_t], 0x7FFFFFFF)
-
-
-def narrow(numbers: Floats, memory: BytesOut) -> bool:
-    """Write the numbers to `memory` as float32, and tell whether that changed none of them."""
-    if not numbers.shape[0]:
-        return True
-    out: cython.p_float = cython.cast(cython.p_float, cython.address(memory[0]))
-    changed_bits: uint64_t = 0
-    at: cython.Py_ssize_t
-    with cython.nogil:
-        for at in range(numbers.shape[0]):
-            out[at] = cython.cast(cython.float, numbers[at])
-            widened: cython.double = out[at]
-            changed_bits |= load_word(cython.address(widened)) ^ load_word(cython.address(numbers[at]))
-    return not changed_bits
 
 
 @cython.cfunc
