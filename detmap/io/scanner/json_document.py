@@ -118,9 +118,11 @@ def _lacks(record: bytes, field: Field) -> bool:
 
 def _fills(record: bytes, field: Field) -> bool:
     """Tell whether a record has a list or an object that is not empty under the key of this field."""
-    compact = record.translate(None, b" \t\r\n")
-    value = compact.partition(b'"%b":' % field.key.encode())[2]
-    return value.startswith((b"[", b"{")) and not value.startswith((b"[]", b"{}"))
+    for after_key in record.split(b'"%b"' % field.key.encode())[1:]:
+        start = b"".join(after_key.split(maxsplit=2))[:3]  # without white space
+        if start.startswith((b":[", b":{")) and not start.endswith((b"]", b"}")):
+            return True
+    return False
 
 
 class _Window:

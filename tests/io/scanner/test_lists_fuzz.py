@@ -163,3 +163,11 @@ def test_coordinates_of_every_length_round_as_float_does(tmp_path):
 def test_coordinates_that_json_forbids(tmp_path, number):
     with pytest.raises(InputError):
         scan(tmp_path, f'[{{"ids": [{number}, 1]}}]'.encode())
+
+
+@pytest.mark.parametrize("style", [{}, {"separators": (",", ":")}, {"indent": 2, "separators": (" ,", " : ")}])
+@pytest.mark.parametrize(("value", "is_named"), [([[1]], True), ({"a": 1}, True), ([], False), ({}, False), (0, False)])
+def test_a_skipped_key_is_named_if_the_first_record_fills_it(tmp_path, style, value, is_named):
+    box = Field("box", 2)
+    text = json.dumps([{"attributes": {"m": True}, "kind": "m", "box": [1, 2], "m": value}], **style).encode()
+    assert scan(tmp_path, text, [box, Field("m", MASK, unless=box)]).skipped_keys == ["m"] * is_named
