@@ -130,8 +130,8 @@ class ColumnResults:
 class FileResults(ColumnResults):
     """A results file. It is read at once for `iou_type`, and again for dicts or another shape if it is unchanged."""
 
-    def __init__(self, file: Source, iou_type: IouType) -> None:
-        self._file, self._stamp = file, file.stamp()
+    def __init__(self, file: Source, iou_type: IouType, has_boxes: bool) -> None:
+        self._file, self._stamp, self._has_boxes = file, file.stamp(), has_boxes
         super().__init__(reader.read_detections(file, {"iou_type": iou_type}))
         self._by_shape = {"bbox": self._detections, iou_type: self._detections}
 
@@ -141,13 +141,16 @@ class FileResults(ColumnResults):
         return self._by_shape.get(iou_type) or replace(self._detections, shapes=None)
 
     def records(self) -> list[Record]:
-        if self._file.stamp() != self._stamp:
-            kept = "its annotations keep only image_id, category_id, score and their shapes"
-            warnings.warn(f"{self._file} has changed since loadRes read it, so {kept}.", stacklevel=2)
-            return super().records()
-        records: list[Record] = load_json(self._file)
-        for record in records:
-            record.pop("area", None)
+        if self._file.stamp() == self._stamp:
+            records: list[Record] = load_json(self._file)
+            for record in records:
+                record.pop("area", None)
+            return records
+        kept = "its annotations keep only image_id, category_id, score and their shapes"
+        warnings.warn(f"{self._file} has changed since loadRes read it, so {kept}.", stacklevel=2)
+        records = super().records()
+        if not self._has_boxes:  # the first record decides which keys are derived, and a pose would get a box's
+            del records[0]["bbox"]
         return records
 
 
@@ -170,18 +173,19 @@ def store_results(results: Any) -> StoredResults:
 
 
 def _store_file(path: PathLike) -> StoredResults:
+    """Read a results file into columns. Keep a copy of it for its dicts, unless it is large and plain."""
     if os.path.getsize(path) > MOST_HELD_BYTES:
         file = Source(os.path.abspath(path))
-        first = _first_result(file)
-        for shape in shapes_in(first)[-1:]:
-            if shape == "bbox" or first.keys() <= {*_PLAIN_KEYS, SHAPE_KEYS[shape]}:  # the columns can stand in for it
-                with contextlib.suppress(InputError):
-                    return FileResults(file, shape)
+        shapes = shapes_in(first := _first_result(file))
+        # If the file changes, its dicts are rebuilt from the columns, which hold one shape and COCO's own keys.
+        if shapes == ["bbox"] or (shapes and first.keys() <= {*_PLAIN_KEYS, SHAPE_KEYS[shapes[-1]]}):
+            with contextlib.suppress(InputError):
+                return FileResults(file, shapes[-1], has_boxes="bbox" in shapes)
     file = copy_to_memory(path)
     if shapes := shapes_in(_first_result(file)):
         with contextlib.suppress(InputError):  # a faulty mask or pose does not matter if only the boxes are scored
-            return FileResults(file, shapes[-1])
-        return FileResults(file, shapes[0])
+            return FileResults(file, shapes[-1], has_boxes="bbox" in shapes)
+        return FileResults(file, shapes[0], has_boxes="bbox" in shapes)
     records = load_json(file)  # captions, boxes that only a subclass understands, or no results
     if not isinstance(records, list):
         raise InputError(f"{file} is not a list of results.", "For a whole COCO document with scores, use COCO(path).")

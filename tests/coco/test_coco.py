@@ -181,8 +181,10 @@ def test_a_large_file_of_shapes_may_vanish(given, scored, with_boxes, from_files
     assert noted.anns[1]["note"] == "kept"
     assert_same_results(finish(run), expected)
     with pytest.warns(UserWarning, match="has changed since loadRes"):
-        assert len(run.cocoDt.anns) == len(results)
+        rebuilt = run.cocoDt.anns
     assert_same_results(finish(run), expected)
+    original = from_files(REFERENCE, truth, results)[1].anns
+    assert [each.keys() for each in rebuilt.values()] == [each.keys() for each in original.values()]
 
 
 @pytest.mark.parametrize("params", [{}, {"catIds": [1, 50], "imgIds": [4242]}])
