@@ -34,6 +34,8 @@ from detmap.io.scanner.fields import Coded
 BYTES_PER_ROW = 64  # of shapes: this many take about the memory of one row, and about its time
 BOX, LABEL, SCORE, AREA, CROWD, DIFFICULT = slice(0, 4), 4, 5, 5, 6, 7  # `table_kernel` knows this layout too
 
+_import_once = cache(import_named)
+
 
 class _Entry(NamedTuple):
     """A key of an `ImageDict`, and the columns of `BatchRows.values` that its array is copied to."""
@@ -105,9 +107,9 @@ class BatchRows:
     def is_clearly_valid(self, form: BatchFormat, largest: float = LARGEST_COORDINATE) -> bool:
         """Check the values quickly, which spares most batches the validation that words the errors."""
         has_corners = form.box_format in ("xyxy", "yxyx")
-        has_shapes = (
-            self.shapes.packed.is_present().all() if isinstance(self.shapes, Masks) else self.shapes is not None
-        )
+        has_shapes = self.shapes is not None
+        if isinstance(self.shapes, Masks):
+            has_shapes = -1 not in self.shapes.packed.length.tolist()  # sooner than `is_present` for a few masks
         return table_kernel.is_ordinary(self.values, has_corners, has_shapes, largest)
 
     def checksums(self) -> list[int]:
@@ -115,7 +117,7 @@ class BatchRows:
         checksums = table_kernel.checksums(self.values, self.counts)
         if self.shapes is None:
             return checksums
-        return list(map(xor, checksums, table_kernel.checksums(_as_table(self.shapes), self.counts)))
+        return list(map(xor, checksums, _shape_checksums(self.shapes, self.counts)))
 
     def as_detections(self, image_ids: Sequence[Key], form: BatchFormat) -> Detections:
         detections = Detections(**self._columns(image_ids, form, "the predictions"), score=self.values[:, SCORE].copy())
@@ -195,13 +197,12 @@ class Batch:
 
     def do_masks_fit(self, stated_sizes: Floats | None) -> bool:
         """Tell whether all masks are RLE of the stated height and width of their image, or else of one size in it."""
-        sides = self.predictions, self.targets
-        image = np.concatenate([np.arange(len(self.ids)).repeat(rows.counts) for rows in sides])
-        sizes = np.concatenate([rows.shapes.size for rows in sides if isinstance(rows.shapes, Masks)])
-        if stated_sizes is None:
-            stated_sizes = np.empty((len(self.ids), 2))
-            stated_sizes[image] = sizes
-        return bool((stated_sizes[image] == sizes).all())
+        sizes = np.zeros((len(self.ids), 2)) if stated_sizes is None else np.ascontiguousarray(stated_sizes, np.float64)
+        return all(
+            table_kernel.have_sizes(rows.shapes.size, rows.counts, sizes, may_fill=stated_sizes is None)
+            for rows in (self.predictions, self.targets)
+            if isinstance(rows.shapes, Masks)
+        )
 
 
 @dataclass(frozen=True)
@@ -222,13 +223,12 @@ class _BatchOrigin(Origin):
         return f"{self.name} for {which}, index {row - sum(self.counts[:image])}"
 
 
-def _as_table(shapes: Any) -> Floats:
-    """Return a row of numbers for each shape, which differs for different shapes."""
+def _shape_checksums(shapes: Any, counts: list[int]) -> list[int]:
+    """Return a checksum of each image's masks, poses or rotated boxes."""
     if isinstance(shapes, Masks):
-        packed, checksums = shapes.packed, np.empty(len(shapes), np.int64)
-        table_kernel.mask_checksums(packed.values, packed.start, packed.length, checksums)
-        return checksums.view(np.float64)[:, None]
-    return np.ascontiguousarray(shapes.flat() if isinstance(shapes, Poses) else shapes.corners, np.float64)
+        return table_kernel.mask_checksums(shapes.packed.values, shapes.packed.start, shapes.packed.length, counts)
+    table = shapes.flat() if isinstance(shapes, Poses) else shapes.corners
+    return table_kernel.checksums(np.ascontiguousarray(table, np.float64), counts)
 
 
 def named(ids: Sequence[Key], names: Mapping[Key, str]) -> Catalog:
@@ -307,17 +307,10 @@ def _read_shapes(
     """Read the shapes of all images into one column. Return None if upright boxes are scored."""
     if shape.array_reader is None or (key := shape.batch_key) is None:
         return None
-    read: Callable[[object, str], BoxedShapes] = import_named(shape.array_reader)
+    read: Callable[[object, str], BoxedShapes] = _import_once(shape.array_reader)
     # Tensors leave their device on this thread, whose stream of work is the one that made them.
     values: list[Any] = [image.get(key) for image in images]
     values = [as_array(given, key) if hasattr(given, "detach") else given for given in values]
-    with suppress(ValueError, TypeError):  # one call is much faster, but only the loop below names the image at fault
-        if [0 if given is None else len(given) for given in values] == counts:
-            filled = list(compress(values, counts))
-            if all(type(given) is list for given in filled):
-                return read(list(chain.from_iterable(filled)), "")
-            if not shape.needs_image_sizes:  # pixels are too many to copy
-                return read(np.concatenate(filled), "")
 
     def read_image(index: int) -> BoxedShapes:
         given, count, where = values[index], counts[index], locate(key, index)
@@ -325,6 +318,15 @@ def _read_shapes(
             raise InputError(f"{where} are {'missing' if given is None else len(part)}, but labels are {count}.")
         return part
 
+    if len(values) == 1:
+        return read_image(0)
+    with suppress(ValueError, TypeError):  # one call is much faster, but only `read_image` names the image at fault
+        if [0 if given is None else len(given) for given in values] == counts:
+            filled = list(compress(values, counts))
+            if all(type(given) is list for given in filled):
+                return read(list(chain.from_iterable(filled)), "")
+            if not shape.needs_image_sizes:  # pixels are too many to copy
+                return read(np.concatenate(filled), "")
     size = sum(getattr(given, "nbytes", 0) for given in values)
     parts = parallel.map_parallel(read_image, range(len(values)), rows=size // BYTES_PER_ROW)
-    return parts[0] if len(parts) == 1 else parts[0].concatenate(parts)
+    return parts[0].concatenate(parts)

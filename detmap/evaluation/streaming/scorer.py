@@ -62,6 +62,8 @@ class Scorer:
         self._image_index = {} if ground_truth is None else {key: at for at, key in enumerate(ground_truth.images.ids)}
         self._known_labels: set[float | Key] = set()
         self._skeleton: set[int] = set()  # the number of keypoints of the first poses that were matched
+        largest_area = max((high for _, high in self.protocol.areas.values()), default=math.inf)
+        self._largest_usual_coordinate = math.sqrt(largest_area) / 2  # such a box cannot be beyond every area range
         self.model_names: dict[Key, str] = {}
         self.settings = self._describe_settings()
         # What can never work is refused before the epoch, as is a ground truth with a faulty shape.
@@ -162,8 +164,7 @@ class Scorer:
         """Tell whether a batch that `read` returned cannot be refused any more, so that its matching can wait."""
         if self.shape.is_upright_box:
             return True
-        largest_area = max((high for _, high in self.protocol.areas.values()), default=math.inf)
-        has_usual_boxes = batch.predictions.is_clearly_valid(self.wanted, largest=math.sqrt(largest_area) / 2)
+        has_usual_boxes = batch.predictions.is_clearly_valid(self.wanted, self._largest_usual_coordinate)
         if not has_usual_boxes or self.wanted.is_normalized or self._wanted_targets.is_normalized:
             return False
         sizes = self._stated_sizes(batch)

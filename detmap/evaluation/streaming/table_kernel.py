@@ -8,7 +8,7 @@ import cython
 import numpy as np
 from cython.cimports.cpython.buffer import PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from cython.cimports.detmap._utils.intrinsics import load_word
-from cython.cimports.detmap._utils.views import Counts, CountsOut, Floats, FloatTable, FloatTableOut, Indices
+from cython.cimports.detmap._utils.views import Counts, Floats, FloatTable, FloatTableOut, Indices
 from cython.cimports.detmap.data.shapes.packing import BODY, FORM, LENGTH, STRING
 from cython.cimports.libc.math import fabs, floor, isnan
 from cython.cimports.libc.stdint import int64_t, uint64_t
@@ -126,19 +126,51 @@ def checksums(table: FloatTable, counts: list[int]) -> list[int]:
     return digests
 
 
-def mask_checksums(values: Floats, start: Counts, length: Indices, out: CountsOut) -> None:
-    """Write a checksum of each packed mask, without the padding of any value that ends a string."""
-    row: cython.Py_ssize_t
-    at: cython.Py_ssize_t
-    for row in range(start.shape[0]):
+def mask_checksums(values: Floats, start: Counts, length: Indices, counts: list[int]) -> list[int]:
+    """Return a checksum of each image's packed masks. It is 0 for an image without masks."""
+    digests = []
+    row: cython.Py_ssize_t = 0
+    for count in counts:
         digest: uint64_t = 0
-        first: cython.Py_ssize_t = start[row]
-        for at in range(length[row]):
-            word: uint64_t = load_word(cython.address(values[first + at]))
-            if at == length[row] - 1 and at >= BODY and values[first + FORM] == STRING:
-                word <<= 8 * (-cython.cast(int64_t, values[first + LENGTH]) & 7)
-            digest = _mixed(digest ^ word)
-        out[row] = digest
+        stop: cython.Py_ssize_t = row + count
+        while row < stop:
+            digest = _mixed(digest + _mask_checksum(cython.address(values[start[row]]), length[row]) + 1)
+            row += 1
+        digests.append(digest)
+    return digests
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _mask_checksum(mask: cython.p_const_double, length: cython.int) -> uint64_t:
+    digest: uint64_t = 0
+    at: cython.int
+    for at in range(length):
+        word: uint64_t = load_word(cython.address(mask[at]))
+        if at == length - 1 and at >= BODY and mask[FORM] == STRING:  # the bytes after the string were never written
+            word <<= 8 * (-cython.cast(int64_t, mask[LENGTH]) & 7)
+        digest = _mixed(digest ^ word)
+    return digest
+
+
+def have_sizes(sizes: FloatTable, counts: list[int], image_sizes: FloatTableOut, may_fill: cython.bint) -> bool:
+    """Tell whether each mask has the height and width of its image. NaN equals nothing.
+
+    With `may_fill`, an image whose height is 0 takes the size of its first mask.
+    """
+    row: cython.Py_ssize_t = 0
+    image: cython.Py_ssize_t
+    for image in range(len(counts)):
+        stop: cython.Py_ssize_t = row + counts[image]
+        while row < stop:
+            if may_fill and image_sizes[image, 0] == 0:
+                image_sizes[image, 0], image_sizes[image, 1] = sizes[row, 0], sizes[row, 1]
+            if sizes[row, 0] != image_sizes[image, 0] or sizes[row, 1] != image_sizes[image, 1]:
+                return False
+            row += 1
+    return True
 
 
 @cython.cfunc

@@ -49,6 +49,19 @@ def read_dicts(records: Sequence[Any], fields: Sequence[Field], where: str) -> R
     return Records(count, numbers=columns[np.ndarray], coded=columns[Coded], lists=columns[Ragged])
 
 
+def read_column(values: Sequence[Any], field: Field, where: str) -> Any:
+    """Read one field as `read_dicts` does, from its values alone."""
+    reader = _reader_of(field)(field, len(values))
+    row: cython.Py_ssize_t = 0
+    try:
+        for row in range(len(values)):
+            if (value := values[row]) is not None:
+                cython.cast(_FieldReader, reader).store(value, row)
+    except _BAD_VALUE_ERRORS:
+        raise field.refusal(quote(values[row]), length_hint(values[row]), Location(where, "record", row + 1)) from None
+    return reader.column()
+
+
 def _first_lacks(records: Sequence[Any], field: Field, where: str) -> bool:
     return bool(np.isnan(read_dicts(records[:1], [field], where).numbers[field.key][:, 0]).any())
 
@@ -189,11 +202,15 @@ class _ListReader(_FieldReader):
     row: cython.Py_ssize_t
 
     def __init__(self, field: Field, rows: int) -> None:
-        self.field, self.start, self.length = field, np.zeros(rows, np.int64), np.full(rows, -1, np.int32)
+        self.field, self.start, self.length = field, np.zeros(rows, np.int64), np.empty(rows, np.int32)
+        self.length[:] = -1
         self.heap = np.empty(1 << 10)
 
     def column(self) -> Ragged:
-        return Ragged(np.asarray(self.heap)[: self.used], np.asarray(self.start), np.asarray(self.length))
+        heap = self.heap.base
+        # A view would keep all of the heap alive, and an `Evaluator` holds thousands of small columns.
+        values = heap[: self.used].copy() if 2 * self.used < len(heap) else heap[: self.used]
+        return Ragged(values, self.start.base, self.length.base)
 
     @cython.cfunc
     def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:

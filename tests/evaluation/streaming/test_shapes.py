@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -63,6 +64,29 @@ def test_one_image_at_a_time_costs_no_more_memory():
     evaluator = fed([(PREDICTION, {**TARGET, "image_id": image}) for image in range(256)], 1, iou_type="segm")
     assert evaluator.compute().metrics["AR100"] == 1
     assert len(pickle.dumps(evaluator)) < 256 * 150
+
+
+def test_small_masks_that_wait_to_be_matched_hold_no_spare_buffers():
+    masks = [coco_mask.encode(np.asfortranarray(SQUARE[0], np.uint8))]
+    images = [({**PREDICTION, "masks": masks}, {**TARGET, "masks": masks, "image_id": image}) for image in range(200)]
+    evaluator = fed(images[:1], 1, iou_type="segm")
+    tracemalloc.start()
+    for prediction, target in images:
+        evaluator.update([prediction], [target])
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < len(images) * 8_000  # the reader's first buffer alone has this size, and each image needs two
+
+
+def test_masks_must_be_of_one_size_within_each_image_of_a_batch():
+    sizes = [SQUARE, SQUARE[:, 1:], SQUARE[:, :, 1:]]
+    predictions = [{**PREDICTION, "masks": masks} for masks in sizes]
+    targets = [{"masks": masks, "labels": [1]} for masks in sizes]
+    evaluator = detmap.Evaluator(iou_type="segm")
+    with pytest.raises(detmap.InputError, match="has size"):
+        evaluator.update([{}, *predictions], [{}, targets[0], targets[2], targets[1]])
+    evaluator.update([{}, *predictions], [{}, *targets])
+    assert evaluator.compute().metrics["AR100"] == 1
 
 
 def test_masks_as_rle_and_empty_images():
