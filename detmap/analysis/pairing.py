@@ -41,8 +41,9 @@ class Pairing:
         self.ground_truth, self.detections = as_compared(result.ground_truth, result.detections, result.protocol)
         self.matches, self.sweeps = result.matches, sweeps(result, iou)
         self.threshold, self.iou = working_threshold(result, threshold, self.sweeps), self.sweeps.iou
-        # `sweeps` has `max_per_class` applied.
-        self.protocol = replace(result.protocol.narrowed((self.iou,)), max_per_class=None)
+        self.protocol = result.protocol.narrowed((self.iou,))
+        if self.protocol.max_per_class is not None:  # `sweeps` has applied it already
+            self.protocol = replace(self.protocol, max_per_class=None)
 
         self.is_counted = self.matches.object_counts[:, 0].copy()
         self.matched = self._match_again()
@@ -59,7 +60,7 @@ class Pairing:
     def _match_again(self) -> Pairs:
         """Match only the detections that may have an object. The others had no effect on any match."""
         may_match = (self.matches.outcome >= self.matches.shared_outcomes) & ~self.sweeps.is_false_positive
-        may_match |= bool(self.protocol.subsets)  # those may select detections by their row
+        may_match |= bool(self.protocol.subsets)  # a subset may select detections by their row
         rows = rows_of(may_match)
         again = match(self.ground_truth, self.detections.take(rows), self.protocol, keep_partners=True)
         assert again.partners is not None
