@@ -136,7 +136,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         return rows
 
     def _sync_dist(self, dist_sync_fn: object = None, process_group: Any = None) -> None:
-        """Gather the images of all workers, who may have unequally many. As in the original, they take turns."""
+        """Gather the images of all workers, whose numbers may differ. As in the original, they are interleaved."""
         everyone: list[Any] = [None] * torch.distributed.get_world_size(process_group)
         own = _unpack(self.batches, has_masks="segm" in self.iou_type)
         torch.distributed.all_gather_object(everyone, own, process_group)

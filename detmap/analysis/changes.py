@@ -100,7 +100,7 @@ def changed_objects(
 
 
 def changed_rows(a: Pairing, b: Pairing) -> tuple[Indices, Indices, Flags]:
-    """Return the rows in A and in B of the objects that only one finds, and whether B does. The broken come first."""
+    """Return the rows in A and in B of each object that only one finds, and whether it is fixed. Broken go first."""
     before, after = paired_objects(a.result, b.result)
     is_changed = a.is_missed[before] != b.is_missed[after]
     before, after = before[is_changed], after[is_changed]
@@ -143,9 +143,9 @@ def _check_same_protocol(a: Protocol, b: Protocol) -> None:
 
 def _in_the_same_order(a: Result, b: Result) -> list[Indices] | None:
     """Pair the objects, in whatever order they are, or return None. Boxes must be equal if they have the same unit."""
-    truths = [result.ground_truth for result in (a, b) if result.ground_truth is not None]
-    boxes = [truth.boxes.as_xywh().T for truth in truths] if len(truths) == 2 else [np.empty((0, 0))] * 2
-    are_units_mixed = len({truth.boxes.is_normalized for truth in truths}) > 1
+    kept = [result.ground_truth for result in (a, b) if result.ground_truth is not None]
+    boxes = [each.boxes.as_xywh().T for each in kept] if len(kept) == 2 else [np.empty((0, 0))] * 2
+    are_units_mixed = len({each.boxes.is_normalized for each in kept}) > 1
 
     def columns(result: Result, coordinates: Floats) -> Floats:
         matches = result.matches

@@ -124,14 +124,14 @@ def _ap_per_image(ranking: Ranking) -> Floats:
     kept = positions.take(np.repeat(first - starts[:-1], stop - first) + np.arange(starts[-1]))  # in cells with objects
     rows, outcome, rank = (column.take(kept) for column in (ranking.rows, ranking.outcome, ranking.rank))
 
-    def average_precision(first: int) -> Floats:
-        count = len(own := sizes[first : first + _CURVES_AT_ONCE])
+    def average_precision(first_cell: int) -> Floats:
+        count = len(own := sizes[first_cell : first_cell + _CURVES_AT_ONCE])
         label = np.repeat(np.arange(count, dtype=np.int32), own)
-        image, counts = (cells[first + label] // classes).astype(np.int32), np.ones((len(label), 1), bool)
+        image, counts = (cells[first_cell + label] // classes).astype(np.int32), np.ones((len(label), 1), bool)
         as_classes = replace(
             matches, classes=Catalog(range(count)), object_image=image, object_label=label, object_counts=counts
         )
-        part = Ranking(as_classes, rows, starts[first : first + count + 1], outcome, rank)
+        part = Ranking(as_classes, rows, starts[first_cell : first_cell + count + 1], outcome, rank)
         return terms_of(part, SummaryRow("AP"), detail="ap").per_class(count)
 
     parts = parallel.map_parallel(average_precision, range(0, len(cells), _CURVES_AT_ONCE))

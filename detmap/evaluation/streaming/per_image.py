@@ -49,7 +49,7 @@ class _Images(NamedTuple):
     class_names: dict[Key, str]
 
     def catalog(self, name: str) -> Catalog | None:
-        """Return the images by id, or else by path. Return None if only their order tells them apart."""
+        """List the images by id, or else by path. Return None if they have neither."""
         paths = list(filter(None, self.paths))
         keys = [key for key in self.ids if key is not None] or paths
         if not keys:
@@ -86,7 +86,7 @@ def read_if_per_image(ground_truth: Any, detections: Any, options: Options) -> t
             images = in_given_order
     if images is None:
         raise InputError(
-            "nothing tells which image of the ground truth each of the detections is of.",
+            "nothing tells which image of the ground truth each item of the detections belongs to.",
             "Give a dict from each image's path or id to its detections.",
             "Give both inputs as lists of the same length and in the same order.",
         )
@@ -159,7 +159,7 @@ def _with_key(image: ImageDict, key: object) -> ImageDict:
 
 
 def _as_ground_truth(targets: Iterator[_Keyed], source: object, options: Options) -> tuple[GroundTruth, Catalog]:
-    """Return the ground truth, and its images in the order given. Those are open if they are merely numbered."""
+    """Return the ground truth, and its images in the order given. Their catalog is open if they have no id or path."""
     wanted = BatchFormat.of_targets(options)
     read = _read(targets, source, wanted, options, "targets")
     images = read.catalog("the ground truth") or Catalog(range(len(read.ids)), is_open=True)
