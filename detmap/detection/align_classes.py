@@ -83,7 +83,12 @@ def counts_from_one(ground_truth: GroundTruth, detections: Detections, options: 
     ids = [key for key in own.ids if isinstance(key, int) and key >= 1]
     if not ids or len(ids) < len(own):
         return False
-    return numbers == "ids_from_one" or (not listed.is_open and max(ids) == len(read_names(options) or listed))
+    if numbers == "ids_from_one" or listed.is_open:
+        return numbers == "ids_from_one"
+    if names := read_names(options):
+        return max(ids) == len(names)
+    # A competition may choose only some of the classes. Their count then says nothing of the last number.
+    return max(ids) == len(listed) and set(listed.ids) == set(range(len(listed)))
 
 
 def translate_classes(own: Catalog, classes: Catalog, options: ReadOptions) -> list[Key]:

@@ -131,6 +131,14 @@ def test_classes_that_evidently_count_from_1_are_refused_by_the_published_images
         assert "If yours count from 1" in outcome.messages
 
 
+@pytest.mark.parametrize("names", [{"classes.txt": "cat\ndog\nemu\nfox\ngnu"}, {}])
+def test_numbers_are_not_shifted_because_a_competition_leaves_out_class_0(score, tmp_path, names):
+    files = {f"{label}.txt": f"{label} 0.5 0.5 0.2 0.2" for label in range(4)} | names
+    contest = competition(tmp_path, files, 'image_sizes = "100x100"\nclasses = [1, 2, 3]', "labels")
+    records = [record(label, label, (40, 40, 20, 20), score=0.9) for label in (1, 2, 3)]
+    assert score(contest, write(tmp_path, {"a.json": records}) / "a.json").scores["AP"] == pytest.approx(1)
+
+
 def test_a_parquet_page_may_not_be_larger_than_the_file_states(score, tmp_path):
     contest, path = competition(tmp_path, coco([record(1, 1)])), tmp_path / "a.parquet"
     columns = {"image_id": 1, "category_id": 1, "xmin": 1, "ymin": 1, "xmax": 9, "ymax": 9, "score": 1}
