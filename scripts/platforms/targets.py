@@ -164,6 +164,11 @@ class Arm(Target):
         script.chmod(0o755)
         return [str(script)]
 
+    def environment(self) -> dict[str, str]:
+        # QEMU ignores a limit on memory, and this test waits for one to be reached.
+        needs_a_limit = "tests/formats/test_data_sets.py::test_a_stray_cell_far_away_is_refused"
+        return super().environment() | {"PYTEST_ADDOPTS": f"--deselect={needs_a_limit}"}
+
 
 TARGETS = {"windows": Windows, "arm": Arm}
 
