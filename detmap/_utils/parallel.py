@@ -43,6 +43,8 @@ def thread_count() -> int:
 def row_ranges(rows: int, cost: float = 1) -> list[slice]:
     """Cut `rows` rows into ranges that are each worth one task. `cost` compares the work on a row to matching a box."""
     size = _task_size(rows, cost)
+    if 0 < rows <= size:
+        return [slice(0, rows)]
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
@@ -64,6 +66,8 @@ def _task_size(rows: int, cost: float) -> int:
 
 def map_parallel(work: Callable[[Item], Done], items: Sequence[Item], rows: int | None = None) -> list[Done]:
     """Return `[work(item) for item in items]`. Use several threads, unless the total of `rows` is too small to gain."""
+    if len(items) == 1:
+        return [work(items[0])]
     results: list[Done] = []
     run_in_order(work, items, results.append, most_threads=len(items) if rows is None or rows >= ROWS_PER_TASK else 1)
     return results

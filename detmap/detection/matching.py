@@ -368,7 +368,7 @@ def _inside(areas: Floats, protocol: Protocol) -> Flags:
 def _size_classes(protocol: Protocol) -> tuple[Floats, Flags]:
     """Return the ends of the area ranges, and for each class of `classify_sizes` the ranges that it lies in."""
     edges = np.array(sorted({end for ends in protocol.areas.values() for end in ends if np.isfinite(end)}), np.float64)
-    examples = np.append(np.c_[np.nextafter(edges, -np.inf), edges], np.finfo(np.float64).max)
+    examples = np.append(np.column_stack([np.nextafter(edges, -np.inf), edges]), np.finfo(np.float64).max)
     return edges, np.column_stack([_inside(examples, protocol), np.ones((len(examples), len(protocol.subsets)), bool)])
 
 

@@ -1,6 +1,6 @@
 """Masks, poses and rotated boxes from arrays and tensors."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,11 @@ from detmap.data.shapes.rotated import RotatedBoxes, look_like_degrees
 from detmap.data.validation import LARGEST_COORDINATE, are_tame
 from detmap.errors import InputError
 from detmap.formats.pixels_kernel import pack_pixels
-from detmap.io.scanner.dicts_kernel import read_dicts
+from detmap.io.scanner.dicts_kernel import read_column
 from detmap.io.scanner.fields import MASK, Field
 
 PIXELS_PER_TASK = 1 << 22
+_MASK = Field("mask", MASK)
 
 
 def read_masks(masks: object, name: str) -> Masks:
@@ -31,20 +32,19 @@ def read_masks(masks: object, name: str) -> Masks:
     def locate(row: int) -> str:
         return f"{name}, index {row}"
 
-    def pack(segmentations: Iterable[object]) -> Ragged:
-        return read_dicts([{"mask": each} for each in segmentations], [Field("mask", MASK)], name).lists["mask"]
-
     if isinstance(given, np.ndarray):
         step = max(PIXELS_PER_TASK // max(given[0].size, 1), 1)
         starts = range(0, len(given), step)
         parts = parallel.map_parallel(lambda start: _encode(given[start : start + step], start, locate), starts)
-    elif any(hasattr(mask, "shape") for mask in given):
+    elif any(hasattr(mask, "shape") for mask in given if type(mask) is not dict):
         parts = [
-            _encode(as_array(mask, name)[None], row, locate) if hasattr(mask, "shape") else pack([mask])
+            _encode(as_array(mask, name)[None], row, locate)
+            if hasattr(mask, "shape")
+            else read_column([mask], _MASK, name)
             for row, mask in enumerate(given)
         ]
     else:
-        parts = [pack(given)]
+        parts = [read_column(given, _MASK, name)]
     return Masks.inspect(parts[0] if len(parts) == 1 else Ragged.concatenate(parts), locate)
 
 
@@ -102,6 +102,6 @@ def read_poses(keypoints: object, name: str) -> Poses:
         points = points.reshape(len(points), -1, 3)
     if points.ndim != 3 or points.shape[2] not in (2, 3) or not points.size or points.dtype.kind not in "fiu":
         raise InputError(f"{name} have shape {points.shape} and type {points.dtype}, but must be N x K x 3 numbers.")
-    widened = np.ones((*points.shape[:2], 3))
-    widened[:, :, : points.shape[2]] = points
-    return Poses.inspect(widened, lambda row: f"{name}, index {row}")
+    if points.shape[2] == 2:
+        points = np.dstack([points, np.ones(points.shape[:2])])
+    return Poses.inspect(np.array(points, np.float64, order="C"), lambda row: f"{name}, index {row}")

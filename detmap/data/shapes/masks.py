@@ -51,13 +51,13 @@ class Masks:
     @classmethod
     def inspect(cls, packed: Ragged, locate: Callable[[int], Location | str]) -> Self:
         """Refuse malformed masks, naming the location of the first, and measure the others."""
-        size, box, area = np.empty((len(packed), 2)), np.empty((len(packed), 4)), np.empty(len(packed))
-        flaw = np.zeros(len(packed), np.uint8)
+        count = len(packed)
+        size, box, area, flaw = np.empty((count, 2)), np.empty((count, 4)), np.empty(count), np.zeros(count, np.uint8)
         parallel.map_parallel(
             lambda rows: inspect_masks(packed[rows], size=size[rows], box=box[rows], area=area[rows], flaw=flaw[rows]),
-            parallel.row_ranges(len(packed), SHAPE_COST),
+            parallel.row_ranges(count, SHAPE_COST),
         )
-        if len(flawed := np.flatnonzero(flaw).tolist()):
+        if flawed := flaw.nonzero()[0].tolist():
             fault, remedy = _FLAWS[flaw[flawed[0]]]
             fault = fault.format(size=size_text(size[flawed[0]])) + more_like_it(len(flawed))
             raise InputError(f"the mask {fault}.", remedy, location=locate(flawed[0]))

@@ -76,8 +76,10 @@ class Poses:
         parts = [part for part in parts if len(part)] or parts[:1]
         if len(lengths := sorted({part.points.shape[1] for part in parts})) > 1:
             raise InputError(f"some poses have {lengths[0]} keypoints and others {lengths[1]}.", "Use one skeleton.")
-        counts = [np.full(len(part), np.nan) if part.num_keypoints is None else part.num_keypoints for part in parts]
         points = np.concatenate([part.points for part in parts])
+        if all(part.num_keypoints is None for part in parts):
+            return replace(parts[0], points=points)
+        counts = [np.full(len(part), np.nan) if part.num_keypoints is None else part.num_keypoints for part in parts]
         return replace(parts[0], points=points, num_keypoints=np.concatenate(counts))
 
     def __len__(self) -> int:
