@@ -48,8 +48,16 @@ class Ragged:
     def flat(self) -> Floats:
         """Return all rows end to end, without a copy if they are already stored that way."""
         length = self.length.clip(0)
-        shift = self.start - (length.cumsum(dtype=np.int64) - length)
-        if not shift[length > 0].any():
+        if (self.start == length.cumsum(dtype=np.int64) - length)[length > 0].all():
             return self.values[: length.sum()]
-        indices: Counts = np.repeat(shift, length) + np.arange(length.sum())
-        return self.values[indices]
+        return self.values[joined_ranges(self.start, length)]
+
+
+def joined_ranges(starts: Counts | Indices, lengths: Counts | Indices) -> Counts:
+    """Concatenate `range(start, start + length)` for each pair.
+
+    >>> joined_ranges(np.array([7, 2]), np.array([2, 3])).tolist()
+    [7, 8, 2, 3, 4]
+    """
+    indices: Counts = np.repeat(starts - (lengths.cumsum(dtype=np.int64) - lengths), lengths) + np.arange(lengths.sum())
+    return indices

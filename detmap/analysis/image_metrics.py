@@ -7,6 +7,7 @@ import numpy as np
 
 from detmap._utils import parallel
 from detmap._utils.arrays import Counts, Floats
+from detmap._utils.ragged import joined_ranges
 from detmap.analysis.outcome_table import Columns, ids_of, titles_of
 from detmap.analysis.thresholds import DetectionResult, check_most, detection_result, sweeps, working_threshold
 from detmap.data.catalog import Catalog
@@ -121,7 +122,7 @@ def _ap_per_image(ranking: Ranking) -> Floats:
     cell_of_row = matches.image.take(rows).astype(np.int64) * classes + matches.label.take(rows)
     first, stop = cell_of_row.searchsorted(cells), cell_of_row.searchsorted(cells, "right")
     starts = np.append(0, np.cumsum(stop - first)).astype(np.int32)
-    kept = positions.take(np.repeat(first - starts[:-1], stop - first) + np.arange(starts[-1]))  # in cells with objects
+    kept = positions.take(joined_ranges(first, stop - first))  # the detections in cells with objects
     rows, outcome, rank = (column.take(kept) for column in (ranking.rows, ranking.outcome, ranking.rank))
 
     def average_precision(first_cell: int) -> Floats:

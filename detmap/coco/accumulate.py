@@ -10,6 +10,7 @@ import numpy as np
 
 from detmap._utils import parallel
 from detmap._utils.arrays import Bits, Counts, Flags, Floats
+from detmap._utils.ragged import joined_ranges
 from detmap.coco.params import CheckedParams, sorted_fractions
 from detmap.coco.records import LazyRecord, MatchedArea
 from detmap.coco.stored import Record
@@ -215,9 +216,7 @@ def _read_sources(records: list[Any], thresholds: int) -> _RecordColumns:
 
 def _rows_of(cells: Counts, counts: Counts) -> Counts:
     """List the rows of the given cells, where cell i has `counts[i]` rows and follows cell i - 1."""
-    starts, counts = (counts.cumsum() - counts)[cells], counts[cells]
-    rows: Counts = np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
-    return rows
+    return joined_ranges((counts.cumsum() - counts)[cells], counts[cells])
 
 
 def _concatenate(lists: list[Sequence[float]]) -> tuple[Floats, Counts]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from detmap._utils.arrays import Counts, Flags, Indices
 from detmap._utils.extras import import_scipy
+from detmap._utils.ragged import joined_ranges
 from detmap.geometry.pairs import Geometry, Pairs
 
 SCORE_THRESHOLDS = 0.1 * np.arange(10)  # a score must be above
@@ -77,7 +78,7 @@ class JaccardIndex:
         ignored = np.flatnonzero(self._is_ignored[objects])
         image = np.searchsorted(starts, ignored, side="right") - 1
         sizes = np.diff(starts)[image]
-        other = np.arange(sizes.sum()) + np.repeat(starts[image] - (np.cumsum(sizes) - sizes), sizes)
+        other = joined_ranges(starts[image], sizes)
         region, box = corners[ignored.repeat(sizes)], corners[other]
         overlap = np.maximum(np.minimum(region[:, 2:], box[:, 2:]) - np.maximum(region[:, :2], box[:, :2]), 0)
         inside = overlap.prod(axis=1) / ((box[:, 2:] - box[:, :2]).prod(axis=1) + EPSILON)

@@ -13,6 +13,7 @@ import numpy as np
 
 from detmap._utils import parallel
 from detmap._utils.arrays import Floats
+from detmap._utils.ragged import joined_ranges
 from detmap._utils.tensors import as_array
 from detmap.data.boxes import Boxes
 from detmap.data.catalog import Catalog, Key
@@ -95,7 +96,7 @@ class BatchRows:
     def take(self, images: list[int]) -> Self:
         """Return the rows of the images with these indices, in this order."""
         starts, counts = np.cumsum([0, *self.counts]), np.array(self.counts, np.intp)[images]
-        rows = np.arange(counts.sum()) + np.repeat(starts[images] - (counts.cumsum() - counts), counts)
+        rows = joined_ranges(starts[images], counts).astype(np.int32)
         return type(self)(counts.tolist(), self.values[rows], None if self.shapes is None else self.shapes[rows])
 
     def weight(self) -> int:
