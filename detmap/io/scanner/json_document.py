@@ -161,16 +161,17 @@ class _ArrayReader:
         # A pipe may stall, and Ctrl-C interrupts only the calling thread, so no other thread may read from one.
         threads = 1 if size is None else (size - self._stream.position) // (2 * WINDOW_BYTES)
         self._keep(self._scan(next(self._windows())))  # a short array ends here, and threads would only read past it
-        while not self._is_closed:  # more than once only if a list inside a record looked like the array's end
-            self._may_be_closed = False
-            parallel.run_in_order(self._scan, self._windows(), self._keep, min(threads, MOST_THREADS))
+        # Stopping at the first sign of the end saves reading past it. If that sign was false, later ones are ignored.
+        for stops_early in (True, False):
+            if not self._is_closed:
+                parallel.run_in_order(self._scan, self._windows(stops_early), self._keep, min(threads, MOST_THREADS))
         self._stream.put_back(self._unscanned)
         self._stream.spare_buffers += (window.text for window in self._idle)
 
-    def _windows(self) -> Iterator[_Window]:
-        """Read windows until the text ends, or until a scan has met what may be the end of the array."""
+    def _windows(self, stops_early: bool = False) -> Iterator[_Window]:
+        """Read windows until the text or the array ends. With `stops_early`, stop as soon as the array may have."""
         opening, is_last = self._opening, False
-        while not (self._is_closed or self._may_be_closed or is_last):
+        while not (self._is_closed or is_last or (stops_early and self._may_be_closed)):
             window = self._idle.pop() if self._idle else _Window(self._fields, self._stream.spare_buffers)
             window.position = self._stream.position
             window.length = self._stream.take_into(window.text[:WINDOW_BYTES])

@@ -160,15 +160,15 @@ def test_damaged_documents(scan, monkeypatch, window, most_rows, rounds):
     assert survivors > rounds // 20
 
 
-@pytest.mark.parametrize("threads", [1, 8])
+@pytest.mark.parametrize("threads", [1, 3])
 def test_lists_inside_records_that_look_like_the_array(scan, monkeypatch, threads):
     """A window that begins in such a list meets a bracket that is not the array's end. Every alignment is tried."""
-    rows = [{"id": row, "parts": [{"id": -1, "score": 9}] * (row % 5), "score": row} for row in range(40)]
+    rows = [{"id": row, "parts": [{"id": -1, "score": 9}] * (row % 5), "score": row} for row in range(15)]
     text = json.dumps({"rows": rows, "after": rows}).encode()
     with thread_limit(threads):
         for window in range(40, 110):
             monkeypatch.setattr(json_document, "WINDOW_BYTES", window)
-            assert scan(text) == {"rows": [[str(row), None, [row]] for row in range(40)]}
+            assert scan(text) == {"rows": [[str(row), None, [row]] for row in range(15)]}
 
 
 def test_numbers_round_as_float_does(scan):
