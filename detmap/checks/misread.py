@@ -72,7 +72,9 @@ def draw_sample(inputs: Inputs) -> Inputs:
     """Take evenly spaced images that have objects and detections, on which an interpretation is cheap to try."""
     ground_truth, detections = replace(inputs.ground_truth, shapes=None), replace(inputs.detections, shapes=None)
     has_objects, has_detections = np.zeros((2, len(ground_truth.images)), bool)
-    has_objects[ground_truth.image] = has_detections[detections.image] = True
+    image = detections.image  # mostly in long runs, of which one row each is enough
+    has_objects[ground_truth.image] = True
+    has_detections[image[:1]] = has_detections[image[1:][image[1:] != image[:-1]]] = True
     images = np.flatnonzero(has_objects & has_detections).astype(np.int32)
     if len(images) > MOST_IMAGES:
         images = images[np.arange(MOST_IMAGES) * len(images) // MOST_IMAGES]

@@ -36,6 +36,7 @@ BYTES_PER_ROW = 64  # of shapes: this many take about the memory of one row, and
 BOX, LABEL, SCORE, AREA, CROWD, DIFFICULT = slice(0, 4), 4, 5, 5, 6, 7  # `table_kernel` knows this layout too
 
 _import_once = cache(import_named)
+_PREDICTIONS_FIRST = Phrase("Check that the predictions and the targets are not swapped.")
 
 
 class _Entry(NamedTuple):
@@ -290,7 +291,8 @@ def _as_float64(image: ImageDict, entry: _Entry, count: int, where: str) -> Floa
     if entry.key is None or image.get(entry.key) is None:
         if count or (image.get("labels") is None and image.keys() - {"image_id"}):
             keys = some((key for key in image if key not in OWN_KEYS), 20)
-            raise InputError(f"{where} are missing. Its keys: {keys}.", *[WITHOUT_SCORES] * (entry.key == "scores"))
+            remedies = [_PREDICTIONS_FIRST, WITHOUT_SCORES] if entry.key == "scores" else []
+            raise InputError(f"{where} are missing. Its keys: {keys}.", *remedies)
         return np.empty(shape)
     array = as_array(image[entry.key], where)
     if array.dtype.kind not in "biuf":

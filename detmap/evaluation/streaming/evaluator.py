@@ -232,12 +232,15 @@ class Evaluator(_State):
         with pipeline.running(self._options):
             unseen = self._scorer.unseen_images(seen)
             if self._keep_boxes:
-                return self._score_whole(Batch.join([*waiting, unseen]), names, notices)
-            parts = [_with_image_names(part, names) for part in matched]
-            if unseen.ids or not parts:
-                parts.append(self._scorer.match(self._scorer.inputs(unseen)).as_part())
-            parts = [part._replace(matches=self._scorer.with_model_names(part.matches)) for part in parts]
-            return pipeline.combine_parts(parts, self._options, notices)
+                result = self._score_whole(Batch.join([*waiting, unseen]), names, notices)
+            else:
+                parts = [_with_image_names(part, names) for part in matched]
+                if unseen.ids or not parts:
+                    parts.append(self._scorer.match(self._scorer.inputs(unseen)).as_part())
+                parts = [part._replace(matches=self._scorer.with_model_names(part.matches)) for part in parts]
+                result = pipeline.combine_parts(parts, self._options, notices)
+        result.input_notices += self._scorer.notices_on_labels(result.matches.classes)
+        return result
 
     def __getstate__(self) -> dict[str, object]:
         self._match_waiting()

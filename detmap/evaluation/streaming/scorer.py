@@ -22,7 +22,7 @@ from detmap.detection.align import Inputs, listed_classes
 from detmap.detection.align_classes import align_classes, translate_classes
 from detmap.detection.matches import Matches
 from detmap.detection.score_threshold import read_threshold
-from detmap.errors import InputError, Notice, Option, Phrase, quote
+from detmap.errors import InputError, Notice, Option, Phrase, quote, some
 from detmap.evaluation import pipeline
 from detmap.evaluation.result import Result
 from detmap.evaluation.streaming.batch import LABEL, Batch, named
@@ -224,6 +224,17 @@ class Scorer:
                 Notice(f"{unseen:,} of the ground truth's {images:,} images never came, and count as missed.")
             )
         return notices
+
+    def notices_on_labels(self, classes: Catalog) -> list[Notice]:
+        """Name the labels that `names` lacks. Most often the labels count from 1, and then every name is wrong."""
+        if self.ground_truth is not None or not self._names:
+            return []
+        if not (unnamed := [label for label in classes.ids if label not in range(len(self._names))]):
+            return []
+        problem = Phrase(
+            Option("names"), f" is for the labels 0 to {len(self._names) - 1}, but {some(unnamed)} occurred."
+        )
+        return [Notice(problem, 'If the labels count from 1, put a name such as "background" first.')]
 
     def _on_known_images(self, batch: Batch, ground_truth: GroundTruth, notices: list[Notice]) -> Batch:
         """Give the images the ground truth's own ids, so that each is recognized however it is spelled."""

@@ -257,3 +257,16 @@ def test_names_title_the_classes():
 def test_it_holds_a_few_dozen_bytes_per_detection():
     evaluator = fed(per_image(*random_scene(9, images=40, objects=200, detections=6_000)), batch=20)
     assert len(pickle.dumps(evaluator)) < 6_000 * 48
+
+
+@pytest.mark.parametrize("keep_boxes", [False, True])
+@pytest.mark.parametrize(("names", "has_notice"), [(["cat"], True), (["background", "cat"], False)])
+def test_a_label_without_a_name_gets_a_notice(names, has_notice, keep_boxes):
+    evaluator = detmap.Evaluator(names=names, keep_boxes=keep_boxes)
+    evaluator.update([PREDICTION], [TARGET])
+    assert any("count from 1" in notice for notice in evaluator.compute().notices) == has_notice
+
+
+def test_swapped_arguments_are_named():
+    with pytest.raises(detmap.InputError, match="swapped"):
+        detmap.Evaluator().update([TARGET], [PREDICTION])
