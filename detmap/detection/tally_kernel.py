@@ -140,8 +140,8 @@ class Tally:
 
     def _allocate(self, largest_class: int, recall_points: Floats) -> None:
         most = min(largest_class, len(self.true_positive_bits)) + 1
-        self.listed = arrays.new_column((most, 2), np.int64)
-        self.event_memory = arrays.new_column(most * cython.sizeof(Event), np.uint8)
+        self.listed = np.empty((most, 2), np.int64)
+        self.event_memory = np.empty(most * cython.sizeof(Event), np.uint8)
         self.events = cython.cast(cython.pointer[Event], cython.address(self.event_memory[0]))
         self.step_columns, self.step_position = np.empty((3, most)), np.empty(most, np.int32)
         self.curve.true_positives = cython.address(self.step_columns[0, 0])
