@@ -16,23 +16,23 @@ class Evaluator(NamedTuple):
     score: Callable[[Any, Any], float]  # AP, of a ground truth that was read and a path, an array or dicts
 
 
-def load(name: str, iou_type: str = "bbox") -> Evaluator:
-    """`detmap`, `vernier`, or any module with pycocotools' two classes."""
+def load(name: str, iou_type: str = "bbox", protocol: str = "coco") -> Evaluator:
+    """`detmap`, `vernier`, or any module with pycocotools' two classes. Only detmap takes a `protocol`."""
     if name == "detmap":
         import detmap
 
         return Evaluator(
             lambda path: detmap.read_ground_truth(path, iou_type=iou_type),
-            lambda truth, found: detmap.evaluate(truth, found, protocol="coco", iou_type=iou_type).metrics["AP"],
+            lambda truth, found: detmap.evaluate(truth, found, protocol=protocol, iou_type=iou_type).metrics["AP"],
         )
     return _vernier(iou_type) if name == "vernier" else _like_pycocotools(name, iou_type)
 
 
-def from_files(name: str, iou_type: str = "bbox") -> Call:
+def from_files(name: str, iou_type: str = "bbox", protocol: str = "coco") -> Call:
     """`gt.json` and `dt.json` to the summary."""
 
     def prepare(folder: Path) -> Callable[[], float]:
-        read, score = load(name, iou_type)
+        read, score = load(name, iou_type, protocol)
         truth, found = str(folder / "gt.json"), str(folder / "dt.json")
         return lambda: score(truth if name == "detmap" else read(truth), found)
 

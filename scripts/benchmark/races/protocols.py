@@ -121,7 +121,7 @@ ROTATED, HOTCOCO = Scene("rotated", write_rotated), {"hotcoco": from_files("hotc
 LVIS_PEERS = {"vernier": vernier_lvis, **{name: lvis_peer(name) for name in ("hotcoco", "ultrafast_pycocotools")}}
 
 RACES = [
-    Race("lvis", federated_scene("longtail"), {"detmap": from_files("detmap"), **LVIS_PEERS}),
+    Race("lvis", federated_scene("longtail"), {"detmap": from_files("detmap", protocol="lvis"), **LVIS_PEERS}),
     Race("rotated-json", ROTATED, {"detmap": from_files("detmap", "obb"), **HOTCOCO}, tolerance=1e-9),
     Race("rotated-dota", ROTATED, {"detmap": dota_files, **HOTCOCO}, tolerance=None),
     *(
