@@ -68,9 +68,7 @@ class Boxes:
     def in_pixels(self, image_sizes: Floats) -> Self:
         """Scale normalized boxes to pixels, given the width and height of each box's image, shape (n, 2)."""
         scale = np.tile(image_sizes[:, ::-1] if self.box_format == "yxyx" else image_sizes, 2)
-        values = scale.astype(np.float64, copy=False)
-        values *= self.values  # in place, since fresh memory costs more than the product
-        return replace(self, values=values, is_normalized=False)
+        return replace(self, values=self.values * scale, is_normalized=False)
 
 
 def extents(numbers: Floats, starts: NDArray[np.integer], counts: NDArray[np.integer]) -> Floats:

@@ -121,7 +121,7 @@ def _with_checked_units(outline: GroundTruth, detections: Detections) -> Detecti
     if not (boxes.is_normalized or outline.boxes.is_normalized):
         notice = "The boxes look normalized, but were read as pixels."
         return detections.with_notice(notice) if boxes.look_normalized() else detections
-    if 2 * np.count_nonzero(boxes.values > _LEAST_IN_PIXELS) > boxes.values.size:
+    if 2 * np.count_nonzero(boxes.values > _LEAST_IN_PIXELS) >= boxes.values.size > 0:
         problem = f"{detections.origin.name} has boxes in pixels, but the competition takes normalized boxes."
         raise InputError(problem, "Divide them by the width and height of the image.")
     return detections.as_normalized(True)

@@ -217,7 +217,7 @@ def test_a_kit_carries_the_hosts_other_files_but_no_split(command, tmp_path):
         ('metric = "f1"', "there is no metric 'f1'. The metrics: AP, AP50"),
         ('metric = "APs"', "APs cannot be measured"),
         ('protocol = "cocoa"', "cocoa, which does not exist"),
-        ("iou = 50", "iou_thresholds is (50.0,)"),
+        ("iou = 50", "`iou` is 50.0, but must be"),
         ('box_format = "ltrb"', "box_format is 'ltrb'"),
         ('dt_format = "jsonl"', "`dt_format` is 'jsonl'"),
         ('prediction_string = "class score x y"', "must name a box"),

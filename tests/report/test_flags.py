@@ -132,6 +132,7 @@ def test_a_classifiers_calibration_is_in_the_json(command, tmp_path):
     assert json.loads(out)["calibration"]["ece"] == 0.25
 
 
+@pytest.mark.optional
 def test_a_class_agnostic_result_has_a_report(tmp_path):
     pytest.importorskip("jinja2")
     result = detmap.evaluate(*confusing_scene(3, images=40), class_agnostic=True)

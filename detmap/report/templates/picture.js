@@ -6,6 +6,7 @@ import { FN, FP, MIXED, NONE, OUTCOMES } from "./outcomes.js";
 export const LOOKS = ["tp", "fp", "fn", "mixed"]; // the style of each outcome
 const [LABEL_HEIGHT, LETTER_WIDTH, LEAST_WINDOW] = [15, 7, 64];
 // Both round down, so that a value that misses a threshold never seems to reach it. An IoU comes in float32.
+/** @type {Intl.NumberFormatOptions} */
 const scoreDigits = { minimumSignificantDigits: 2, maximumSignificantDigits: 3, roundingMode: "floor" };
 const scoreText = new Intl.NumberFormat("en", scoreDigits).format;
 const iouText = (iou) => (Math.floor(100 * iou + 1e-5) / 100).toFixed(2);
