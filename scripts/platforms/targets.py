@@ -165,9 +165,12 @@ class Arm(Target):
         return [str(script)]
 
     def environment(self) -> dict[str, str]:
-        # QEMU ignores a limit on memory, and this test waits for one to be reached.
-        needs_a_limit = "tests/formats/test_data_sets.py::test_a_stray_cell_far_away_is_refused"
-        return super().environment() | {"PYTEST_ADDOPTS": f"--deselect={needs_a_limit}"}
+        beyond_qemu = [
+            "tests/formats/test_data_sets.py::test_a_stray_cell_far_away_is_refused",  # it ignores limits on memory
+            "tests/test_stress.py::test_a_fork_after_a_call",  # it aborts when a forked process starts a thread
+        ]
+        deselected = " ".join(f"--deselect={test}" for test in beyond_qemu)
+        return super().environment() | {"PYTEST_ADDOPTS": deselected, "PYTHONPATH": str(self.tree)}
 
 
 TARGETS = {"windows": Windows, "arm": Arm}
