@@ -15,7 +15,7 @@ from detmap.data.shapes import SHAPES
 from detmap.detection.operating import describe_iou
 from detmap.detection.score_threshold import PlainThreshold, ThresholdLike, describe_threshold, plain_threshold
 from detmap.detection.summary import terms_of
-from detmap.errors import InputError, Option, Phrase
+from detmap.errors import GIVE_IMAGE_SIZES, InputError, Option, Phrase
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,7 @@ def ap_by_size(result: DetectionResult) -> APBySize:
         remedy = Phrase("Pass ", Option(protocol="coco"), ", or another that has them.")
         raise InputError(f"protocol {result.protocol.name} has no ranges of object sizes.", remedy)
     if not matches.has_sizes:
-        remedy = Phrase("Pass ", Option("images"), " or ", Option("image_sizes"), ".")
-        raise InputError("the sizes of the objects in pixels are unknown.", remedy)
+        raise InputError("the sizes of the objects in pixels are unknown.", GIVE_IMAGE_SIZES)
     per_class: list[dict[str, Any]] = [
         {"name": classes.title(label), "id": key, "AP": {}, "objects": {}} for label, key in enumerate(classes.ids)
     ]

@@ -15,11 +15,9 @@ from detmap.data.dataset import Annotations, GroundTruth, Shapes
 from detmap.data.shapes.masks import Masks
 from detmap.data.shapes.poses import Poses
 from detmap.data.shapes.rotated import RotatedBoxes
-from detmap.errors import InputError, Notice, Option, Phrase, counted, more_like_it, quote
+from detmap.errors import GIVE_IMAGE_SIZES, InputError, Notice, counted, more_like_it, quote
 from detmap.formats.folders import extension_of
 from detmap.formats.image_sizes import known_sizes
-
-GIVE_SIZES = Phrase("Pass ", Option("images"), " or ", Option("image_sizes"), ".")
 
 _UNSAFE = re.compile(r'[\0-\x1f\x7f<>:"/\\|?*\ud800-\udfff]|\A[.~]|[. ]\Z')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|classes|", re.IGNORECASE)
@@ -58,7 +56,7 @@ def _sizes_of(rows: Annotations, ground_truth: GroundTruth) -> Floats:
         raise InputError(
             f"{ground_truth.origin.name} does not give the size of {quote(ground_truth.images.title(unsized[0]))}"
             f"{more_like_it(len(unsized))}, which the conversion needs.",
-            GIVE_SIZES,
+            GIVE_IMAGE_SIZES,
         )
     return sizes
 

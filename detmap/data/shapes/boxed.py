@@ -10,7 +10,7 @@ from detmap._utils.arrays import Floats, Indices
 from detmap.data.boxes import Boxes
 from detmap.data.dataset import Detections, GroundTruth, Rows, Shapes
 from detmap.data.shapes import SHAPES
-from detmap.errors import InputError, Option, Phrase, more_like_it, quote
+from detmap.errors import GIVE_IMAGE_SIZES, InputError, Option, Phrase, more_like_it, quote
 
 SHAPE_COST = 16  # of checking or measuring one, compared to a box
 
@@ -49,7 +49,7 @@ def with_shapes_in_pixels(rows: Rows, ground_truth: GroundTruth) -> Rows:
         raise InputError(
             f"{SHAPES[shapes.IOU_TYPE].noun} need the size of their image, and {ground_truth.origin.name} does not "
             f"give that of {quote(ground_truth.images.title(unsized[0]))}{more_like_it(len(unsized))}.",
-            Phrase("Pass ", Option("images"), " or ", Option("image_sizes"), "."),
+            GIVE_IMAGE_SIZES,
             Phrase("For boxes, pass ", Option(iou_type="bbox"), "."),
         )
     return replace(rows, shapes=shapes.in_pixels(sizes))

@@ -12,10 +12,10 @@ from detmap.data.dataset import Annotations, Detections, GroundTruth, Rows
 from detmap.data.shapes.masks import Masks
 from detmap.data.shapes.poses import Poses
 from detmap.data.shapes.rotated import RotatedBoxes
-from detmap.errors import Notice, counted
+from detmap.errors import GIVE_IMAGE_SIZES, Notice, counted
 from detmap.formats.image_sizes import known_sizes
 from detmap.formats.registry import Output
-from detmap.formats.writing import GIVE_SIZES, image_file_names, in_units, shapes_in_units, titles_of
+from detmap.formats.writing import image_file_names, in_units, shapes_in_units, titles_of
 
 Record = dict[str, object]
 
@@ -39,7 +39,7 @@ def write_ground_truth(ground_truth: GroundTruth) -> Output:
         kept = f"It is kept on {counted(len(difficult), 'box')} as an extra key, which other tools ignore."
         notices.append(Notice(f"COCO has no difficult flag. {kept}"))
     if unsized := int(np.count_nonzero(np.isnan(known_sizes(ground_truth).sum(axis=1)))):
-        notices.append(Notice(f"The size of {counted(unsized, 'image')} is unknown.", GIVE_SIZES))
+        notices.append(Notice(f"The size of {counted(unsized, 'image')} is unknown.", GIVE_IMAGE_SIZES))
     classes = zip(_numeric_ids(ground_truth.classes), titles_of(ground_truth.classes), strict=True)
     skeleton = {"keypoints": list(map(str, range(poses.points.shape[1])))} if isinstance(poses, Poses) else {}
     categories = [{"id": key, "name": name, **skeleton} for key, name in classes]
