@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from scripts.benchmark.evaluators import FAST_PEERS, from_files, from_memory
+from scripts.benchmark.evaluators import FAST_PEERS, from_files, from_memory, load
 from scripts.benchmark.race import Call, Race
 from scripts.benchmark.scenes.write import detection_scene
 
@@ -21,6 +21,17 @@ BATCH = 8
 
 def load_dicts(folder: Path) -> list[dict]:
     return json.loads((folder / "dt.json").read_bytes())
+
+
+def from_dicts(name: str, iou_type: str) -> Call:
+    """To the summary, with the ground truth already read and the results in a list."""
+
+    def prepare(folder: Path) -> Callable[[], float]:
+        read, score = load(name, iou_type)
+        truth, results = read(str(folder / "gt.json")), load_dicts(folder)
+        return lambda: score(truth, results)
+
+    return prepare
 
 
 def by_method(run: Any) -> Any:
@@ -71,7 +82,10 @@ RACES = [
         Race(f"files-{scene}", detection_scene(scene), {name: from_files(name, shape) for name in EVERYONE})
         for scene, shape in FILES.items()
     ),
-    Race("dicts-coco", detection_scene("coco"), {name: from_memory(name, load_dicts) for name in EVERYONE}),
+    *(
+        Race(f"dicts-{scene}", detection_scene(scene), {name: from_dicts(name, FILES[scene]) for name in EVERYONE})
+        for scene in ("coco", "masks", "pose")
+    ),
     Race(
         "arrays-coco",
         detection_scene("coco"),

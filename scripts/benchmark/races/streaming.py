@@ -1,4 +1,4 @@
-"""The validation loop: every update over the `coco` scene in batches of 8 or of 1, then the summary."""
+"""The validation loop: every update over a scene in batches of 8 or of 1, then the summary."""
 
 import json
 from collections import defaultdict
@@ -12,7 +12,7 @@ import numpy as np
 from scripts.benchmark.race import Call, Race
 from scripts.benchmark.scenes.write import detection_scene
 
-BATCH = 8
+BATCH, KEYPOINTS = 8, 17
 KEYS = {"boxes": "bbox", "labels": "category_id", "iscrowd": "iscrowd", "area": "area"}
 
 
@@ -54,6 +54,14 @@ def loop(evaluator: Any, batches: Iterable[tuple]) -> Any:
     return evaluator
 
 
+def summarize(streaming: Any) -> float:
+    """Finish hotcoco's evaluation, and return the AP."""
+    run = streaming.finalize()
+    run.accumulate()
+    run.summarize()
+    return run.stats[0]
+
+
 def detmap_on(kind: str, size: int = BATCH) -> Call:
     def prepare(folder: Path) -> Callable[[], float]:
         from detmap import Evaluator
@@ -78,10 +86,7 @@ def hotcoco_on(kind: str, size: int = BATCH) -> Call:
 
         def work() -> float:
             batches = (for_hotcoco(*batch) for batch in tensors) if tensors else ready
-            run = loop(StreamingEval(truth["categories"], iou_type="bbox"), batches).finalize()
-            run.accumulate()
-            run.summarize()
-            return run.stats[0]
+            return summarize(loop(StreamingEval(truth["categories"], iou_type="bbox"), batches))
 
         return work
 
@@ -104,6 +109,36 @@ def for_hotcoco(predictions: list[dict], targets: list[dict]) -> tuple[list, lis
     return [{"id": key} for key in ids], objects, np.column_stack([image, *columns])
 
 
+def poses_one_by_one(folder: Path) -> tuple[dict, list[tuple[dict, list[dict], list[dict]]]]:
+    """The ground truth, and each image with its annotations and its results."""
+    truth, images = by_image(folder)
+    results = defaultdict(list)
+    for each in json.loads((folder / "dt.json").read_bytes()):
+        results[each["image_id"]].append(each)
+    return truth, [(image, objects, results[image["id"]]) for image, objects, _ in images]
+
+
+def detmap_on_poses(folder: Path) -> Callable[[], float]:
+    from detmap import Evaluator
+
+    def points(records: list[dict]) -> np.ndarray:
+        return np.array([each["keypoints"] for each in records], np.float32).reshape(-1, KEYPOINTS, 3)
+
+    batches = as_a_network_gives_them(folder, np.asarray, size=1)
+    for ([predicted], [target]), (_, objects, results) in zip(batches, poses_one_by_one(folder)[1], strict=True):
+        predicted["keypoints"], target["keypoints"] = points(results), points(objects)
+    return lambda: loop(Evaluator(box_format="xywh", iou_type="keypoints"), batches).compute().metrics["AP"]
+
+
+def hotcoco_on_poses(folder: Path) -> Callable[[], float]:
+    """It takes poses only as dicts. Making those is not timed."""
+    from hotcoco import StreamingEval
+
+    truth, images = poses_one_by_one(folder)
+    batches = [([image], objects, results) for image, objects, results in images]
+    return lambda: summarize(loop(StreamingEval(truth["categories"], iou_type="keypoints"), batches))
+
+
 def torchmetrics(folder: Path) -> Callable[[], float]:
     import torch
     from torchmetrics.detection import MeanAveragePrecision
@@ -123,6 +158,7 @@ RACES = [
         detection_scene("coco"),
         {"detmap": detmap_on("tensors", size=1), "hotcoco": hotcoco_on("tensors", size=1)},
     ),
+    Race("poses-one-by-one", detection_scene("pose"), {"detmap": detmap_on_poses, "hotcoco": hotcoco_on_poses}),
     Race(
         "torchmetrics-coco",  # its thresholds and recall points are float32
         detection_scene("coco"),
