@@ -167,6 +167,20 @@ def test_rows_and_their_lines_survive_any_cut_into_windows(saved, monkeypatch, s
     assert open_table(path).read(["id"]).origin.row_number.tolist() == lines
 
 
+@pytest.mark.fuzz
+@pytest.mark.parametrize("separator", SEPARATORS)
+def test_a_quote_that_opens_no_cell_does_not_move_a_cut_into_a_quoted_one(saved, monkeypatch, separator):
+    random = Random(1)
+    cells = ["a", '5" nail', '6""', 'a;,|"b', '"x"', '"x\n7,y,1\n\nz"', ' "two\n\nlines"', '"say ""x""\n\n,"']
+    cells = [cell for cell in cells if cell.lstrip()[0] == '"' or separator not in cell]
+    for _ in range(40):
+        monkeypatch.setattr(delimited, "BLOCK_BYTES", random.randrange(20, 200))
+        rows = [[str(row), random.choice(cells).replace("y,", "y" + separator), "0.5"] for row in range(40)]
+        text = "".join(separator.join(row) + "\n" for row in [["id", "label", "score"], *rows])
+        _, *expected = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        assert rows_of(saved(text), expected=["score"]) == [(key, label, 0.5) for key, label, _ in expected], text
+
+
 def test_an_untidy_file_is_read_in_bulk_and_its_rows_keep_their_lines(saved, monkeypatch):
     table = open_table(saved(CLEAN + ",,\n \n\ufeff" + CLEAN + ",,\r\n7,a,1,,\n8"))
     if not delimited.SMALL_FILE_BYTES:

@@ -19,6 +19,7 @@ from detmap.io.scanner.fields import Coded
 from detmap.io.source import Source
 from detmap.io.table.base import Cells, Table, TextCodes, as_numbers, decimal_mark, tidy
 from detmap.io.table.rows import SEPARATORS, RowReader, find_dialect
+from detmap.io.table.rows_kernel import end_of_rows
 
 BLOCK_BYTES = 1 << 21
 LONGEST_ROW_BYTES = 1 << 28
@@ -49,6 +50,7 @@ class DelimitedTable(Table):
     def __init__(self, source: Source, encoding: str | None, expected: Sequence[str]) -> None:
         self._source, self._encoding = source, encoding
         self._start, self._first_line = 0, 1  # the byte and the line at which the rows begin
+        self.separator = ""  # not known yet
         with closing(self._blocks()) as blocks:
             head = "".join(source.decode(block.text, None) for block in islice(blocks, 2))
         self.separator, self._sample = find_dialect(head, expected, str(source), self.separators)
@@ -105,7 +107,7 @@ class DelimitedTable(Table):
             while True:
                 more = file.read(max(BLOCK_BYTES, len(rest)))
                 text = rest + more
-                end = _end_of_rows(text, self._source) if more else len(text)
+                end = self._end_of_rows(text) if more else len(text)
                 text, rest = text[:end], text[end:]
                 if text:
                     lines = _count(text, "\n") + (not text.endswith(b"\n"))
@@ -113,6 +115,15 @@ class DelimitedTable(Table):
                     line += lines
                 if not more:
                     return
+
+    def _end_of_rows(self, text: bytes) -> int:
+        """Return the index after the last whole row, or 0. Until the separator is known, each line counts as a row."""
+        has_quotes = self.separator and b'"' in text
+        end = end_of_rows(text, separator=ord(self.separator)) if has_quotes else text.rfind(b"\n") + 1
+        if not end and len(text) > LONGEST_ROW_BYTES:
+            limit = f"{LONGEST_ROW_BYTES >> 20} MB"
+            raise InputError(f"{self._source} has an unclosed quote, or a row past detmap's limit of {limit}.")
+        return end
 
     def _parse_in_bulk(
         self, block: _RowBlock, text: Sequence[int], numbers: Sequence[int], mark: str
@@ -169,19 +180,6 @@ class DelimitedTable(Table):
         return _ParsedBlock(floats, [columns[index] for index in text], line, block.size)
 
 
-def _end_of_rows(text: bytes, source: Source) -> int:
-    """Return the index after the last line break that is outside quotes, or 0 if there is none."""
-    end = text.rfind(b"\n") + 1
-    is_quoted = b'"' in text and _count(memoryview(text)[:end], '"') % 2
-    while is_quoted and end:
-        last, end = end, text.rfind(b"\n", 0, text.rfind(b'"', 0, end)) + 1
-        is_quoted ^= text.count(b'"', end, last) % 2
-    if not end and len(text) > LONGEST_ROW_BYTES:
-        limit = f"{LONGEST_ROW_BYTES >> 20} MB"
-        raise InputError(f"{source} has an unclosed quote, or a row past detmap's limit of {limit}.")
-    return end
-
-
 def _have_content(text: bytes) -> Flags:
     """Flag the lines that hold more than a line break."""
     ends = np.flatnonzero(np.frombuffer(text.removesuffix(b"\n").replace(b"\r", b"") + b"\n", np.uint8) == ord("\n"))
@@ -192,5 +190,5 @@ def _has_fractions(values: Floats) -> bool:
     return bool((values != values.round()).any())
 
 
-def _count(text: bytes | memoryview, character: str) -> int:
+def _count(text: bytes, character: str) -> int:
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
