@@ -107,10 +107,20 @@ def check_outputs(
 
     record(inputs)
     check_files((arguments.report, "HTML"), *((table, "CSV") for table in tables))
+    check_report_name(arguments.report)
     if arguments.plots:
         check_folder(arguments.plots)
     require(*(feature for feature, is_wanted in wanted.items() if is_wanted))
     return all_or_none()
+
+
+def check_report_name(path: str | None) -> None:
+    """Refuse a report without a suffix. A browser may show it as text, and the user may have meant a folder."""
+    if not path or os.path.splitext(path)[1]:
+        return
+    is_stream = path.startswith(("/dev/", "/proc/")) or (os.path.exists(path) and not os.path.isfile(path))
+    if not is_stream:
+        raise InputError(f"{path}: the report is one HTML file.", "End the name in .html.")
 
 
 def draw(

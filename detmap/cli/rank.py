@@ -86,6 +86,7 @@ def _check_report(arguments: argparse.Namespace) -> None:
         raise InputError("--report needs submissions to rank.")
     record(arguments.submissions, "whole")
     check_files((arguments.report, "HTML"))
+    output.check_report_name(arguments.report)
     require("reports")
 
 

@@ -141,3 +141,10 @@ def test_a_class_agnostic_result_has_a_report(tmp_path):
 
     suspect = analysis.likely_missing_labels(result)[0]
     assert json.dumps(f"all classes in {suspect['image']}") in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["out", "out/"])
+def test_a_report_without_a_suffix_is_refused(command, files, tmp_path, name):
+    for words in (["eval", *files], ["compare", *files, files[1]]):
+        status, _, messages = command(*words, "--report", f"{tmp_path}/{name}")
+        assert (status, "End the name in .html" in messages, (tmp_path / "out").exists()) == (2, True, False)
