@@ -38,11 +38,11 @@ cdef extern from *:
         __m128i moved = _mm_add_epi8(dm_load16(at), _mm_set1_epi8(127 - high));  /* SSE2 compares signed bytes */
         return (unsigned)_mm_movemask_epi8(_mm_cmpgt_epi8(moved, _mm_set1_epi8(126 - (high - low))));
     }
-    static inline uint64_t dm_digits(uint64_t head, uint64_t tail) {
+    static inline void dm_digits(uint64_t head, uint64_t tail, double *out) {
         __m128i pairs = _mm_srli_epi16(_mm_mullo_epi16(_mm_set_epi64x(tail, head), _mm_set1_epi16(10 << 8 | 1)), 8);
         __m128i fours = _mm_madd_epi16(pairs, _mm_set1_epi32(1 << 16 | 100));
-        uint64_t eights = _mm_cvtsi128_si64(_mm_madd_epi16(_mm_packs_epi32(fours, fours), _mm_set1_epi32(1 << 16 | 10000)));
-        return (uint64_t)(uint32_t)eights * 100000000 + (eights >> 32);
+        __m128i eights = _mm_madd_epi16(_mm_packs_epi32(fours, fours), _mm_set1_epi32(1 << 16 | 10000));
+        _mm_storeu_pd(out, _mm_cvtepi32_pd(eights));
     }
     #elif defined(__aarch64__) || defined(_M_ARM64)
     #include <arm_neon.h>
@@ -51,11 +51,11 @@ cdef extern from *:
         uint8x16_t bits = vandq_u8(inside, vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201)));
         return vaddv_u8(vget_low_u8(bits)) | vaddv_u8(vget_high_u8(bits)) << 8;
     }
-    static inline uint64_t dm_digits(uint64_t head, uint64_t tail) {
+    static inline void dm_digits(uint64_t head, uint64_t tail, double *out) {
         uint16x8_t pairs = vshrq_n_u16(vmulq_n_u16(vcombine_u16(vcreate_u16(head), vcreate_u16(tail)), 10 << 8 | 1), 8);
         uint32x4_t fours = vshrq_n_u32(vmulq_n_u32(vreinterpretq_u32_u16(pairs), 100 << 16 | 1), 16);
         uint64x2_t eights = vpaddlq_u32(vmulq_u32(fours, vreinterpretq_u32_u64(vdupq_n_u64(1ULL << 32 | 10000))));
-        return vgetq_lane_u64(eights, 0) * 100000000 + vgetq_lane_u64(eights, 1);
+        vst1q_f64(out, vcvtq_f64_u64(eights));
     }
     #define dm_equal(at, byte) dm_between(at, byte, byte)
     #else
@@ -64,10 +64,9 @@ cdef extern from *:
         for (int i = 0; i < 16; i++) bits |= (uint64_t)((uint8_t)(((const uint8_t *)at)[i] - low) <= high - low) << i;
         return bits;
     }
-    static inline uint64_t dm_digits(uint64_t head, uint64_t tail) {
-        uint64_t number = 0;
-        for (int i = 0; i < 16; i++) number = number * 10 + ((i < 8 ? head : tail) >> i % 8 * 8 & 255);
-        return number;
+    static inline void dm_digits(uint64_t head, uint64_t tail, double *out) {
+        out[0] = out[1] = 0;
+        for (int i = 0; i < 16; i++) out[i / 8] = out[i / 8] * 10 + ((i < 8 ? head : tail) >> i % 8 * 8 & 255);
     }
     #define dm_equal(at, byte) dm_between(at, byte, byte)
     #endif
@@ -75,8 +74,8 @@ cdef extern from *:
     # Each looks at 16 bytes, and sets bit i if byte i passes.
     uint64_t equal_bytes "dm_equal"(const void* at, uint8_t byte) noexcept nogil
     uint64_t bytes_between "dm_between"(const void* at, uint8_t low, uint8_t high) noexcept nogil
-    # Joins 16 bytes that each hold a digit from 0 to 9, the lowest byte of `head` first, into one number.
-    uint64_t sixteen_digits "dm_digits"(uint64_t head, uint64_t tail) noexcept nogil
+    # Each byte of the two words holds a digit, the lowest byte first. Writes the number that each word spells.
+    void join_digits "dm_digits"(uint64_t head, uint64_t tail, double* out) noexcept nogil
 
 # The same two tests, on 64 bytes.
 cdef inline uint64_t equal_bytes_64(const uint8_t* at, uint8_t byte) noexcept nogil:

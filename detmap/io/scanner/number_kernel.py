@@ -1,23 +1,22 @@
 # mypy: allow-untyped-decorators, no-warn-return-any
 """Convert decimal text to the nearest double, exactly as `float()` does, and tell when float32 holds it too.
 
-The digits, as a whole number, are multiplied by a 128-bit power of ten (the method of Eisel and Lemire).
-The rare number that this cannot round goes to `float()` itself. Text must be followed by eight readable bytes, and
-JSON by `syntax_kernel.PADDING`.
+A plain JSON number is summed from three groups of digits, with a bound on the error. For any other number, the digits
+are multiplied by a 128-bit power of ten (the method of Eisel and Lemire). The rare number that neither can round goes
+to `float()` itself. Text must be followed by eight readable bytes, and JSON by `syntax_kernel.PADDING`.
 """
 
 import cython
 from cython.cimports.detmap._utils.intrinsics import (
     bytes_between,
     high_product,
+    join_digits,
     leading_zeros,
     load_word,
-    sixteen_digits,
     trailing_zeros,
 )
 from cython.cimports.detmap._utils.views import BytesOut, Floats, Text
 from cython.cimports.detmap.io.scanner.syntax_kernel import skip_space
-from cython.cimports.libc.math import ldexp
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
@@ -34,15 +33,22 @@ Power = cython.struct(high=uint64_t, low=uint64_t, exponent=cython.int)
 POWERS = cython.declare(Power[161])
 SMALL_POWERS = cython.declare(uint64_t[9], [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000])
 FLOAT_POWERS = cython.declare(cython.double[9], [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8])
-POWERS_OF_TWO = cython.declare(cython.double[128])  # from 2**-126 up
+# By the number of digits before the point: the place values of the first 8 digits, the next 8, and the last 3.
+# The first is split in two, and `first_high` has at most 26 bits, so its product with 8 digits is exact.
+Places = cython.struct(first_high=cython.double, first_low=cython.double, second=cython.double, third=cython.double)
+PLACES = cython.declare(Places[9])
+MOST_ERROR = cython.declare(cython.const[cython.double], 1 / (1 << 50))  # relative; more than five roundings make
 # From index `24 - n` on, this mask turns n characters into their digits and all later ones into zeros.
 DIGIT_MASK = cython.declare(cython.uchar[48])
 
 
 def _fill_tables() -> None:
     memset(DIGIT_MASK, 0x0F, 24)
-    for index in range(128):
-        POWERS_OF_TWO[index] = ldexp(1, index - 126)
+    for whole in range(9):
+        divisor = int(f"1{'0' * (8 - whole)}")
+        scale = 1 << (24 + divisor.bit_length())
+        high, low = divmod(scale, divisor)
+        PLACES[whole] = Places(high / scale, low / (divisor * scale), 1 / (divisor * 10**8), 1 / (divisor * 10**11))
     for decimal in range(-MOST_EXPONENT, MOST_EXPONENT + 1):
         magnitude = int(f"1{'0' * abs(decimal)}")
         exponent = magnitude.bit_length() - 1 if decimal >= 0 else -magnitude.bit_length()
@@ -172,8 +178,8 @@ def _read_plain(start: Text, value: cython.p_double) -> Text:
     end: Text = start + whole
     count: cython.size_t = whole
     if end[0] == ord("."):
-        count = cython.cast(cython.uint, trailing_zeros(others & (others - 1)) - 1)
-        end = start + count + 1
+        end = start + cython.cast(cython.uint, trailing_zeros(others & (others - 1)))
+        count = end - start - 1
         if count == whole:
             return cython.NULL
     if whole > 8 or count > EXACT_DIGITS or end[0] | 32 == ord("e"):
@@ -196,17 +202,15 @@ def _convert(start: Text, whole: cython.size_t, count: cython.size_t, value: cyt
     if count <= 8:  # both numbers are exact, so their quotient is the nearest double
         value[0] = cython.cast(cython.int, _eight_digits(head)) / FLOAT_POWERS[8 - whole]
         return True
-    mantissa: uint64_t = sixteen_digits(head, load_word(start + 9) & load_word(mask + 8)) * 1000
-    mantissa += _three_digits(load_word(start + 17) & load_word(mask + 16))
-    if not mantissa:
-        return False
-    power: cython.pointer[Power] = POWERS + (MOST_EXPONENT - EXACT_DIGITS + whole)
-    lift: cython.int = leading_zeros(mantissa)
-    # The exact product is less than two units above this one. If both ends round alike, so does all between them.
-    product: cython.longlong = high_product(mantissa << lift, power.high) >> 1
-    nearest: cython.double = product
-    value[0] = nearest * POWERS_OF_TWO[power.exponent - lift + 128]
-    return nearest == cython.cast(cython.double, product + 2)
+    eights = cython.declare(cython.double[2])
+    join_digits(head, load_word(start + 9) & load_word(mask + 8), eights)
+    last: cython.int = _three_digits(load_word(start + 17) & load_word(mask + 16))
+    places: cython.pointer[Places] = PLACES + whole
+    exact: cython.double = eights[0] * places.first_high
+    rest: cython.double = eights[0] * places.first_low + (eights[1] * places.second + last * places.third)
+    # The true number lies between these two sums. If both round alike, so does all between them.
+    value[0] = exact + rest * (1 - MOST_ERROR)
+    return value[0] >= exact + rest * (1 + MOST_ERROR)
 
 
 @cython.cfunc

@@ -118,6 +118,7 @@ class RecordScanner:
         index: cython.int
         for index in range(MOST_FIELDS):
             _remember(self.prefixes + index, self.start, 0)
+            self.prefixes[index].next = self.prefixes + min(index + 1, MOST_FIELDS - 1)
         self.row = 0
         self.failure = Failure(Fault.NO_FAULT, self.start)
         is_closed[0] = False
@@ -146,17 +147,19 @@ class RecordScanner:
     def _scan_record(self, at: Text) -> Text:
         if at[0] != ord("{"):
             return fail(cython.address(self.failure), Fault.NOT_A_RECORD, at)
-        index: cython.int = 0
+        prefix: cython.pointer[KeyPrefix] = self.prefixes
         while at:
-            prefix: cython.pointer[KeyPrefix] = cython.address(self.prefixes[index])
+            if at[0] == ord("}"):
+                return at + 1
             if not _starts_with_prefix(at, prefix):
-                closer: Text = skip_space(at + (index == 0))
+                is_first: cython.bint = prefix == self.prefixes
+                closer: Text = skip_space(at + is_first)
                 if closer[0] == ord("}"):
                     return closer + 1
-                if not self._parse_prefix(at, index == 0, prefix):
+                if not self._parse_prefix(at, is_first, prefix):
                     break
-            at = self._scan_value(skip_space(at + prefix.length), prefix.field)
-            index = min(index + 1, MOST_FIELDS - 1)
+            at = self._scan_value(skip_space(at + prefix.length), prefix.column)
+            prefix = prefix.next
         return cython.NULL
 
     @cython.cfunc
@@ -189,7 +192,8 @@ class RecordScanner:
         value: Text = skip_colon(key_end, cython.address(self.failure)) if key_end else key_end
         if value:
             _remember(prefix, start, value - start)
-            prefix.field = self._field_named(key + 1, key_end - key - 2)
+            field: cython.int = self._field_named(key + 1, key_end - key - 2)
+            prefix.column = cython.NULL if field == UNWANTED else self.columns + field
         return value
 
     @cython.cfunc
@@ -214,17 +218,16 @@ class RecordScanner:
     @cython.inline
     @cython.nogil
     @cython.exceptval(check=False)
-    def _scan_value(self, at: Text, field: cython.int) -> Text:
-        if field == UNWANTED:
+    def _scan_value(self, at: Text, column: cython.pointer[Column]) -> Text:
+        if not column:
             return self._skip_value(at)
-        column: cython.pointer[Column] = cython.address(self.columns[field])
         end: Text
         if column.width == 0:
             end = self._skip_value(at)
             column.spans[2 * self.row], column.spans[2 * self.row + 1] = at - self.start, end - at if end else 0
             return end
         if column.width < 0:
-            return self._scan_ragged_value(at, field)
+            return self._scan_ragged_value(at, column)
         numbers: cython.p_double = column.numbers + self.row * column.width
         length: cython.Py_ssize_t = 1
         if column.width == 1:
@@ -234,7 +237,7 @@ class RecordScanner:
         if end and length == column.width:
             return end
         numbers[0] = NAN
-        return self._scan_absent_value(at, field)
+        return self._scan_absent_value(at, column)
 
     @cython.cfunc
     @cython.inline
@@ -250,8 +253,7 @@ class RecordScanner:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _scan_ragged_value(self, at: Text, field: cython.int) -> Text:
-        column: cython.pointer[Column] = cython.address(self.columns[field])
+    def _scan_ragged_value(self, at: Text, column: cython.pointer[Column]) -> Text:
         out: cython.p_double = column.numbers + column.used
         length: cython.Py_ssize_t = 0
         end: Text
@@ -261,19 +263,19 @@ class RecordScanner:
             end = read_list(at, out, ANY_LENGTH, cython.address(length))
         column.spans[2 * self.row], column.spans[2 * self.row + 1] = column.used, length if end else -1
         if not end:
-            return self._scan_absent_value(at, field)
+            return self._scan_absent_value(at, column)
         column.used += length
         return end
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _scan_absent_value(self, at: Text, field: cython.int) -> Text:
+    def _scan_absent_value(self, at: Text, column: cython.pointer[Column]) -> Text:
         """Accept null or an empty list in place of numbers, and refuse anything else."""
         end: Text = skip_value(at, RECORD_DEPTH, cython.address(self.failure))
         if not end or at[0] == ord("n") or (at[0] == ord("[") and skip_space(at + 1)[0] == ord("]")):
             return end
-        self.field = field
+        self.field = column - self.columns
         return fail(cython.address(self.failure), Fault.NOT_A_NUMBER, at)
 
 
@@ -283,11 +285,17 @@ class RecordScanner:
 @cython.exceptval(check=False)
 def _starts_with_prefix(at: Text, prefix: cython.pointer[KeyPrefix]) -> cython.bint:
     """Tell whether the text at `at` repeats the prefix, and so needs no parsing."""
-    word: cython.int
-    differences: uint64_t = 0
-    for word in range(4):
-        differences |= (load_word(at + 8 * word) & prefix.masks[word]) ^ prefix.words[word]
-    return not differences
+    if _difference(at, prefix, 0) | _difference(at, prefix, 1):
+        return False
+    return prefix.length <= 16 or not _difference(at, prefix, 2) | _difference(at, prefix, 3)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _difference(at: Text, prefix: cython.pointer[KeyPrefix], word: cython.int) -> uint64_t:
+    return (load_word(at + 8 * word) & prefix.masks[word]) ^ prefix.words[word]
 
 
 @cython.cfunc
