@@ -37,6 +37,7 @@ class Catalog:
     names: Sequence[str] | None = None
     is_open: bool = False  # no list was declared, so these are merely the ones that occur
     counts_from_zero: bool = False  # of classes: the ids are indices into a list, as YOLO's are
+    is_selection: bool = False  # of a competition's classes: the labels, or the models, may have further ones
     image_files: Sequence[str] | None = None  # of images: each one's file name, or "", if `names` are only stems
     ids_are_file_names: bool = False  # of images: each id is a second name, such as the one before an upload
 

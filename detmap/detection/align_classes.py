@@ -87,8 +87,8 @@ def counts_from_one(ground_truth: GroundTruth, detections: Detections, options: 
         return numbers == "ids_from_one"
     if names := read_names(options):
         return max(ids) == len(names)
-    # A competition may choose only some of the classes. Their count then says nothing of the last number.
-    return max(ids) == len(listed) and set(listed.ids) == set(range(len(listed)))
+    # The count of a selection says nothing of the last number. A kit of version 0.1.0 shows one only by its gaps.
+    return max(ids) == len(listed) and not listed.is_selection and set(listed.ids) == set(range(len(listed)))
 
 
 def translate_classes(own: Catalog, classes: Catalog, options: ReadOptions) -> list[Key]:
