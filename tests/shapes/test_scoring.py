@@ -55,6 +55,19 @@ def test_the_first_result_decides_where_every_area_comes_from():
     assert metrics_of(dataset, results, iou_type="segm") == pycocotools_metrics(dataset, results, "segm")
 
 
+@pytest.mark.parametrize("shape", SCENES)
+def test_the_first_result_decides_where_every_box_comes_from(tmp_path, shape):
+    dataset, results = SCENES[shape](6, with_boxes=False)
+    for each in results[1::2]:
+        each["bbox"] = [0, 0, 150, 150]
+    write(tmp_path, {"dt.json": results})
+
+    for detections in (results, tmp_path / "dt.json"):
+        result = detmap.evaluate(dataset, detections, iou_type="bbox")
+        assert list(result.metrics.values()) == pycocotools_metrics(dataset, results)
+        assert any("taken from the keypoints" in notice for notice in result.notices) == (shape == "keypoints")
+
+
 def test_a_detection_without_a_mask_fills_its_box():
     dataset, results = mask_scene(7)
     for each in results[::2]:

@@ -27,6 +27,7 @@ class ShapeKind(NamedTuple):
     array_reader: str | None = None  # makes its column from the value of `batch_key`; None for upright boxes
     is_upright_box: bool = False  # the rows' `boxes` are scored, and their `shapes` are not used
     has_box_beside: bool = False  # a row may state a box too, and the shape is read only on request, always in pixels
+    overrides_boxes: bool = False  # in results whose first record has no box, all take theirs from this shape
     needs_image_sizes: bool = False  # it cannot be compared without the width and height of its image
     uses_sigmas: bool = False  # its similarity depends on the protocol's sigmas and on the object's area
     has_trusted_size: bool = True  # a detection cannot change its area at will and still match the same objects
@@ -81,6 +82,7 @@ SHAPES: Mapping[IouType, ShapeKind] = {
         batch_key="keypoints",
         array_reader="detmap.formats.shape_arrays:read_poses",
         has_box_beside=True,
+        overrides_boxes=True,  # as in pycocotools, which keeps a box beside a mask
         uses_sigmas=True,
         has_trusted_size=False,  # OKS skips the points that are not labeled, so they can lie anywhere
     ),

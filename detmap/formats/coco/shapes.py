@@ -82,6 +82,8 @@ def with_shapes(rows: Rows, records: Records, options: ReadOptions) -> Rows:
         is_implied = wanted is None and not of_objects and _lacks_box(rows)[0] and rows.shapes is None
         if name == wanted or is_implied:
             rows = replace(rows, shapes=shapes)
+        if SHAPES[name].overrides_boxes and not of_objects and _lacks_box(rows)[0]:
+            rows = _without_boxes(rows, key)
         rows = with_boxes_from(rows, shapes)
         if name == wanted and len(bare := np.flatnonzero(_lacks_box(rows))):  # every row has a pose by now
             raise InputError(
@@ -94,6 +96,17 @@ def with_shapes(rows: Rows, records: Records, options: ReadOptions) -> Rows:
 
 def _lacks_box(rows: Annotations) -> Flags:
     return np.isnan(rows.boxes.values[:, 0])
+
+
+def _without_boxes(rows: Rows, key: str) -> Rows:
+    """Drop the boxes that some of the rows state, and say so."""
+    if _lacks_box(rows).all():
+        return rows
+    rows = replace(rows, boxes=replace(rows.boxes, values=np.full((len(rows), 4), np.nan)))
+    return rows.with_notice(
+        f"The first record of {rows.origin.name} has no bbox, so each box was taken from the {key}, as in pycocotools.",
+        "To use your own boxes, give every record a bbox.",
+    )
 
 
 def _read_shapes(records: Records, iou_type: IouType, origin: Origin, of_objects: bool) -> "BoxedShapes | None":
