@@ -177,7 +177,7 @@ class GroundTruth(Annotations):
         image_sizes: The width and height of each image, or NaN where they are unknown.
         image_labels: The classes that were verified in each image of a federated data set, such as LVIS.
         invalid_images: By id, the images that the format's own tool would not load, each with the reason.
-        skipped_images: How many of those the protocol has skipped. They are still among `images`, without rows.
+        skipped_images: The ids of those that the protocol has skipped. They are still among `images`, without rows.
         shape_source: Reads the shapes of an IoU type when they are needed. `source_row` indexes what it returns.
         attribute_sources: Read the other fields of the images and objects when they are needed.
         all_images: The images before `image_list` left some out, or None if it left none out. Detections on those
@@ -197,7 +197,7 @@ class GroundTruth(Annotations):
     image_sizes: Floats | None = None
     image_labels: ImageLabels | None = None
     invalid_images: Mapping[Key, str] = field(default_factory=dict)
-    skipped_images: int = 0
+    skipped_images: frozenset[Key] = frozenset()
     shape_source: Callable[[str], Shapes | None] | None = None
     attribute_sources: tuple[AttributeSource, ...] = ()
     all_images: Catalog | None = None

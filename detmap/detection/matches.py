@@ -84,7 +84,7 @@ class Matches:
     object_counts: Flags  # (objects, area ranges): false where the object is ignored
     object_role: Bytes  # a `Role`
     ground_truth_name: str = ""
-    skipped_images: int = 0  # that the protocol does not load; they are among `images`, without rows
+    skipped_images: frozenset[Key] = frozenset()  # the ids of those `images` that the protocol does not load
 
     image_counts: Flags | None = None  # (images, area ranges): false where an image is left out; None if none is
     image_jaccard: Floats | None = None  # (images, score thresholds), if a metric needs it
@@ -187,7 +187,7 @@ def merge_matches(parts: Sequence[Matches]) -> Matches:
         whole[name] = np.empty((len(images), column.shape[1]), column.dtype)
         whole[name][np.concatenate(image_index)] = np.concatenate([getattr(part, name) for part in parts])
     whole["ground_truth_name"] = max(parts, key=lambda part: part.objects_with(Role.UNSCALED)).ground_truth_name
-    whole["skipped_images"] = sum(part.skipped_images for part in parts)
+    whole["skipped_images"] = frozenset(key for part in parts for key in part.skipped_images)
     whole["has_sizes"] = all(part.has_sizes for part in parts)
     whole["class_frequency"] = {key: kind for part in parts for key, kind in part.class_frequency.items()}
     merged = replace(parts[0], images=images, classes=classes, partners=None, **whole)
@@ -201,9 +201,11 @@ def keep_images(matches: Matches, is_kept: Flags) -> Matches:
     new_index = np.cumsum(is_kept, dtype=np.int32) - np.int32(1)
     kept = _with_rows(matches, matches.by_image[is_kept[matches.image[matches.by_image]]])
     objects = is_kept[matches.object_image]
+    images = matches.images.take(np.flatnonzero(is_kept).tolist())
     return replace(
         kept,
-        images=matches.images.take(np.flatnonzero(is_kept).tolist()),
+        images=images,
+        skipped_images=matches.skipped_images.intersection(images.ids),
         image=new_index[kept.image],
         object_image=new_index[matches.object_image[objects]],
         object_label=matches.object_label[objects],

@@ -128,9 +128,8 @@ def without_invalid_images(
         problem = Phrase(f"Protocol {protocol.name} skips ", Count(len(names), "image"), f" {reason}: {some(names)}.")
         notices.append(Notice(problem))
     is_valid = np.array([reason is None for reason in reasons])
-    ground_truth = replace(
-        ground_truth, invalid_images={}, skipped_images=int((~is_valid).sum()), notices=tuple(notices)
-    )
+    skipped = frozenset(ground_truth.invalid_images).intersection(ground_truth.images.ids)
+    ground_truth = replace(ground_truth, invalid_images={}, skipped_images=skipped, notices=tuple(notices))
     return ground_truth.where(is_valid[ground_truth.image]), detections.where(is_valid[detections.image])
 
 

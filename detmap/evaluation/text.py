@@ -24,9 +24,9 @@ def heading(matches: Matches) -> str:
     if uncounted:
         objects += f" ({uncounted:,} not counted: {reasons})"
     title = f"Protocol {display.printable(protocol.name)}, {SHAPES[protocol.iou_type].noun}"
-    images = counted(len(matches.images) - matches.skipped_images, "image")
+    images = counted(len(matches.images) - len(matches.skipped_images), "image")
     if matches.skipped_images:
-        images += f" ({matches.skipped_images:,} more skipped)"
+        images += f" ({len(matches.skipped_images):,} more skipped)"
     return f"{title}: {images}, {objects}, {counted(len(matches.image), 'detection')}"
 
 

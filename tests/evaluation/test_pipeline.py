@@ -330,3 +330,8 @@ def test_a_damaged_image_that_the_protocol_skips_is_skipped_by_explain_too(with_
 
 def test_the_heading_does_not_count_skipped_images(with_damaged_image):
     assert "12 images (1 more skipped)" in str(detmap.evaluate(*with_damaged_image, protocol="ultralytics"))
+
+
+@pytest.mark.parametrize(("listed", "heading"), [(["i0", "i1"], ": 2 images, "), (["i0", "i12"], ": 1 image (1 more")])
+def test_the_heading_of_shards_counts_only_the_listed_images_as_skipped(with_damaged_image, listed, heading):
+    assert heading in str(detmap.evaluate_shards([with_damaged_image], protocol="ultralytics", image_list=listed))
