@@ -59,6 +59,7 @@ def box_interpretations(sample: Inputs) -> Iterator[Interpretation]:
         apply = partial(_reread_detections, choices)
         if _is_possible(apply(sample).detections):
             options, as_read = _to_pass(choices, changes, sample), _to_pass(own, changes, sample)
+            options = {} if "box_format" in changes and detections.origin.has_fixed_box_format else options
             yield Interpretation(f"its {_meaning(changes)}", apply, options, as_read, changes.get("normalized", False))
     if given.get("box_format") is None and detections.boxes.box_format in ("xywh", "cxcywh"):
         yield Interpretation("x and y swapped", _swap_axes, {}, _to_pass(own, {"box_format": None}, sample))
@@ -69,7 +70,8 @@ def box_interpretations(sample: Inputs) -> Iterator[Interpretation]:
         apply = partial(_reread_ground_truth, choices)
         if _is_possible(apply(sample).ground_truth):
             meaning, as_read = f"the ground truth's {_meaning(changes)}", {name: own[name] for name in changes}
-            yield Interpretation(meaning, apply, changes, as_read, changes.get("gt_normalized", False))
+            options = {} if "gt_box_format" in changes and ground_truth.origin.has_fixed_box_format else changes
+            yield Interpretation(meaning, apply, options, as_read, changes.get("gt_normalized", False))
 
 
 def class_interpretations(inputs: Inputs) -> Iterator[Interpretation]:

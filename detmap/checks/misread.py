@@ -143,9 +143,10 @@ def refuse_corners_for_sizes(ground_truth: GroundTruth) -> None:
         has_valid_sizes = np.minimum(*corners.boxes.sizes()).min() >= 0
     if has_valid_sizes and fraction_outside(corners, ground_truth) <= FEW_OUTSIDE:
         both = Phrase(", with ", Option(box_format="xyxy"), " if the detections are too.")
+        remedy = Phrase("Pass ", Option(gt_box_format="xyxy"), " if they are corners", both)
         raise InputError(
             f"{fraction:.0%} of the boxes reach out of their images, but would not as corners.",
-            Phrase("Pass ", Option(gt_box_format="xyxy"), " if they are corners", both),
+            "Correct the file if they are corners." if ground_truth.origin.has_fixed_box_format else remedy,
             Phrase("Pass ", Option(gt_box_format="xywh"), " to score them as read."),
             location=ground_truth.origin.name,
         )

@@ -33,6 +33,7 @@ class Origin:
         box_word: What it calls a row's box.
         lacks_box_format: Whether the format leaves open what the four numbers of a box are. If a ground truth does,
             the option `box_format` applies to it as well as to the detections.
+        has_fixed_box_format: Whether the format refuses the options that name another box format.
         class_numbers: What a class that is written as a number means. "names_or_ids": the id or the name of a class.
             "ids": the id. "ids_from_one": the index in YOLO's class list plus one, as Ultralytics writes in JSON.
         instead_of_classes: None if the rows have classes. Otherwise they all count as one class, and these are the
@@ -48,6 +49,7 @@ class Origin:
     class_word: str = "class"
     box_word: str = "box"
     lacks_box_format: bool = False
+    has_fixed_box_format: bool = False
     class_numbers: Literal["names_or_ids", "ids", "ids_from_one"] = "names_or_ids"
     instead_of_classes: Sequence[str] | None = None
 

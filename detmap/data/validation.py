@@ -91,14 +91,19 @@ def _validate_boxes(annotations: Annotations, allow_negative_sizes: bool) -> Non
         advice = f"A box needs four finite numbers, none beyond {LARGEST_COORDINATE:g}."
         refuse_rows(annotations, is_out_of_range, word, boxes.values, advice)
     if not allow_negative_sizes:
-        option = Option("box_format" if isinstance(annotations, Detections) else "gt_box_format")
-        remedies: list[str | Phrase] = [
-            f"Read as {boxes.box_format}, its size is negative.",
-            Phrase("Correct the box, or name its format with ", option, "."),
-        ]
-        if isinstance(annotations, Detections):
-            remedies += [Phrase("No size is negative with ", each, ".") for each in _valid_formats(annotations)]
-        refuse_rows(annotations, np.minimum(*boxes.sizes()) < 0, word, boxes.values, *remedies)
+        refuse_rows(annotations, np.minimum(*boxes.sizes()) < 0, word, boxes.values, *_on_negative_sizes(annotations))
+
+
+def _on_negative_sizes(annotations: Annotations) -> Iterator[str | Phrase]:
+    """Yield the remedies for a box of negative size."""
+    yield f"Read as {annotations.boxes.box_format}, its size is negative."
+    if annotations.origin.has_fixed_box_format:
+        yield "Correct the box."
+        return
+    option = Option("box_format" if isinstance(annotations, Detections) else "gt_box_format")
+    yield Phrase("Correct the box, or name its format with ", option, ".")
+    if isinstance(annotations, Detections):
+        yield from (Phrase("No size is negative with ", each, ".") for each in _valid_formats(annotations))
 
 
 def _valid_formats(detections: Detections) -> Iterator[Option]:

@@ -129,6 +129,9 @@ def _read(given: object, role: InputRole[Rows], options: ReaderOptions, is_stric
         from detmap.formats.foreign import other_format_error
 
         raise other_format_error(error, source, role, options) or error from None
+    is_plain_text = isinstance(rows, Detections) and rows.score_column is not None  # as DOTA's task 2 is
+    if "box_format" not in role.readers[name].honors and not is_plain_text:
+        rows = replace(rows, origin=replace(rows.origin, has_fixed_box_format=True))
     if is_strict:
         _refuse_dropped_options(rows, name, role, options)
     return _noting_unread_folders(rows, source) if is_path else rows

@@ -132,3 +132,22 @@ def test_a_class_map_as_people_save_it(tmp_path, text):
     truth, found = ground_truth(box(*CORNERS), names=["猫"]), [box(*CORNERS, label=7, score=1)]
     class_map = write(tmp_path, {"map.csv": text}) / "map.csv"
     assert detmap.evaluate(truth, found, class_map=class_map).metrics["AP"] == pytest.approx(1)
+
+
+def test_no_box_format_is_advised_that_the_format_would_refuse(tmp_path):
+    def refusal(objects, detections, size=1000):
+        for name, boxes in (("gt", objects), ("dt", detections)):
+            rows = {f"{at}.txt": "{},{},{},{},1,4,0,0".format(*each) for at, each in enumerate(boxes)}
+            write(tmp_path / name, rows)
+        with pytest.raises(detmap.InputError) as error:
+            detmap.evaluate(tmp_path / "gt", tmp_path / "dt", image_sizes=(size, size))
+        return str(error.value)
+
+    sizes = [[50 + at, 90 - at, 20, 10 + at] for at in range(40)]
+    corners = [[x, y, x + width, y + height] for x, y, width, height in sizes]
+    negative = [[9, 9, -5, 5], *sizes[1:]]
+    for objects, detections in ((negative, sizes), (sizes, negative)):
+        assert refusal(objects, detections).endswith("Correct the box.")
+    for objects, detections in ((sizes, corners), (corners, sizes)):
+        assert "as corners.\nCorrect the file" in refusal(objects, detections)
+    assert "would not as corners.\nCorrect the file" in refusal(corners, corners, size=120)
