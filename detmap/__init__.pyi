@@ -24,6 +24,7 @@ from .evaluation.convert import convert as convert
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.evaluate import read_detections as read_detections
 from .evaluation.evaluate import read_ground_truth as read_ground_truth
+from .evaluation.result import ClassMetrics as ClassMetrics
 from .evaluation.result import Result as Result
 from .evaluation.shards import evaluate_shards as evaluate_shards
 from .evaluation.split import split as split

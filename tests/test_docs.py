@@ -14,6 +14,7 @@ from importlib.util import find_spec
 
 import pytest
 
+import detmap
 from tests.conftest import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
@@ -99,3 +100,8 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_reference_describes_each_key_of_a_row_of_classes():
+    assert "ClassMetrics" in detmap.__all__  # the site shows only what is exported or returned
+    assert re.findall(r"(?m)^ +(\w+): ", detmap.ClassMetrics.__doc__) == list(detmap.ClassMetrics.__annotations__)

@@ -39,14 +39,23 @@ class PrecisionRecall(NamedTuple):
 
 
 class ClassMetrics(TypedDict):
-    """One row of `Result.per_class`."""
+    """One row of `Result.per_class`.
+
+    Attributes:
+        name: The class's name, or its id as text.
+        id: Its id in the ground truth.
+        objects: The number of its objects, without the ignored ones, such as crowds.
+        detections: The number of its detections.
+        AP: Its average precision, or None if it has no objects.
+        AP50: Its AP at IoU 0.5. It is None also if 0.5 is not among the IoU thresholds.
+    """
 
     name: str
     id: Key
-    objects: int  # without the ignored ones, such as crowds
+    objects: int
     detections: int
-    AP: float | None  # None if the class has no objects
-    AP50: float | None  # None also if 0.5 is not among the IoU thresholds
+    AP: float | None
+    AP50: float | None
 
 
 class Result(Loggable):

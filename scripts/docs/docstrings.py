@@ -4,6 +4,8 @@ import re
 
 import griffe
 
+from detmap.data.options import Options, declarations
+
 # Other modules of detmap use these members, so they have no underscore. Users do not need them.
 INTERNAL_MEMBERS = {
     "ClassificationResult": ["class_index", "ranking", "samples"],
@@ -34,6 +36,15 @@ class PrepareDocstrings(griffe.Extension):
         text = re.sub(r"(?m)^Returns:\n {4}", r"\g<0>: ", text)
         text = re.sub(r"(?m)^>>> (.+\n?)+", r"```pycon\n\g<0>\n```\n", text)
         obj.docstring.value = re.sub(r"docs/([\w/-]+\.md)", r"[\g<0>](../\1)", text)
+
+
+class ListOptions(griffe.Extension):
+    """List the keys of `Options`, whose help stands in their annotations."""
+
+    def on_class_instance(self, *, cls: griffe.Class, **_: object) -> None:
+        if cls.path == f"{Options.__module__}.{Options.__name__}" and cls.docstring:
+            keys = [f"- `{name}`: {declared.help.text}." for name, declared in sorted(declarations(Options).items())]
+            cls.docstring.value = "\n".join([cls.docstring.value, "", *keys])
 
 
 class HideInternalMembers(griffe.Extension):
