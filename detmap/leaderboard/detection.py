@@ -79,7 +79,7 @@ class DetectionTask:
         self._read_options = select_options(read_options | {"iou_type": self.protocol.iou_type}, ReadOptions)
         self._align_options: Options = {**self._read_options, "class_agnostic": self.protocol.class_agnostic}
         if settings.classes:
-            ground_truth = with_listed_classes(ground_truth, settings.classes)
+            ground_truth = with_listed_classes(ground_truth, settings.classes, bool(options.get("ignore_unknown")))
         _check_ground_truth(ground_truth, options, self.protocol)
         # Aligning with no detections settles the units: pixels, or normalized if the image sizes are unknown.
         nothing = load_detections({"annotations": []}, {"iou_type": self.protocol.iou_type})

@@ -24,11 +24,15 @@ from detmap.leaderboard.settings import CompetitionSettings
 from detmap.leaderboard.submission import as_csv
 
 
-def with_listed_classes(ground_truth: GroundTruth, listed: Sequence[Key]) -> GroundTruth:
-    """Select the host's classes from those of the ground truth. If that lists none, they become its list."""
+def with_listed_classes(ground_truth: GroundTruth, listed: Sequence[Key], allows_others: bool) -> GroundTruth:
+    """Select the host's classes from those of the ground truth. If that lists none, they become its list.
+
+    `allows_others` tells whether a submission may have further classes.
+    """
     name = ground_truth.origin.name
     if not ground_truth.classes.is_open:
         selected = ground_truth.select_classes(listed_classes(ground_truth.classes, name, listed))
+        is_selection = len(selected.classes) < len(ground_truth.classes)
     else:
         keys = list(dict.fromkeys(class_key(str(key)) or key for key in listed))
         classes = Catalog(keys, list(map(str, keys)) if str in map(type, keys) else None)
@@ -38,7 +42,9 @@ def with_listed_classes(ground_truth: GroundTruth, listed: Sequence[Key]) -> Gro
             unlisted = some(map(ground_truth.classes.title, np.flatnonzero(indices < 0).tolist()))
             raise InputError(f"{name} has the classes {unlisted}, which are not listed, and lacks some that are.")
         selected = ground_truth.with_classes(classes, indices)
-    classes = replace(selected.classes, counts_from_zero=ground_truth.classes.counts_from_zero)
+        is_selection = allows_others or bool(indices.min(initial=0) < 0)
+    counts_from_zero = ground_truth.classes.counts_from_zero
+    classes = replace(selected.classes, counts_from_zero=counts_from_zero, is_selection=is_selection)
     return replace(selected, classes=classes, with_all_classes=ground_truth)
 
 
@@ -84,6 +90,8 @@ def outline_as_json(outline: GroundTruth) -> str:
         "classes_have_names": outline.classes.names is not None,
         "classes_count_from_zero": outline.classes.counts_from_zero,
     }
+    if outline.classes.counts_from_zero and outline.classes.is_selection:
+        info["classes_are_selection"] = True
     return json.dumps({"info": info, "images": images, "categories": _records(outline.classes, "name")})
 
 
@@ -108,7 +116,8 @@ def read_outline(source: Source, options: ReadOptions) -> GroundTruth | None:
     if info.get("classes_have_names"):
         options = {**options, "names": None}  # or they would become the list of classes
     outline = load_ground_truth({**document, "annotations": []}, options).as_normalized(bool(info.get("normalized")))
-    classes = replace(outline.classes, counts_from_zero=bool(info.get("classes_count_from_zero")))
+    counts_from_zero, is_selection = bool(info.get("classes_count_from_zero")), bool(info.get("classes_are_selection"))
+    classes = replace(outline.classes, counts_from_zero=counts_from_zero, is_selection=is_selection)
     if info.get("classes_have_names") and not len(classes):
         classes = replace(classes, names=[])
     return replace(outline, classes=classes, split=options.get("split"))

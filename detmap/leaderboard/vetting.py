@@ -41,6 +41,7 @@ def vet(
     name, classes = detections.origin.name, outline.classes
     limits.check("detections", name, len(detections))
     if may_count_from_one(outline, detections, options):
+        _refuse_classes_after_selected(outline, detections, options)
         numbers = some(sorted(detections.classes.ids))
         problem = f"No detection has class 0. The classes {numbers} were read as counting from 0."
         detections = detections.with_notice(problem, "If yours count from 1, subtract 1 from each category_id.")
@@ -68,6 +69,20 @@ def vet(
     return replace(detections, notices=(*detections.notices, *map(Notice, notices)))
 
 
+def _refuse_classes_after_selected(outline: GroundTruth, detections: Detections, options: Options) -> None:
+    """Refuse a number that is one of the selected classes if it counts from 1, and another class if from 0."""
+    listed = set(outline.classes.ids) if outline.classes.is_selection and not options.get("names") else set()
+    numbers = (key for key in detections.classes.ids if isinstance(key, int))
+    if doubtful := sorted(number for number in numbers if number not in listed and number - 1 in listed):
+        raise InputError(
+            f"no detection has class 0, and the competition has class {doubtful[0] - 1} but not {doubtful[0]}, so the "
+            "classes may count from 1.",
+            "If they do, subtract 1 from each category_id.",
+            f"If they count from 0, remove the detections of class {some(doubtful, 20)}.",
+            location=detections.origin.name,
+        )
+
+
 def may_count_from_one(outline: GroundTruth, detections: Detections, options: Options) -> bool:
     """Tell whether class numbers fit YOLO labels both from 0 and from 1.
 
@@ -82,6 +97,7 @@ def may_count_from_one(outline: GroundTruth, detections: Detections, options: Op
         return False
     known = range(len(names)) if isinstance(names := options.get("names"), list) else listed.ids
     fits_both = (listed.is_open and not names) or {*numbers, *(number - 1 for number in numbers)} <= set(known)
+    fits_both |= bool(options.get("ignore_unknown"))  # then every number fits
     return fits_both and not counts_from_one(outline, detections, options)
 
 

@@ -139,6 +139,30 @@ def test_numbers_are_not_shifted_because_a_competition_leaves_out_class_0(score,
     assert score(contest, write(tmp_path, {"a.json": records}) / "a.json").scores["AP"] == pytest.approx(1)
 
 
+@pytest.mark.parametrize("settings", ["", "ignore_unknown = true"])
+@pytest.mark.parametrize("names", [{"classes.txt": "cat\ndog\nemu"}, {}])
+def test_numbers_are_not_shifted_because_a_competition_leaves_out_the_last_class(
+    command, score, tmp_path, names, settings
+):
+    files = {f"{label}.txt": f"{label} 0.5 0.5 0.2 0.2" for label in range(3)} | names
+    contest = competition(tmp_path, files, f'image_sizes = "100x100"\nclasses = [0, 1]\n{settings}', "labels")
+    command("score", contest, "--kit", tmp_path / "kit")
+
+    def submit(labels, offset=0, **more):
+        records = [record(label, label + offset, (40, 40, 20, 20), score=0.9, **more) for label in labels]
+        return write(tmp_path, {"a.json": records}) / "a.json"
+
+    for labels, offset in (([1, 2], 0), ([0, 1], 1), ([0, 1, 2], 1)):
+        refused = score(contest, submit(labels, offset))
+        assert refused.scores is None
+        assert ("remove the detections of class 2" if settings else "category_id 2") in refused.messages
+        assert command("score", tmp_path / "kit/competition.toml", tmp_path / "a.json")[0] == 2
+    assert score(contest, submit([1])).scores["AP"] == pytest.approx(0.5)
+    assert score(contest, submit([0, 1], 1, file_name="a.jpg")).scores["AP"] == pytest.approx(1)
+    if settings:
+        assert score(contest, submit([0, 1, 2])).scores["AP"] == pytest.approx(1)
+
+
 def test_a_parquet_page_may_not_be_larger_than_the_file_states(score, tmp_path):
     contest, path = competition(tmp_path, coco([record(1, 1)])), tmp_path / "a.parquet"
     columns = {"image_id": 1, "category_id": 1, "xmin": 1, "ymin": 1, "xmax": 9, "ymax": 9, "score": 1}
