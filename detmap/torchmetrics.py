@@ -24,7 +24,7 @@ from detmap.detection.accumulate import Ranking, rank_matches
 from detmap.detection.matching import match
 from detmap.detection.summary import summarize, terms_of
 from detmap.errors import InputError, invalid_option
-from detmap.evaluation.streaming.batch import AREA, BOX, CROWD, DIFFICULT, LABEL, SCORE, Batch, BatchRows
+from detmap.evaluation.streaming.batch import AREA, BOX, CROWD, DIFFICULT, LABEL, SCORE, Batch, BatchRows, RowReader
 from detmap.formats.library_objects import BatchFormat, ImageDict, as_dicts, list_images
 from detmap.geometry.choose import load_shapes
 
@@ -129,7 +129,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
             images = [{**image, "boxes": None} for image in images]
         elif any("boxes" not in image for image in images):
             raise InputError(f"{name}: every image needs boxes.")
-        rows = BatchRows.read(images, name, shape)
+        rows = RowReader(name, shape).read(images)
         if "bbox" in self.iou_type and self.box_format != "xywh" and len(rows.values):
             first = next(image for image, count in zip(images, rows.counts, strict=True) if count)
             _to_sizes(rows.values[:, BOX], self.box_format, getattr(first["boxes"], "dtype", None))

@@ -74,13 +74,11 @@ def list_images(images: Iterable[object], name: str) -> list[Any]:
 
 
 def as_dicts(images: list[Any], wanted: BatchFormat, name: str) -> list[ImageDict]:
-    """Turn other libraries' objects into dicts of arrays."""
-    return [
-        image
-        if type(image) is dict and "class_labels" not in image
-        else as_image_dict(image, wanted, f"image {index} of the {name}")
-        for index, image in enumerate(images)
-    ]
+    """Turn other libraries' objects into dicts of arrays. If there are none, return the very same list."""
+    for image in images:
+        if type(image) is not dict or "class_labels" in image:
+            return [as_image_dict(each, wanted, f"image {index} of the {name}") for index, each in enumerate(images)]
+    return images
 
 
 def shapes_in(image: ImageDict) -> tuple[IouType | None, list[IouType]]:

@@ -3,6 +3,7 @@
 import copy
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 ROWS_PER_MATCHING = 1 << 17  # batches wait until there are enough to be worth sharing between threads
 SMALL_PARTS = 64  # this many parts of fewer images than this are merged, since each part takes some kilobytes
+_NO_LIMIT = nullcontext()  # far quicker to enter than `thread_limit(None)`
 
 
 class _State:
@@ -129,10 +131,11 @@ class Evaluator(_State):
     def _check(self, predictions: list[Any], targets: list[Any] | None) -> Callable[[], None]:
         """Read and check a batch, and return the function that adds it."""
         shape_notices = self._choose_shape(predictions) if self._may_choose_shape() else []
-        with thread_limit(self._options.get("threads")):
+        threads = self._options.get("threads")
+        with _NO_LIMIT if threads is None else thread_limit(threads):
             batch, notices = self._scorer.read(predictions, targets)
         indices, new = self._seen.find_new(batch.ids, batch.checksums())
-        batch, part = batch.take(indices), None
+        batch, part = batch if len(indices) == len(batch.ids) else batch.take(indices), None
         if not self._scorer.is_sure_to_match(batch):
             with pipeline.running(self._options):
                 part = self._scorer.match(self._scorer.inputs(batch)).as_part()
@@ -141,7 +144,7 @@ class Evaluator(_State):
             if part is not None and not self._keep_boxes:
                 self._keep(part)
             elif batch.ids:
-                self._hold([batch])
+                self._hold(batch)
             self._seen.add(new)
             self._notices.update(shape_notices, notices)
             self._is_gathered = False
@@ -177,7 +180,8 @@ class Evaluator(_State):
         other_waiting, other_matched = other._parts_without(shared.ours)
         waiting, matched = self._parts_without(shared.theirs)
         self._waiting, self._waiting_rows, self._matched = [], 0, matched + other_matched
-        self._hold(waiting + other_waiting)
+        for batch in waiting + other_waiting:
+            self._hold(batch)
         self._notices |= other._notices
         if shared.has_other_predictions:
             self._notices.add(
@@ -216,7 +220,9 @@ class Evaluator(_State):
         Returns:
             A `Result`, as from `evaluate`.
         """
-        self._match_waiting()
+        is_whole = self._keep_boxes or not self._matched  # then no parts have to be merged
+        if not is_whole:
+            self._match_waiting()
         self._seen.mark_computed()
         padding = self._seen.padding()
         seen = self._seen.without(padding)
@@ -231,8 +237,8 @@ class Evaluator(_State):
         names: dict[Key, Key] = {key: f"#{at:09d}" for at, key in enumerate(seen) if isinstance(key, Unnamed)}
         with pipeline.running(self._options):
             unseen = self._scorer.unseen_images(seen)
-            if self._keep_boxes:
-                result = self._score_whole(Batch.join([*waiting, unseen]), names, notices)
+            if is_whole:
+                result = self._score_whole(waiting, unseen, names, notices)
             else:
                 parts = [_with_image_names(part, names) for part in matched]
                 if unseen.ids or not parts:
@@ -269,24 +275,29 @@ class Evaluator(_State):
     def _use_shape(self, iou_type: IouType) -> None:
         self._scorer = Scorer(self._scorer.ground_truth, {**self._options, "iou_type": iou_type})
 
-    def _score_whole(self, batch: Batch, names: Mapping[Key, Key], notices: list[Notice]) -> Result:
-        """Match and score all images at once, so that the result keeps their boxes."""
+    def _score_whole(
+        self, batches: list[Batch], unseen: Batch, names: Mapping[Key, Key], notices: list[Notice]
+    ) -> Result:
+        """Match and score all images at once."""
+        batch = Batch.join([*batches, unseen])
         batch = replace(batch, ids=[names.get(key, key) for key in batch.ids])
         images = Catalog(batch.ids)
         order = images.order_by_id()
         batch = batch.take(order[pipeline.is_listed(images, self._options)[order]].tolist())
         matched = self._scorer.match(inputs := self._scorer.inputs(batch))
         pipeline.check_listed_classes(matched.matches, self._options)
-        notices += [*matched.notices, *self._scorer.check_for_misreading(inputs)]
-        return pipeline.make_result(
-            matched._replace(matches=self._scorer.with_model_names(matched.matches), notices=notices), self._options
-        )
+        matches = self._scorer.with_model_names(matched.matches)
+        matched = matched._replace(matches=matches, notices=notices + matched.notices)
+        result = pipeline.make_result(matched if self._keep_boxes else matched.as_part(), self._options)
+        # Images that never came lower every metric, which would hide how much better another interpretation is.
+        result.input_notices += self._scorer.check_for_misreading(inputs, None if unseen.ids else result)
+        return result
 
-    def _hold(self, batches: list[Batch]) -> None:
+    def _hold(self, batch: Batch) -> None:
         if self._waiting_rows >= ROWS_PER_MATCHING:
             self._match_waiting()
-        self._waiting += batches
-        self._waiting_rows += sum(map(Batch.weight, batches))
+        self._waiting.append(batch)
+        self._waiting_rows += batch.predictions.weight() + batch.targets.weight()
 
     def _match_waiting(self) -> None:
         if self._keep_boxes or not self._waiting:

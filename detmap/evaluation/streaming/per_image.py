@@ -17,7 +17,8 @@ from detmap.data.options import Options
 from detmap.data.shapes import SHAPES, IouType
 from detmap.data.validation import validate_detections, validate_ground_truth
 from detmap.errors import InputError, quote
-from detmap.evaluation.streaming.batch import BatchRows, named, stated_ids
+from detmap.evaluation.streaming.batch import BatchRows, RowReader, named
+from detmap.evaluation.streaming.ids_kernel import stated_ids
 from detmap.formats.library_objects import (
     ACCEPTED,
     PATH,
@@ -141,7 +142,7 @@ def _read(keyed: Iterator[_Keyed], source: object, wanted: BatchFormat, options:
         ]
         if name == "predictions" and options.get("no_scores"):
             images = [{**image, "scores": np.ones(as_array(image.get("labels", ()), name).size)} for image in images]
-        parts.append(BatchRows.read(images, name, shape, first_image=len(ids)))
+        parts.append(RowReader(name, shape, first_image=len(ids)).read(images))
         ids += stated_ids(images, name)
         paths += [image.get(PATH) for image in images]
         class_names = {**class_names_in(images), **class_names}

@@ -25,7 +25,7 @@ from detmap.detection.score_threshold import read_threshold
 from detmap.errors import InputError, Notice, Option, Phrase, quote, some
 from detmap.evaluation import pipeline
 from detmap.evaluation.result import Result
-from detmap.evaluation.streaming.batch import LABEL, Batch, named
+from detmap.evaluation.streaming.batch import LABEL, Batch, RowReader, named
 from detmap.evaluation.streaming.seen import Unnamed
 from detmap.formats.class_names import read_names
 from detmap.formats.library_objects import BatchFormat, as_dicts, class_names_in
@@ -59,9 +59,11 @@ class Scorer:
         self.ground_truth, self._names = ground_truth, read_names(options)
         self.wanted = BatchFormat.of_predictions(options, self.shape)
         self._wanted_targets = BatchFormat.of_targets(options, self.shape)
+        self._prediction_reader = RowReader("predictions", self.shape)
+        self._target_reader = RowReader("targets", self.shape) if ground_truth is None else None
         self._image_index = {} if ground_truth is None else {key: at for at, key in enumerate(ground_truth.images.ids)}
         self._known_labels: set[float | Key] = set()
-        self._skeleton: set[int] = set()  # the number of keypoints of the first poses that were matched
+        self._skeleton: int | None = None  # the number of keypoints of the first poses that were matched
         largest_area = max((high for _, high in self.protocol.areas.values()), default=math.inf)
         self._largest_usual_coordinate = math.sqrt(largest_area) / 2  # such a box cannot be beyond every area range
         self.model_names: dict[Key, str] = {}
@@ -90,18 +92,19 @@ class Scorer:
         """Return a batch that passed every check, and the notices on it."""
         if targets is None and self.ground_truth is None:
             raise InputError("update() needs targets, unless the Evaluator was given a ground_truth.")
-        predictions = as_dicts(predictions, self.wanted, "predictions")
-        targets = targets and as_dicts(targets, self._wanted_targets, "targets")
-        batch = Batch.read(predictions, targets, self.shape, read_targets=self.ground_truth is None)
-        self.learn_names(class_names_in(predictions))
-        self._refuse_other_numbering(class_names_in(targets or ()))
+        predicted = as_dicts(predictions, self.wanted, "predictions")
+        labeled = targets and as_dicts(targets, self._wanted_targets, "targets")
+        batch = Batch.read(predicted, labeled, self._prediction_reader, self._target_reader)
+        if predicted is not predictions or labeled is not targets:  # only other libraries' objects name their classes
+            self.learn_names(class_names_in(predicted))
+            self._refuse_other_numbering(class_names_in(labeled or ()))
         notices = []
-        if not batch.predictions.is_clearly_valid(self.wanted):
+        if not batch.predictions.is_clearly_valid(self.wanted, are_targets=False):
             validate_detections(detections := self._predictions(batch), allow_negative_sizes=True)
             if np.minimum(*detections.boxes.sizes()).min() < 0:
                 problem = "Some predictions have a negative size, and were scored as in pycocotools."
                 notices.append(Notice(problem, Phrase("Check ", Option("box_format"), ".")))
-        if not batch.targets.is_clearly_valid(self._wanted_targets):
+        if not batch.targets.is_clearly_valid(self._wanted_targets, are_targets=True):
             validate_ground_truth(batch.targets.as_ground_truth(batch.ids, self._wanted_targets))
         if self.ground_truth is not None:
             batch = self._on_known_images(batch, self.ground_truth, notices)
@@ -157,14 +160,14 @@ class Scorer:
 
     def match(self, inputs: Inputs) -> pipeline.Matched:
         matched = pipeline.match_inputs(inputs, self.protocol)
-        self._skeleton = self._skeleton or _keypoint_counts(matched.ground_truth.shapes, matched.detections.shapes)
+        self._skeleton = self._skeleton or _keypoint_count(matched.ground_truth.shapes, matched.detections.shapes)
         return matched
 
     def is_sure_to_match(self, batch: Batch) -> bool:
         """Tell whether a batch that `read` returned cannot be refused any more, so that its matching can wait."""
         if self.shape.is_upright_box:
             return True
-        has_usual_boxes = batch.predictions.is_clearly_valid(self.wanted, self._largest_usual_coordinate)
+        has_usual_boxes = batch.predictions.is_clearly_valid(self.wanted, False, self._largest_usual_coordinate)
         if not has_usual_boxes or self.wanted.is_normalized or self._wanted_targets.is_normalized:
             return False
         sizes = self._stated_sizes(batch)
@@ -173,7 +176,7 @@ class Scorer:
         must_scale = self.ground_truth is not None and self.ground_truth.boxes.is_normalized
         if must_scale and (sizes is None or np.isnan(sizes).any()):
             return False
-        return _keypoint_counts(batch.predictions.shapes, batch.targets.shapes) <= self._skeleton
+        return batch.predictions.has_skeleton(self._skeleton) and batch.targets.has_skeleton(self._skeleton)
 
     def _stated_sizes(self, batch: Batch) -> Floats | None:
         """Return each image's height and width, or NaN where only matching finds them. None if nothing states any."""
@@ -189,8 +192,11 @@ class Scorer:
             return matches
         return replace(matches, classes=named(matches.classes.ids, self.model_names))
 
-    def check_for_misreading(self, inputs: Inputs) -> list[Notice]:
-        """Return as a notice what `evaluate` would refuse as misread, since it must not end a training run."""
+    def check_for_misreading(self, inputs: Inputs, result: Result | None = None) -> list[Notice]:
+        """Return as a notice what `evaluate` would refuse as misread, since it must not end a training run.
+
+        Without the `result` of these inputs, only a sample of their images is scored.
+        """
         if not self.shape.is_upright_box:
             return []
         is_unit_open = "normalized" not in self._options and not inputs.ground_truth.boxes.is_normalized
@@ -201,17 +207,21 @@ class Scorer:
         # Nearly every training loop passes a box format, so that is no sign that the user has checked it.
         options: Options = {**inputs.options, "box_format": None, "gt_box_format": None}
         options["class_offset"] = self._options.get("class_offset") or None
-        sample = draw_sample(replace(inputs, options=options))
-        headline_only = replace(self.protocol, summary=tuple(self.protocol.summary_rows().values())[:1])
+        inputs, scope = replace(inputs, options=options), ""
+        if result is None:
+            inputs, scope = draw_sample(inputs), "On some of the images, "
+            headline_only = replace(self.protocol, summary=tuple(self.protocol.summary_rows().values())[:1])
+            result = Result(pipeline.match_inputs(inputs, headline_only).matches)
         try:
-            pipeline.check_for_misreading(sample, Result(pipeline.match_inputs(sample, headline_only).matches))
+            pipeline.check_for_misreading(inputs, result)
         except MisreadError as error:
-            return [Notice(Phrase("On some of the images, ", error.problem), *error.remedies)]
+            return [Notice(Phrase(scope, error.problem), *error.remedies)]
         return []
 
     def unseen_images(self, seen: Collection[Key]) -> Batch:
         """Return the ground truth's images that are not among `seen`, without any prediction."""
-        ids, empty = [key for key in self._image_index if key not in seen], Batch.read([], [], self.shape, True)
+        ids = [key for key in self._image_index if key not in seen]
+        empty = Batch.read([], [], self._prediction_reader, self._target_reader)
         return Batch(ids, *(replace(rows, counts=[0] * len(ids)) for rows in (empty.predictions, empty.targets)))
 
     def notices_on(self, seen: Collection[Key]) -> list[Notice]:
@@ -287,8 +297,8 @@ def _refuse_unusable_options(options: Options, ground_truth: GroundTruth | None)
             raise InputError(Phrase(Option(name), " applies only together with ", Option("ground_truth"), "."))
 
 
-def _keypoint_counts(*columns: object) -> set[int]:
-    return {poses.points.shape[1] for poses in columns if isinstance(poses, Poses) and len(poses)}
+def _keypoint_count(*columns: object) -> int | None:
+    return next((poses.points.shape[1] for poses in columns if isinstance(poses, Poses) and len(poses)), None)
 
 
 def _fingerprint(ground_truth: GroundTruth | None) -> str:

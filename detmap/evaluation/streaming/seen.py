@@ -56,8 +56,8 @@ class SeenImages:
         """Return the indices and the contents of a batch's new images, or refuse the batch. This changes nothing."""
         new: Contents = {}
         indices = []
-        for index, (key, content) in enumerate(zip(ids, contents, strict=True)):
-            known = self._images.get(key) or new.get(key)
+        for index, key in enumerate(ids):
+            content, known = contents[index], self._images.get(key) or new.get(key)
             if known is None:
                 new[key] = content
                 indices.append(index)
@@ -72,7 +72,8 @@ class SeenImages:
     def add(self, new: Contents) -> None:
         """Record the images that `find_new` returned."""
         self._images.update(new)
-        if unnamed := _unnamed(new):
+        if Unnamed in map(type, new):
+            unnamed = _unnamed(new)
             self._own_stream.update(unnamed)
             self._streams[next(iter(self._own_stream))] = self._own_stream
             self.replays.targets += _targets(unnamed)
