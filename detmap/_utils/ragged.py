@@ -1,16 +1,15 @@
 """A column whose rows are lists of numbers, each of its own length."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from detmap._utils.arrays import Counts, Flags, Floats, Indices
+from detmap._utils.frozen import Frozen
 
 
-@dataclass(frozen=True, eq=False)
-class Ragged:
+class Ragged(Frozen):
     """Row i is `values[start[i] : start[i] + length[i]]`. A negative length means that the row has no list."""
 
     values: Floats

@@ -1,5 +1,6 @@
 """Prepare for the import of NumPy and the kernels. This changes the process only if detmap is the command."""
 
+import atexit
 import gc
 import os
 import sys
@@ -43,6 +44,15 @@ def finish() -> None:
     if _IS_COMMAND:
         gc.freeze()
         gc.enable()
+
+
+def leave(status: int) -> None:
+    """End the process if detmap is the command, without freeing each module first, which takes 3% of a short run."""
+    if _IS_COMMAND and sys.getprofile() is None:  # `python -m cProfile` has yet to print
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
 
 
 def _is_compiled(package: str) -> bool:

@@ -34,13 +34,15 @@ def fraction_outside(annotations: Annotations, ground_truth: GroundTruth) -> flo
     if len(annotations) < FEWEST_BOXES:
         return 0
     rows = slice(None, None, len(annotations) // _ROWS_LOOKED_AT + 1)
-    boxes = annotations.boxes[rows].as_xywh()
+    boxes = annotations.boxes[rows].as_format("xywh")
+    corner, size = boxes[:, :2], boxes[:, 2:]
     if not annotations.boxes.is_normalized:
         if ground_truth.image_sizes is None:
             return 0
-        boxes = boxes / np.tile(ground_truth.image_sizes[annotations.image[rows]], 2)
-    corner, size = boxes[:, :2], boxes[:, 2:]
-    return float(np.mean(np.maximum(-corner, corner + size - 1).max(axis=1) > _MARGIN))
+        extent = ground_truth.image_sizes.take(annotations.image[rows], axis=0)
+        corner, size = corner / extent, size / extent
+    is_outside = np.maximum(-corner, corner + size - 1) > _MARGIN
+    return int(np.count_nonzero(is_outside[:, 0] | is_outside[:, 1])) / len(boxes)
 
 
 def best_rows(score: Floats, most: int) -> Indices:

@@ -1,13 +1,11 @@
 """The usual mistakes in how a file is read: its box format, its unit, its score column and its class numbers."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple, cast
 
-import numpy as np
-
+from detmap._utils.frozen import replace
 from detmap.data.boxes import BOX_FORMATS, LARGEST_NORMALIZED, Boxes
 from detmap.data.dataset import Annotations
 from detmap.data.options import Options
@@ -128,9 +126,9 @@ def _swap_axes(inputs: Inputs) -> Inputs:
 def _is_possible(annotations: Annotations) -> bool:
     """Tell whether the boxes fit their unit and have no negative size, apart from a few such as a weak model gives."""
     boxes = annotations.boxes[:: len(annotations) // _ROWS_LOOKED_AT + 1]
+    large, negative = boxes.count_odd(LARGEST_NORMALIZED)
     odd_rows = _ODD_ROWS * len(boxes.values)
-    is_normalized = np.count_nonzero(np.abs(boxes.values).max(axis=1) > LARGEST_NORMALIZED) <= odd_rows
-    return bool(is_normalized == boxes.is_normalized and np.count_nonzero(np.minimum(*boxes.sizes()) < 0) <= odd_rows)
+    return (large <= odd_rows) == boxes.is_normalized and negative <= odd_rows
 
 
 def _meaning(changes: Choices) -> str:

@@ -1,11 +1,13 @@
 """Refuse input that fits far better under another interpretation. No interpretation is ever applied unasked."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from detmap._utils import parallel
+from detmap._utils.arrays import Flags
+from detmap._utils.frozen import replace
 from detmap.checks.evidence import (
     FEW_OUTSIDE,
     MANY_OUTSIDE,
@@ -18,7 +20,8 @@ from detmap.checks.evidence import (
 )
 from detmap.checks.interpretations import Interpretation, box_interpretations, class_interpretations
 from detmap.checks.warnings import looks_normalized
-from detmap.data.dataset import GroundTruth
+from detmap.data.columns_kernel import mark_used
+from detmap.data.dataset import Annotations, GroundTruth
 from detmap.data.protocol import Protocol
 from detmap.data.shapes import SHAPES
 from detmap.detection.accumulate import rank_matches
@@ -71,17 +74,19 @@ def check_interpretations(
 def draw_sample(inputs: Inputs) -> Inputs:
     """Take evenly spaced images that have objects and detections, on which an interpretation is cheap to try."""
     ground_truth, detections = replace(inputs.ground_truth, shapes=None), replace(inputs.detections, shapes=None)
-    has_objects, has_detections = np.zeros((2, len(ground_truth.images)), bool)
-    image = detections.image  # mostly in long runs, of which one row each is enough
-    has_objects[ground_truth.image] = True
-    has_detections[image[:1]] = has_detections[image[1:][image[1:] != image[:-1]]] = True
-    images = np.flatnonzero(has_objects & has_detections).astype(np.int32)
+    images = np.flatnonzero(_has_rows(ground_truth) & _has_rows(detections)).astype(np.int32)
     if len(images) > MOST_IMAGES:
         images = images[np.arange(MOST_IMAGES) * len(images) // MOST_IMAGES]
     ground_truth, detections = ground_truth.select_images(images), detections.select_images(images)
-    if len(detections) > MOST_DETECTIONS:
-        detections = detections.take(np.sort(best_rows(detections.score, MOST_DETECTIONS)))
+    detections = detections.take(best_rows(detections.score, MOST_DETECTIONS))  # each later sort finds them in order
     return Inputs(_with_every_size(ground_truth), detections, {**inputs.options, "classes": None}, inputs.is_part)
+
+
+def _has_rows(rows: Annotations) -> Flags:
+    """Mark the images that have any of these rows."""
+    is_used, parts = np.zeros(len(rows.images), np.uint8), parallel.row_ranges(len(rows), parallel.CHEAP / 4)
+    parallel.map_parallel(lambda part: mark_used(rows.image[part], is_used), parts)
+    return is_used.view(bool)
 
 
 def _with_every_size(ground_truth: GroundTruth) -> GroundTruth:

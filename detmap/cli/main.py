@@ -55,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with recording(), addressing(CommandLine()), thread_limit(getattr(arguments, "threads", None)):
             status = run(arguments)
         sys.stdout.flush()
+        startup.leave(status)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED

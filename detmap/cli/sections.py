@@ -129,9 +129,7 @@ class _ListSection:
 
 
 def apply_target(result: Result, arguments: argparse.Namespace, notices: list[str]) -> None:
-    """Give the result the threshold of the target, unless it has one. Say so if its own is above every score."""
-    if isinstance(result.threshold, float) and len(scores := result.matches.score) and result.threshold > scores.max():
-        notices.append(Notice(f"The threshold keeps no detection: the highest score is {scores.max():g}."))
+    """Give the result the threshold of the target, unless it has one."""
     if result.threshold is None and (target := _search_target(result, arguments)):
         result.threshold = target.threshold
         if target.threshold is None:

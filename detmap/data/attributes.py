@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Literal, Self
 
@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detmap._utils.arrays import Floats, Indices
+from detmap._utils.frozen import Frozen
 from detmap.data.catalog import Catalog
 from detmap.data.names import plain_name
 from detmap.errors import InputError
@@ -29,8 +30,7 @@ _NUMBER = r"[-+]?((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})
 _NO_NUMBER = {"na", "n/a", "#n/a", "nan", "null", "none"}  # as R, Excel, NumPy, SQL and Python write a gap
 
 
-@dataclass(frozen=True, eq=False)
-class Attribute:
+class Attribute(Frozen):
     """One field, with a row for each image or for each object.
 
     Attributes:

@@ -1,20 +1,20 @@
 """Boxes as they were written, with their format named: converting them would change the last bit."""
 
-from dataclasses import dataclass, replace
 from typing import Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detmap._utils.arrays import Floats, Indices
+from detmap._utils.frozen import Frozen, replace
+from detmap.data.columns_kernel import count_odd_boxes
 
 BoxFormat = Literal["xywh", "xyxy", "cxcywh", "yxyx"]
 BOX_FORMATS: tuple[BoxFormat, ...] = get_args(BoxFormat)
 LARGEST_NORMALIZED = 1.5  # a normalized box may reach past the edge of the image, but not this far
 
 
-@dataclass(frozen=True, eq=False)
-class Boxes:
+class Boxes(Frozen):
     """One row of four numbers per box."""
 
     values: Floats
@@ -23,7 +23,7 @@ class Boxes:
 
     def __getitem__(self, rows: slice | Indices) -> Self:
         values = self.values[rows] if isinstance(rows, slice) else self.values.take(rows, axis=0)
-        return type(self)(values, self.box_format, self.is_normalized)
+        return replace(self, values=values)
 
     def sizes(self) -> tuple[Floats, Floats]:
         """Return the widths and the heights."""
@@ -58,6 +58,11 @@ class Boxes:
         if box_format == "xywh":
             return np.column_stack([left, top, width, height])
         return Boxes(np.column_stack([left, top, left + width, top + height]), "xyxy").as_format(box_format)
+
+    def count_odd(self, largest: float) -> tuple[int, int]:
+        """Count the boxes with a number that is NaN or beyond `largest`, and those with a negative size."""
+        values = np.ascontiguousarray(self.values, np.float64)
+        return count_odd_boxes(values, has_corners=self.box_format in ("xyxy", "yxyx"), largest=largest)
 
     def look_normalized(self) -> bool:
         """Tell whether the numbers are too small to be pixels."""

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple, Self
@@ -11,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from detmap._utils.arrays import Counts, Indices
+from detmap._utils.frozen import FrozenValue, replace
 from detmap._utils.objects_kernel import as_int64, pick
 from detmap.data.names import plain_name
 
@@ -19,15 +19,13 @@ Key = int | str
 UNKNOWN = -1
 AMBIGUOUS = -2
 
-_FEW_IDS = 500  # up to here, a dict is quicker than sorting
+_FEW_IDS = 500  # up to here, Python's dicts and sets are quicker than sorting with NumPy
 
-_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,100}")
-_EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,4}\Z")
-_PLAIN_FILE = re.compile(r"(?:.*[/\\])?([^./\\]+)(?:\.[A-Za-z][A-Za-z0-9]{1,4})?")
+_MOST_DIGITS = 100
+_PLAIN_FILE = r"(?:.*[/\\])?([^./\\]+)(?:\.[A-Za-z][A-Za-z0-9]{1,4})?"
 
 
-@dataclass(frozen=True)
-class Catalog:
+class Catalog(FrozenValue):
     """The images or classes that rows refer to by index.
 
     Each `find_` method returns one value per query: an index, UNKNOWN, or AMBIGUOUS if several entries match.
@@ -76,7 +74,7 @@ class Catalog:
 
     def find_ids(self, ids: Sequence[Key]) -> Indices:
         """Find entries by id. The ids 7 and "7" are the same, unless the catalog has both."""
-        if len(self) + len(ids) > _FEW_IDS and self._sorted is not None and (wanted := as_int64(ids)) is not None:
+        if self._sorted is not None and (wanted := as_int64(ids)) is not None:
             return self._sorted.find(_SortedIds.of(wanted))
         indices = _look_up(self._by_id, ids)
         for query in np.flatnonzero(indices == UNKNOWN).tolist():
@@ -115,13 +113,13 @@ class Catalog:
     @cached_property
     def _by_sure_stem(self) -> dict[Hashable, int]:
         """Index the images by stem to speed up `find_files`. Empty if a stem has a dot, which makes it ambiguous."""
-        matches = map(_PLAIN_FILE.fullmatch, map(plain_name, self.names or ()))
+        matches = map(re.compile(_PLAIN_FILE).fullmatch, map(plain_name, self.names or ()))
         stems = [match and match[1] for match in matches]
         return {} if None in stems else _index(stems)
 
     @cached_property
     def _numbers(self) -> Counts | None:
-        return as_int64(self.ids)
+        return as_int64(self.ids) if len(self.ids) > _FEW_IDS else None
 
     @cached_property
     def _sorted(self) -> "_SortedIds | None":
@@ -150,7 +148,10 @@ class Catalog:
 
 def as_number(key: Key) -> Key:
     """Convert a text of digits to an int, and return any other key as it is."""
-    return int(key) if isinstance(key, str) and _WHOLE_NUMBER.fullmatch(key) else key
+    if not isinstance(key, str):
+        return key
+    digits = key.removeprefix("-")
+    return int(key) if digits.isdigit() and digits.isascii() and len(digits) <= _MOST_DIGITS else key
 
 
 def stem_of(name: str) -> str:
@@ -171,7 +172,9 @@ class _FileName(NamedTuple):
     @classmethod
     def of(cls, name: str) -> Self:
         folder, _, base = plain_name(name).replace("\\", "/").removeprefix("./").rpartition("/")
-        cut = extension.start() if (extension := _EXTENSION.search(base)) else len(base)
+        stem, dot, end = base.rpartition(".")
+        is_extension = dot and 2 <= len(end) <= 5 and end.isascii() and end.isalnum() and end[0].isalpha()
+        cut = len(stem if is_extension else base)
         return cls(f"/{folder.strip('/')}/" if folder else "/", base[:cut], base[cut:])
 
     def variants(self) -> tuple["_FileName", ...]:

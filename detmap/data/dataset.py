@@ -1,7 +1,8 @@
 """Ground truth and detections as columns: one row per box, whatever the format they came from."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from typing import ClassVar, Literal, Protocol, Self, TypeVar
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 from detmap._utils import parallel
 from detmap._utils.arrays import Flags, Floats, Indices, new_column
 from detmap._utils.files_read import FilesRead, current_log
+from detmap._utils.frozen import Frozen, replace
 from detmap.data.attributes import Attribute, AttributeSource, Owner, best_fits
 from detmap.data.boxes import Boxes
 from detmap.data.catalog import Catalog, Key
+from detmap.data.columns_kernel import changes_nothing, kept_rows
 from detmap.data.image_labels import ImageLabels
 from detmap.data.protocol import IouType
 from detmap.errors import InputError, Location, Notice, Phrase
@@ -69,8 +72,7 @@ class Shapes(Protocol):
     def __getitem__(self, rows: Indices) -> Self: ...
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Annotations:
+class Annotations(Frozen, kw_only=True):
     """The columns that ground truth and detections have in common. Each of the n rows is one box.
 
     Attributes:
@@ -149,13 +151,21 @@ class Annotations:
 
     def with_images(self, images: Catalog, new_index: Indices) -> Self:
         """Refer to other images: image i becomes `new_index[i]`, or loses its rows if that is negative."""
-        moved = replace(self, image=_renumber(self.image, new_index), images=images)
-        return moved.where(moved.image >= 0) if new_index.min(initial=0) < 0 else moved
+        kept = self._kept(self.image, new_index)
+        return replace(kept, image=_renumber(kept.image, new_index), images=images)
 
     def with_classes(self, classes: Catalog, new_index: Indices) -> Self:
         """Refer to other classes: class i becomes `new_index[i]`, or loses its rows if that is negative."""
-        moved = replace(self, label=_renumber(self.label, new_index), classes=classes)
-        return moved.where(moved.label >= 0) if new_index.min(initial=0) < 0 else moved
+        kept = self._kept(self.label, new_index)
+        return replace(kept, label=_renumber(kept.label, new_index), classes=classes)
+
+    def _kept(self, column: Indices, new_index: Indices) -> Self:
+        """Select the rows whose entry in `column` has a new index."""
+        if not len(column) or new_index.min() >= 0:
+            return self
+        parts = parallel.row_ranges(len(column), parallel.CHEAP / 4)
+        rows = np.concatenate(parallel.map_parallel(partial(kept_rows, column, new_index), parts))
+        return self if len(rows) == len(column) else self.take(rows)
 
     def select_images(self, indices: Sequence[int] | Indices) -> Self:
         """Keep only these images and their rows. The images take the given order."""
@@ -166,8 +176,7 @@ class Annotations:
         return self.with_classes(self.classes.take(indices), _new_index(indices, len(self.classes)))
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GroundTruth(Annotations):
+class GroundTruth(Annotations, kw_only=True):
     """The objects to detect, as `read_ground_truth` returns them.
 
     The ground truth alone decides which images and classes count. Both are sorted by id.
@@ -215,8 +224,8 @@ class GroundTruth(Annotations):
     def in_order(self) -> Self:
         """Sort the images and the classes by id."""
         images, classes = self.images.order_by_id(), self.classes.order_by_id()
-        ordered = self if _changes_nothing(images) else self.select_images(images)
-        return ordered if _changes_nothing(classes) else ordered.select_classes(classes)
+        ordered = self if changes_nothing(images) else self.select_images(images)
+        return ordered if changes_nothing(classes) else ordered.select_classes(classes)
 
     def attribute(self, name: str, owner: Owner | None = None) -> Attribute | None:
         """Find a field by its plain name: `occluded` finds `attributes.occluded`. Return None if there is none.
@@ -247,8 +256,7 @@ class GroundTruth(Annotations):
         return np.where(is_unstated, self.boxes.areas(), self.area) if is_unstated.any() else self.area
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Detections(Annotations):
+class Detections(Annotations, kw_only=True):
     """A model's output in the order in which it was written, as `read_detections` returns it.
 
     It has its own images and classes until it is aligned with a ground truth.
@@ -287,14 +295,10 @@ def _new_index(indices: Sequence[int] | Indices, count: int) -> Indices:
     return new_index
 
 
-def _changes_nothing(new_index: Indices) -> bool:
-    return np.array_equal(new_index, np.arange(len(new_index), dtype=np.int32))
-
-
 def _renumber(column: Indices, new_index: Indices) -> Indices:
-    if _changes_nothing(new_index):
+    if changes_nothing(new_index):
         return column
     renumbered = new_column(len(column), np.int32)
-    parts = parallel.row_ranges(len(column), parallel.CHEAP / 4)
+    parts = parallel.row_ranges(len(column), parallel.CHEAP / 2)
     parallel.map_parallel(lambda rows: gather(new_index, column[rows], renumbered[rows]), parts)
     return renumbered

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))  # but not the joiners, which shape letters
-_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})(,00?|\.0+|([.,][0-9]+)?[eE]\+?[0-9]{1,2})?")  # `1,000` is text
+_NUMBER = r"[-+]?(0|[1-9][0-9]{0,99})(,00?|\.0+|([.,][0-9]+)?[eE]\+?[0-9]{1,2})?"  # `1,000` is text
 _BOOLEANS = {"true": "1", "false": "0"}
 
 
@@ -53,7 +53,7 @@ def canonical_labels(labels: Sequence[str]) -> list[str]:
 
 def _whole_number(text: str) -> str | None:
     """Return the digits of the whole number that a text spells, or None if it spells none."""
-    match = _NUMBER.fullmatch(text)
+    match = re.fullmatch(_NUMBER, text)
     if match is None:
         return None
     if match[1] == text:

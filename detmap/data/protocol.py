@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from detmap._utils.arrays import Floats
+from detmap._utils.frozen import FrozenValue
 from detmap.data.names import name_key
 from detmap.data.shapes import SHAPES
 from detmap.data.shapes import IouType as IouType
@@ -64,8 +65,7 @@ MEASURES: Mapping[Measure, MeasureKind] = {
 }
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(FrozenValue):
     """What the value of a field must be. `min` and `max` are included, and `above` and `below` are not."""
 
     min: float | None = None
@@ -82,8 +82,7 @@ class Condition:
         return bool(lows or highs or self.one_of) and all(map(math.isfinite, numbers)) and is_ordered
 
 
-@dataclass(frozen=True)
-class Subset:
+class Subset(FrozenValue):
     """A part of the data, as conditions by field.
 
     Other objects are ignored. Other detections are removed before matching, and other images are left out.
@@ -97,8 +96,7 @@ class Subset:
         return [*self.objects.values(), *self.detections.values(), *self.images.values()]
 
 
-@dataclass(frozen=True)
-class SummaryRow:
+class SummaryRow(FrozenValue):
     """One metric of a result. By default, AP over all IoU thresholds in the first area range or subset."""
 
     name: str  # `{cap}` stands for the protocol's `max_detections`
@@ -116,8 +114,14 @@ class SummaryRow:
         return MEASURES[self.measure]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Protocol:
+class SettingError(InputError):
+    """A value that a protocol cannot have. A caller that took it from an option can name that option instead."""
+
+    setting: str
+    expected: str  # completes "must be ..."
+
+
+class Protocol(FrozenValue, kw_only=True):
     """The rules that turn boxes into metrics. `load_protocol` makes one, as docs/reference/protocol-files.md shows.
 
     Example:
@@ -185,7 +189,9 @@ class Protocol:
         for setting, (is_valid, expected) in self._requirements().items():
             if not is_valid:
                 problem = f"{setting} is {quote(getattr(self, setting))}, but must be {expected}."
-                raise InputError(problem, location=f"protocol {self.name}")
+                error = SettingError(problem, location=f"protocol {self.name}")
+                error.setting, error.expected = setting, expected
+                raise error
 
     def _requirements(self) -> dict[str, tuple[bool, str]]:
         """Return, by setting, whether its value is valid and what a valid value is."""
@@ -193,7 +199,7 @@ class Protocol:
         return {
             "iou_thresholds": (
                 0 < len(set(thresholds)) == len(thresholds) <= MOST_THRESHOLDS and all(0 <= t <= 1 for t in thresholds),
-                f"up to {MOST_THRESHOLDS:,} different fractions, such as 0.5",
+                f"up to {MOST_THRESHOLDS:,} different fractions from 0 to 1, such as 0.5",
             ),
             "class_iou_thresholds": (
                 all(0 <= t <= 1 and len(thresholds) == 1 for t in self.class_iou_thresholds.values())

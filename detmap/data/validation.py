@@ -10,7 +10,6 @@ import numpy as np
 from detmap._utils import parallel
 from detmap._utils.arrays import Flags, Floats
 from detmap.data.boxes import BOX_FORMATS, Boxes
-from detmap.data.boxes_kernel import are_valid
 from detmap.data.dataset import Annotations, Detections, GroundTruth
 from detmap.errors import InputError, Option, Phrase, more_like_it
 
@@ -22,7 +21,9 @@ def validate_ground_truth(ground_truth: GroundTruth) -> None:
     """Refuse a ground truth without images, or with an impossible box or area."""
     if not len(ground_truth.images):
         raise InputError(f"{ground_truth.origin.name} has no images, so there is nothing to score against.")
-    _validate_boxes(ground_truth, allow_negative_sizes=False)
+    boxes, parts = ground_truth.boxes, parallel.row_ranges(len(ground_truth), parallel.CHEAP)
+    if not all(parallel.map_parallel(lambda rows: _are_valid(boxes[rows]), parts)):
+        _refuse_boxes(ground_truth, allow_negative_sizes=False)
     if ground_truth.area is not None:
         is_impossible = (ground_truth.area < 0) | np.isinf(ground_truth.area)
         if is_impossible.any():
@@ -33,13 +34,14 @@ def validate_ground_truth(ground_truth: GroundTruth) -> None:
 
 def validate_detections(detections: Detections, allow_negative_sizes: bool = False) -> None:
     """Refuse detections with an impossible box or score."""
-    _validate_boxes(detections, allow_negative_sizes)
-    is_finite = np.isfinite(detections.score)
-    if not is_finite.all():
-        remedies = [WITHOUT_SCORES] if np.isnan(detections.score).all() else []
-        refuse_rows(
-            detections, ~is_finite, "score", detections.score, "Every detection needs a finite score.", *remedies
-        )
+    boxes, score, parts = detections.boxes, detections.score, parallel.row_ranges(len(detections), parallel.CHEAP)
+    if all(parallel.map_parallel(lambda rows: _are_valid(boxes[rows]) and np.isfinite(score[rows]).all(), parts)):
+        return
+    if not _are_valid(boxes):
+        _refuse_boxes(detections, allow_negative_sizes)
+    if not (is_finite := np.isfinite(score)).all():
+        remedies = [WITHOUT_SCORES] if np.isnan(score).all() else []
+        refuse_rows(detections, ~is_finite, "score", score, "Every detection needs a finite score.", *remedies)
 
 
 def without_scores(detections: Detections) -> Detections:
@@ -81,11 +83,9 @@ def refuse_rows(
     )
 
 
-def _validate_boxes(annotations: Annotations, allow_negative_sizes: bool) -> None:
+def _refuse_boxes(annotations: Annotations, allow_negative_sizes: bool) -> None:
+    """Refuse the first box that is out of range, or else the first with a negative size. There must be one."""
     boxes, word = annotations.boxes, annotations.origin.box_word
-    parts = parallel.row_ranges(len(annotations), parallel.CHEAP)
-    if all(parallel.map_parallel(lambda rows: _are_valid(boxes[rows]), parts)):
-        return
     is_out_of_range = ~(np.abs(boxes.values).max(axis=1) <= LARGEST_COORDINATE)
     if is_out_of_range.any():
         advice = f"A box needs four finite numbers, none beyond {LARGEST_COORDINATE:g}."
@@ -123,8 +123,7 @@ def _valid_formats(detections: Detections) -> Iterator[Option]:
 
 
 def _are_valid(boxes: Boxes) -> bool:
-    values = np.ascontiguousarray(boxes.values, np.float64)
-    return are_valid(values, has_corners=boxes.box_format in ("xyxy", "yxyx"), largest=LARGEST_COORDINATE)
+    return not any(boxes.count_odd(LARGEST_COORDINATE))
 
 
 def are_tame(coordinates: Floats) -> bool:

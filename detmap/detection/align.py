@@ -1,11 +1,11 @@
 """Align: put the detections on the ground truth's images, classes and units."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 
 import numpy as np
 
 from detmap._utils.arrays import Floats, Indices
+from detmap._utils.frozen import Frozen, replace
 from detmap.data.boxes import LARGEST_NORMALIZED
 from detmap.data.catalog import Catalog, Key
 from detmap.data.dataset import Detections, GroundTruth, Rows
@@ -16,8 +16,7 @@ from detmap.formats.lookup import find_images, refer_to_images
 from detmap.io.keys import class_key
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Inputs:
+class Inputs(Frozen):
     """A ground truth and detections on the same images.
 
     Their classes and boxes are still as they were written, so that other interpretations of them can be tried.

@@ -1,10 +1,9 @@
 """Find the ground truth's class for each class of the detections."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from detmap._utils.arrays import Indices
+from detmap._utils.frozen import replace
 from detmap.data.catalog import AMBIGUOUS, UNKNOWN, Catalog, Key
 from detmap.data.dataset import Detections, GroundTruth
 from detmap.data.names import name_key
@@ -96,6 +95,9 @@ def translate_classes(own: Catalog, classes: Catalog, options: ReadOptions) -> l
     offset, class_map, names = options.get("class_offset"), read_class_map(options, classes), read_names(options) or []
     goes_by_name = classes.names is not None and offset is None
 
+    if own.names is None and not (offset or names or options.get("class_map") is not None):
+        return list(own.ids)
+
     def translate(index: int) -> Key:
         key = own.ids[index]
         if isinstance(key, int):
@@ -120,10 +122,11 @@ def translate_classes(own: Catalog, classes: Catalog, options: ReadOptions) -> l
 def _find(ground_truth: GroundTruth, wanted: list[Key], own: Catalog) -> Indices:
     """Return the ground truth's index of each wanted class, by name or else by id; or `UNKNOWN` or `AMBIGUOUS`."""
     classes = ground_truth.classes
-    indices = classes.find_names([key if isinstance(key, str) else "\0" for key in wanted])
-    by_id = classes.find_ids(wanted)
-    is_name = np.array([isinstance(key, str) and key not in classes.ids for key in wanted], bool)
-    indices = np.where((indices == UNKNOWN) & ~(is_name & (classes.names is not None)), by_id, indices)
+    indices = classes.find_ids(wanted)
+    if classes.names is not None and any(isinstance(key, str) for key in wanted):
+        by_name = classes.find_names([key if isinstance(key, str) else "\0" for key in wanted])
+        is_name = np.array([isinstance(key, str) and key not in classes.ids for key in wanted], bool)
+        indices = np.where((by_name != UNKNOWN) | is_name, by_name, indices)
     for index in np.flatnonzero(indices == AMBIGUOUS).tolist():
         # Roboflow lists a parent class, without objects, that often has the name of a real one.
         namesakes = [label for label in np.unique(ground_truth.label) if classes.title(label) == wanted[index]]

@@ -26,7 +26,7 @@ from detmap.data.catalog import Catalog
 from detmap.data.dataset import Detections, GroundTruth
 from detmap.data.options import Options
 from detmap.data.presets import FALLBACK_PRESET, load_protocol, preset_names, stated_iou_type
-from detmap.data.protocol import BOXES, IouType, Protocol
+from detmap.data.protocol import BOXES, IouType, Protocol, SettingError
 from detmap.data.shapes import SHAPES, import_named
 from detmap.detection.align import Inputs, align_images, listed_classes
 from detmap.detection.matches import Matches, Role, keep_images, merge_matches
@@ -53,6 +53,13 @@ if TYPE_CHECKING:
 MOST_OBJECTS_BEYOND_LIMIT = 0.01  # as a fraction of all objects
 MOST_POSES_WITHOUT_AREA = 0.1  # as a fraction of the labeled poses; real data sets have a few
 MANY_STRAYS = 0.1  # the fraction of the detections that are of a class without objects
+_OPTION_OF_SETTING = {
+    "iou_type": "iou_type",
+    "iou_thresholds": "iou",
+    "max_detections": "max_dets",
+    "class_agnostic": "class_agnostic",
+    "sigmas": "sigmas",
+}
 _FILES_OR_ROWS = (str, os.PathLike, Source, GroundTruth, Detections, np.ndarray)  # never one object per image
 
 
@@ -91,18 +98,16 @@ def running(options: Options) -> Iterator[None]:
 
 def choose_protocol(options: Options, default: str | None = None) -> Protocol:
     """Return the protocol that the options name, or else `default` or COCO's, as the other options change it."""
-    iou = options.get("iou")
-    thresholds = [iou] if isinstance(iou, float | Real) else iou
-    if isinstance(thresholds, list | tuple) and any(isinstance(each, Real) and float(each) > 1 for each in thresholds):
-        raise invalid_option("iou", iou, "one or more fractions from 0 to 1, such as 0.5")
-    protocol = load_protocol(
-        options.get("protocol") or default or FALLBACK_PRESET,
-        iou_type=options.get("iou_type"),
-        iou_thresholds=thresholds,
-        max_detections=options.get("max_dets"),
-        class_agnostic=options.get("class_agnostic"),
-        sigmas=options.get("sigmas"),
-    )
+    changes: dict[str, Any] = {setting: options.get(option) for setting, option in _OPTION_OF_SETTING.items()}
+    if (iou := options.get("iou")) is not None and isinstance(iou, float | Real):
+        changes["iou_thresholds"] = [iou]
+    try:
+        protocol = load_protocol(options.get("protocol") or default or FALLBACK_PRESET, **changes)
+    except SettingError as error:
+        if changes.get(error.setting) is None:
+            raise
+        option = _OPTION_OF_SETTING[error.setting]
+        raise invalid_option(option, options.get(option), error.expected) from None
     if options.get("sigmas") is not None and not SHAPES[protocol.iou_type].uses_sigmas:
         iou_type = next(name for name, shape in SHAPES.items() if shape.uses_sigmas)
         problem = Phrase(Option("sigmas"), f" applies only to {SHAPES[iou_type].noun}.")

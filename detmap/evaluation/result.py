@@ -140,6 +140,9 @@ class Result(Loggable):
             )
         if self.ground_truth is not None and self.detections is not None:
             notices += input_warnings(self.matches, self.ground_truth, self.detections)
+        score = self.matches.score
+        if isinstance(self.threshold, float) and len(score) and self.threshold > score.max():
+            notices.append(f"The threshold keeps no detection: the highest score is {score.max():g}.")
         notices += [*match_warnings(self.matches), *max_detections_notices(self.ranking)]
         return list(dict.fromkeys(map(str, [*notices, *undefined_notices(self.matches, self.reasons)])))
 
@@ -201,6 +204,7 @@ class Result(Loggable):
         from detmap.detection.score_threshold import checked_threshold  # plain scoring has no use for that module
 
         changed = copy.copy(self)
+        vars(changed).pop("notices", None)  # one of them is on the threshold
         changed.threshold = None if threshold is None else checked_threshold(threshold, self.matches, encoding)
         return changed
 

@@ -33,6 +33,8 @@ def refer_to_classes(
     rows: Rows, classes: Catalog, indices: Indices, listing: str, options: ReadOptions, remedy: str | None = None
 ) -> Rows:
     """Do for classes what `refer_to_images` does. `remedy` replaces the usual advice on an unknown class."""
+    if indices.min(initial=0) >= 0:
+        return rows.with_classes(classes, indices)
     known = some(f"{key}: {classes.title(index)}" for index, key in enumerate(classes.ids))
     remedies = [f"The classes there are {known}.", *_TO_JOIN_CLASSES] if remedy is None else [remedy]
     checked = _check(rows, rows.label, rows.classes, rows.origin.class_word, indices, listing, remedies, options)

@@ -16,7 +16,7 @@ from detmap.errors import InputError, Phrase, more_like_it, quote
 from detmap.io.scanner.fields import ABSENT, Coded
 from detmap.io.scanner.vocabulary_kernel import Vocabulary
 
-_NUMBER = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,2})?", re.IGNORECASE)
+_NUMBER = r"[-+]?([0-9]{1,30}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?"
 _FLAGS = {"1": True, "1.0": True, "true": True, "yes": True}
 _FLAGS |= dict.fromkeys(["0", "0.0", "false", "no", "none", "", "unspecified"], False)
 
@@ -100,7 +100,7 @@ def sizes_of(texts: Sequence[str | None]) -> Floats:
 
 
 def is_number(word: str) -> bool:
-    return _NUMBER.fullmatch(word) is not None
+    return re.fullmatch(_NUMBER, word) is not None
 
 
 def coded(values: Sequence[Hashable]) -> Coded:

@@ -31,7 +31,6 @@ _BYTE_ORDER_MARKS = {  # UTF-32 comes first, because its little-endian mark begi
 }
 _ANY_MARK = tuple(_BYTE_ORDER_MARKS)
 GZIP_SIGNATURE = b"\x1f\x8b"
-_ZIP_IN_PATH = re.compile(r"\.zip(?=[/\\]|$)", re.IGNORECASE)
 _LITTER = ("__macosx", "thumbs.db", "desktop.ini")
 _SURELY_FILES = frozenset([".txt", ".xml", ".json", ".jpg", ".jpeg", ".png"])  # not worth asking the disk about
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
@@ -73,8 +72,8 @@ class Source:
 
     def size(self) -> int | None:
         """Return the size in bytes, or None for a pipe or a `.gz` file."""
-        is_plain = self.path != STANDARD_INPUT and os.path.isfile(self.path) and not self.name.lower().endswith(".gz")
-        return os.path.getsize(self.path) if is_plain else None
+        stamp = None if self.name.lower().endswith(".gz") else self.stamp()
+        return None if stamp is None else stamp[0]
 
     def is_packed(self) -> bool:
         """Tell whether the file lies in a zip, where each seek backward reads it again from its start."""
@@ -143,7 +142,7 @@ class Source:
     def head(self, encoding: str | None = None) -> str:
         """Return the start of the text, to recognize a format by. Invalid bytes are left for the reader to refuse."""
         data: bytes | None
-        if self._is_pipe():
+        if self._head is None and self._is_pipe():
             self._pipe = self._pipe or self._open()
             with self._refusing():
                 data = self._pipe.peek()[:HEAD_BYTES]
@@ -217,7 +216,7 @@ class Source:
         return text
 
     def _is_pipe(self) -> bool:
-        return self.path == STANDARD_INPUT or (os.path.exists(self.path) and not os.path.isfile(self.path))
+        return self.path == STANDARD_INPUT or (not os.path.isfile(self.path) and os.path.exists(self.path))
 
     def _open(self) -> io.BufferedReader:
         try:
@@ -341,7 +340,7 @@ def as_source(path: PathLike | Source) -> Source:
     if isinstance(path, Source):
         return path
     text = os.fspath(path)
-    for match in _ZIP_IN_PATH.finditer(text):
+    for match in re.finditer(r"(?i)\.zip(?=[/\\]|$)", text) if ".zip" in text.lower() else ():
         if os.path.isfile(text[: match.end()]):
             from detmap.io.zipped import source_in_zip
 

@@ -145,3 +145,15 @@ def test_a_flag_in_another_tools_sense_gets_advice(command, files, flags, advice
 
 def test_a_threshold_above_every_score_gets_a_notice(command, files):
     assert "keeps no detection: the highest score is 0.9." in command("eval", *files, "--threshold", "25")[1]
+
+
+def test_python_callers_get_that_notice_too_and_lose_it_with_the_threshold(files):
+    notice = "The threshold keeps no detection: the highest score is 0.9."
+    result = detmap.evaluate(*files, threshold=25)
+    assert notice in result.notices
+    assert notice not in result.with_threshold(0.9).notices
+
+
+@pytest.mark.parametrize(("flag", "values"), [("--iou", ["50"]), ("--iou", ["0.5", "0.5"]), ("--max-dets", ["0"])])
+def test_a_value_that_the_protocol_refuses_is_named_by_its_flag(command, files, flag, values):
+    assert command("eval", *files, flag, *values)[2].startswith(f"error: {flag} is ")
