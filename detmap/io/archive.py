@@ -3,9 +3,11 @@
 `MemorySource(name, members)` then presents them to any reader as a folder.
 """
 
+import copy
 import io
 import re
 import stat
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -13,10 +15,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from isal import isal_zlib
+from isal import igzip, isal_zlib
 
 from detmap.errors import InputError, quote
-from detmap.io.source import Member
+from detmap.io.source import GZIP_SIGNATURE, Member
 
 ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 
@@ -25,6 +27,7 @@ _LONGEST_NAME = 1 << 10  # also the longest average entry of the directory; real
 _IS_UTF8 = 1 << 11
 _LONGEST_COMMENT = 1 << 17
 _LONGEST_READ = 1 << 22
+_GZIP_HEADER = GZIP_SIGNATURE + b"\x08" + bytes(7)  # Deflate, with no name and no date
 _OUTSIDE = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)")
 _ISAL_ERROR = cast(type[Exception], isal_zlib.error)  # its stub declares an instance
 _DAMAGE = (zipfile.BadZipFile, zlib.error, _ISAL_ERROR, EOFError, NotImplementedError, ValueError, OverflowError)
@@ -37,7 +40,7 @@ def open_zip(path: str, name: str, check_count: Callable[[int], None]) -> Iterat
     """Yield the files of a zip by their paths, in order. They can be opened until the block ends.
 
     `name` stands for the zip in messages. `check_count` gets the number of members before they take up memory, and
-    raises if that is too many. A member may understate its size, but `zipfile` then stops there and finds it damaged.
+    raises if that is too many. A member may understate its size, but reading then stops there and finds it damaged.
     """
     with _CountingZipFile(path, check_count) as file, file.as_archive(name) as archive:
         check_count(len(archive.infolist()))
@@ -53,10 +56,8 @@ def open_zip(path: str, name: str, check_count: Callable[[int], None]) -> Iterat
 
 def _open_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Any:
     """Open a member. zlib would take longer to unpack a large one than detmap takes to score it."""
-    file: Any = archive.open(entry)
-    if entry.compress_type == zipfile.ZIP_DEFLATED and entry.file_size > _LONGEST_READ:
-        file._decompressor = isal_zlib.decompressobj(-zlib.MAX_WBITS)  # `zipfile` has no public way to choose it
-    return file
+    is_large = entry.compress_type == zipfile.ZIP_DEFLATED and entry.file_size > _LONGEST_READ
+    return _LargeMember(archive, entry) if is_large else archive.open(entry)
 
 
 def _checked_path(entry: zipfile.ZipInfo, name: str) -> str | None:
@@ -123,6 +124,48 @@ class MemberStream(io.RawIOBase):
         except (OSError, *_DAMAGE) as error:
             reason = getattr(error, "strerror", None) or "it is damaged"
             raise InputError(f"cannot read {self._name}: {reason}.", "Pack it again.") from None
+
+
+class _LargeMember(io.BufferedIOBase):
+    """Unpacks a deflated member with ISA-L's gzip reader, which lets the scanner's threads run meanwhile."""
+
+    def __init__(self, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
+        self._archive, self._entry = archive, entry
+        self._rewind()
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = self._content.read(size)
+        self._position += len(data)
+        beyond = self._position - self._entry.file_size
+        if beyond > 0 or (beyond == 0 and self._content.read(1)):  # reading on to the end tests the checksum
+            raise zipfile.BadZipFile
+        return data
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        target = offset + (0, self._position, self._entry.file_size)[whence]
+        if target < self._position:
+            self._rewind()
+        while target > self._position and self.read(min(target - self._position, _LONGEST_READ)):
+            pass
+        return self._position
+
+    def _rewind(self) -> None:
+        packed = _MemberAsGzip(self._archive, self._entry)
+        self._content, self._position = igzip.IGzipFile(fileobj=packed, mode="rb"), 0  # type: ignore[no-untyped-call]
+
+
+class _MemberAsGzip(io.RawIOBase):
+    """Presents a deflated member as a gzip file: the same packed bytes, with the zip's checksum and size after them."""
+
+    def __init__(self, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
+        packed = copy.copy(entry)
+        packed.compress_type, packed.file_size = zipfile.ZIP_STORED, entry.compress_size
+        del packed.CRC  # it is that of the unpacked bytes
+        trailer = struct.pack("<II", entry.CRC, entry.file_size % (1 << 32))
+        self._parts: list[Any] = [io.BytesIO(_GZIP_HEADER), archive.open(packed), io.BytesIO(trailer)]
+
+    def readinto(self, buffer: Any) -> int:
+        return next(filter(None, (part.readinto(buffer) for part in self._parts)), 0)
 
 
 class _CountingZipFile(io.BufferedReader):

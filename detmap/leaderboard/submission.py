@@ -17,6 +17,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from isal.igzip import IGzipFile
 
 from detmap.data.catalog import UNKNOWN, Catalog
 from detmap.errors import InputError, Notice, counted, quote, some
@@ -162,9 +163,7 @@ def _members(path: str, name: str, limits: Limits) -> Iterator[Submission]:
                 submission = Submission(name, size, {name: Member(size, partial(io.FileIO, path))}, limits, True)
             yield submission
     elif start.startswith(GZIP_SIGNATURE):
-        import gzip  # not needed at start-up
-
-        open_gzip: Any = partial(gzip.GzipFile, path)
+        open_gzip: Any = partial(IGzipFile, path)
         yield Submission(name, size, {re.sub(r"(?i)\.gz$", "", name): Member(None, open_gzip)}, limits, True)
     else:
         yield Submission(name, size, {name: Member(size, partial(io.FileIO, path))}, limits, True)
