@@ -16,5 +16,5 @@ class BoundaryGeometry(MaskGeometry):
         near = super().pairs(candidates, lowest)
         has_band = ~self.is_region.take(candidates.objects.take(near.object)) & (near.iou > 0)
         compare = partial(band_ious, ratio=self.protocol.boundary_ratio)
-        self._update_ious(compare, near, candidates, np.flatnonzero(has_band))
+        self._update_ious(compare, near, candidates, np.flatnonzero(has_band).astype(np.int32))
         return near.at_least(lowest)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from detmap._utils import parallel
-from detmap._utils.arrays import Counts, Flags, Floats, Indices
+from detmap._utils.arrays import Flags, Floats, Indices
 from detmap.data.boxes import Boxes
 from detmap.data.dataset import Annotations, Detections, GroundTruth, Rows
 from detmap.data.protocol import Protocol
@@ -18,6 +18,7 @@ from detmap.errors import Count, InputError, Notice, Option, Phrase, more_like_i
 from detmap.geometry.box import touching_pairs
 from detmap.geometry.mask_kernel import mask_ious
 from detmap.geometry.pairs import Candidates, Geometry, Pairs
+from detmap.ranking.order_kernel import group_rows
 from detmap.ranking.repeats_kernel import first_alike
 
 PAIRS_BETWEEN_SIGNALS = 1 << 16
@@ -51,14 +52,14 @@ class MaskGeometry(Geometry):
             detection_bounds=self._detection_bounds.values,
             lowest=lowest,
         )
-        self._update_ious(compare, near, candidates, np.arange(len(near.iou)))
+        self._update_ious(compare, near, candidates, np.arange(len(near.iou), dtype=np.int32))
         return near.at_least(lowest)
 
-    def _update_ious(self, kernel: Callable[..., None], pairs: Pairs, candidates: Candidates, which: Counts) -> None:
+    def _update_ious(self, kernel: Callable[..., None], pairs: Pairs, candidates: Candidates, which: Indices) -> None:
         """Let a kernel rewrite the IoU of the pairs with the indices `which`."""
         # Pairs in order of object decode each object only once. If the detections have polygons, which cost most to
         # decode and may be untrusted, the pairs stay in order of detection instead.
-        order = which if self._has_detected_polygons else which[pairs.object[which].argsort()]
+        order = which if self._has_detected_polygons else group_rows(pairs.object, len(candidates.objects), which)[0]
         objects = candidates.objects.take(pairs.object)
         for start in range(0, len(order), PAIRS_BETWEEN_SIGNALS):
             kernel(

@@ -2,16 +2,18 @@
 """The IoU of masks, computed on their RLE."""
 
 import cython
-from cython.cimports.detmap._utils.views import Bytes, Counts, FloatsOut, FloatTable, Indices
+from cython.cimports.detmap._utils.intrinsics import prefetch
+from cython.cimports.detmap._utils.views import Bytes, FloatsOut, FloatTable, Indices
 from cython.cimports.detmap.data.shapes.rle_kernel import Decoder, intersection
 
 SLACK = cython.declare(cython.const[cython.double], 0.999999)  # keeps rounding from ruling out a pair at the threshold
+AHEAD = cython.declare(cython.const[cython.int], 4)  # pairs that take as long as fetching a mask from memory
 
 
 def mask_ious(
     detected: Decoder,
     target: Decoder,
-    pairs: Counts,
+    pairs: Indices,
     detections: Indices,
     objects: Indices,
     is_region: Bytes,
@@ -28,6 +30,11 @@ def mask_ious(
     with cython.nogil:
         for at in range(pairs.shape[0]):
             pair: cython.Py_ssize_t = pairs[at]
+            soon: cython.Py_ssize_t = pairs[min(at + AHEAD, pairs.shape[0] - 1)]
+            later: cython.Py_ssize_t = pairs[min(at + 2 * AHEAD, pairs.shape[0] - 1)]
+            detected.expect(detections[soon], detections[later])
+            target.expect(objects[soon], objects[later])
+            prefetch(cython.address(detection_bounds[detections[later], 3]))
             detection: cython.int = detections[pair]
             most_shared: cython.double = iou[pair] * detection_bounds[detection, 2] * detection_bounds[detection, 3]
             own: cython.double = detected.known_area[detection]  # NaN, for polygons, rules nothing out

@@ -56,6 +56,23 @@ def test_polygons_fill_the_pixels_that_pycocotools_gives_them():
     assert differs.mean() <= (0.01 if platform.machine().lower() in ("aarch64", "arm64") else 0)
 
 
+@pytest.mark.skipif(platform.machine().lower() in ("aarch64", "arm64"), reason="pycocotools rounds differently on ARM")
+@pytest.mark.parametrize("size", [(40, 50_000), (50_000, 40), (3000, 3000)])
+def test_long_sides_that_pass_exactly_between_two_pixels(size):
+    """Whole vertices and simple slopes make many ties, and a long side adds up the errors of fixed-point rows."""
+    rng = np.random.default_rng(4)
+    grids = rng.choice([2, 3, 7, 10, 40], 20 * EFFORT)
+    shapes = [
+        [(rng.integers(-1, grid + 2, (5, 2)) * (np.array(size[::-1]) // grid)).ravel().tolist()] for grid in grids
+    ]
+    expected = [filled(each, *size) for each in shapes]
+
+    overlaps, areas = ious(shapes, expected, [size] * len(shapes))
+
+    assert areas == [coco_mask.area(each) for each in expected]
+    assert overlaps == np.sign(areas).tolist()
+
+
 @pytest.mark.parametrize(("polygons", "vertices"), [(1, 400), (70, 3)])
 def test_a_tangle_and_a_union_of_many_polygons(polygons, vertices):
     shapes = np.random.default_rng(0).uniform(-5, 65, (10, polygons, 2 * vertices)).tolist()

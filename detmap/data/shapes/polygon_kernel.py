@@ -7,8 +7,9 @@ the middle of a column. Here only those crossings are computed, so a side costs 
 
 import cython
 from cython.cimports.detmap.data.shapes.packing import BODY, end_of_polygons, whole
-from cython.cimports.detmap.data.shapes.polygon_kernel import Canvas, Line, Pixels
-from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+from cython.cimports.detmap.data.shapes.polygon_kernel import Canvas, Line, Pixels, Sides
+from cython.cimports.libc.math import fabs
+from cython.cimports.libc.stdint import INT64_MAX, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.stdlib import qsort
 from cython.cimports.libc.string import memcpy, memset
 
@@ -16,40 +17,67 @@ FINE = cython.declare(cython.const[cython.int], 5)
 MIDDLE = cython.declare(cython.const[cython.int], 2)  # a pixel's middle lies between this fine step and the next
 FEW = cython.declare(cython.const[cython.int], 48)  # crossings of one column that an insertion sort is faster for
 
+# The row of a crossing is followed along a side as a fixed-point number. Over a million columns, it errs by less than
+# MARGIN. Only that near to the border of two pixels can the rounding of pycocotools' walk decide between them.
+FRACTION_BITS = cython.declare(cython.const[cython.int], 38)
+ONE_PIXEL = cython.declare(cython.const[int64_t], 1 << 38)
+MARGIN = cython.declare(cython.const[int64_t], 1 << 22)
+
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def count_crossings(mask: cython.p_const_double, width: int64_t) -> int64_t:
-    """Count how often the sides cross the middle of a column, which sets the time and memory of `rasterize`."""
+def trace_sides(mask: cython.p_const_double, width: int64_t, side: Sides) -> int64_t:
+    """Write one side for each vertex, and return how often they cross the middle of a column.
+
+    That number sets the time and memory of `rasterize`.
+    """
     crossings: int64_t = 0
     polygon: cython.p_const_double = mask + BODY
     at: cython.Py_ssize_t
     while polygon < end_of_polygons(mask):
         numbers: cython.Py_ssize_t = whole(polygon[0])
-        previous: int64_t = _pixel(_fine(polygon[max(numbers - 1, 0)]), width)
+        x: int64_t = _fine(polygon[max(numbers - 1, 0)])
+        y: int64_t = _fine(polygon[numbers])
         for at in range(1, numbers, 2):
-            column: int64_t = _pixel(_fine(polygon[at]), width)
-            crossings, previous = crossings + max(column - previous, previous - column), column
+            side.x, side.y = x, y
+            x, y = _fine(polygon[at]), _fine(polygon[at + 1])
+            side.dx, side.dy = x - side.x, y - side.y
+            _aim(side, _pixel(side.x, width), _pixel(x, width))
+            crossings, side = crossings + (side.stop - side.first), side + 1
         polygon += numbers + 1
     return crossings
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def rasterize(
-    mask: cython.p_const_double, height: int64_t, width: int64_t, edges: Pixels, room: Pixels
-) -> cython.Py_ssize_t:
+def _aim(side: Sides, one_column: int64_t, other_column: int64_t) -> cython.void:
+    """Set which columns a side crosses, given those at its ends, and in which rows."""
+    side.first, side.stop = min(one_column, other_column), max(one_column, other_column)
+    slope: cython.double = cython.cast(cython.double, side.dy) / (side.dx + (side.dx == 0))
+    run: int64_t = (FINE * side.first + MIDDLE - side.x) * (side.first < side.stop)
+    # Where a side is flat, the walk rounds y at each x, and takes the smaller of the two beside the column's middle.
+    flatness: cython.double = 1 - fabs(slope)
+    y: cython.double = side.y + slope * (run + 0.5) + (flatness + fabs(flatness)) / 4
+    side.row = whole((y + MIDDLE) * (ONE_PIXEL / cython.cast(cython.double, FINE))) + MARGIN
+    side.step = whole(slope * ONE_PIXEL)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def rasterize(mask: cython.p_const_double, sides: Sides, height: int64_t, edges: Pixels, room: Pixels) -> int64_t:
     """Write where the runs of the polygons' union start and stop, and return how many such edges there are.
 
-    `edges` and `room` must each hold as many numbers as there are crossings.
+    `sides` come from `trace_sides`. `edges` and `room` must each hold as many numbers as there are crossings.
     """
     polygons: cython.Py_ssize_t = 0
     polygon: cython.p_const_double = mask + BODY
     while polygon < end_of_polygons(mask):
         polygon, polygons = polygon + whole(polygon[0]) + 1, polygons + 1
-    canvas: Canvas = Canvas(height, width, mask + BODY, room)
+    canvas: Canvas = Canvas(height, mask + BODY, sides, room)
     return _fill_next(cython.address(canvas), polygons, edges)
 
 
@@ -62,32 +90,30 @@ def _fill_next(canvas: cython.pointer[Canvas], polygons: cython.Py_ssize_t, edge
         middle: Pixels = edges + _fill_next(canvas, polygons >> 1, edges)
         end: Pixels = middle + _fill_next(canvas, polygons - (polygons >> 1), middle)
         return _unite(edges, middle, end, canvas.room)
-    first: cython.p_const_double = canvas.polygon + 1
-    canvas.polygon = first + whole(canvas.polygon[0])
-    return _fill(first, canvas.polygon - 2, canvas[0], edges) if canvas.polygon > first else 0
+    numbers: cython.Py_ssize_t = whole(canvas.polygon[0])
+    canvas.polygon, canvas.side = canvas.polygon + numbers + 1, canvas.side + (numbers >> 1)
+    return _fill(canvas.side - (numbers >> 1), numbers >> 1, canvas.height, edges, canvas.room)
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _fill(first: cython.p_const_double, last: cython.p_const_double, canvas: Canvas, edges: Pixels) -> int64_t:
-    """Fill the polygon with these first and last vertices. Its crossings are written by column, and sorted there."""
-    low: cython.double = first[0]
-    high: cython.double = first[0]
+def _fill(sides: Sides, count: cython.Py_ssize_t, height: int64_t, edges: Pixels, slots: Pixels) -> int64_t:
+    """Fill one polygon. Its crossings are written by column, and sorted there."""
+    left: int64_t = INT64_MAX
+    right: int64_t = 0
     at: cython.Py_ssize_t
-    for at in range(2, last - first + 1, 2):
-        low, high = min(low, first[at]), max(high, first[at])
-    left: int64_t = _pixel(_fine(low), canvas.width)
-    columns: int64_t = _pixel(_fine(high), canvas.width) - left
-    if not columns:
+    for at in range(count):
+        left, right = min(left, sides[at].first), max(right, sides[at].stop)
+    if left >= right:
         return 0
-    _find_slots(first, last, left, columns, canvas)
-    for at in range(0, last - first + 1, 2):
-        _cross(first + at - 2 if at else last, first + at, left, canvas, edges)
+    _find_slots(sides, count, left, right - left, slots)
+    for at in range(count):
+        _cross(sides + at, left, height, slots, edges)
     start: int64_t = 0
-    for at in range(columns):
-        _sort(edges + start, canvas.room[at] - start)
-        start = canvas.room[at]
+    for at in range(right - left):
+        _sort(edges + start, slots[at] - start)
+        start = slots[at]
     return start
 
 
@@ -95,61 +121,47 @@ def _fill(first: cython.p_const_double, last: cython.p_const_double, canvas: Can
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _find_slots(
-    first: cython.p_const_double, last: cython.p_const_double, left: int64_t, columns: int64_t, canvas: Canvas
-) -> cython.void:
-    """Write to the canvas's room, for each column from `left` on, how many crossings the columns before it have."""
-    slots: Pixels = canvas.room
+def _find_slots(sides: Sides, count: cython.Py_ssize_t, left: int64_t, columns: int64_t, slots: Pixels) -> cython.void:
+    """Write, for each column from `left` on, how many crossings the columns before it have."""
     memset(slots, 0, (columns + 1) * cython.sizeof(uint32_t))
-    previous: int64_t = _pixel(_fine(last[0]), canvas.width) - left
     at: cython.Py_ssize_t
-    for at in range(0, last - first + 1, 2):
-        column: int64_t = _pixel(_fine(first[at]), canvas.width) - left
-        slots[min(previous, column)] += 1
-        slots[max(previous, column)] -= 1
-        previous = column
-    sides: uint32_t = 0  # that cross this column
+    for at in range(count):
+        slots[sides[at].first - left] += 1
+        slots[sides[at].stop - left] -= 1
+    crossings: uint32_t = 0  # of this column
     total: uint32_t = 0
     for at in range(columns):
-        sides += slots[at]
-        slots[at], total = total, total + sides
+        crossings += slots[at]
+        slots[at], total = total, total + crossings
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _cross(
-    start: cython.p_const_double, end: cython.p_const_double, left: int64_t, canvas: Canvas, edges: Pixels
-) -> cython.void:
+def _cross(side: Sides, left: int64_t, height: int64_t, slots: Pixels, edges: Pixels) -> cython.void:
     """Write the pixel at which a side toggles each column that it crosses, to that column's next slot."""
-    x: int64_t = _fine(start[0])
-    y: int64_t = _fine(start[1])
-    dx: int64_t = _fine(end[0]) - x
-    dy: int64_t = _fine(end[1]) - y
-    column: int64_t = _pixel(min(x, x + dx), canvas.width)
-    stop: int64_t = _pixel(max(x, x + dx), canvas.width)
-    if column == stop:
-        return
-    is_flat: cython.bint = max(dx, -dx) >= max(dy, -dy)
-    steps: int64_t = dx if is_flat else dy
-    line: Line = Line(x, y, steps, 0) if steps > 0 else Line(x + dx, y + dy, -steps, 0)
-    line.slope = cython.cast(cython.double, dy if is_flat else dx) / steps
-    while column < stop:
-        middle: int64_t = FINE * column + MIDDLE
-        row: int64_t = _flat_crossing(line, middle) if is_flat else _steep_crossing(line, middle)
-        edges[canvas.room[column - left]] = column * canvas.height + _pixel(row, canvas.height)
-        canvas.room[column - left] += 1
-        column += 1
+    row: int64_t = side.row
+    column: int64_t
+    for column in range(side.first, side.stop):
+        pixel: int64_t = min(max(row >> FRACTION_BITS, 0), height)
+        if row & (ONE_PIXEL - 1) < 2 * MARGIN:
+            pixel = _pixel(_walked_crossing(side, FINE * column + MIDDLE), height)
+        slot: uint32_t = slots[column - left]
+        slots[column - left], edges[slot] = slot + 1, column * height + pixel
+        row += side.step
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _flat_crossing(line: Line, middle: int64_t) -> int64_t:
+def _walked_crossing(side: Sides, middle: int64_t) -> int64_t:
     """Return the smaller fine y of the two points between which the walk passes from `middle` to the next x."""
-    return _walk(line.y, line.slope, middle - line.x + (line.slope < 0))
+    is_flat: cython.bint = max(side.dx, -side.dx) >= max(side.dy, -side.dy)
+    steps: int64_t = side.dx if is_flat else side.dy
+    line: Line = Line(side.x, side.y, steps, 0) if steps > 0 else Line(side.x + side.dx, side.y + side.dy, -steps, 0)
+    line.slope = cython.cast(cython.double, side.dy if is_flat else side.dx) / steps
+    return _walk(line.y, line.slope, middle - line.x + (line.slope < 0)) if is_flat else _steep_crossing(line, middle)
 
 
 @cython.cfunc
@@ -157,7 +169,7 @@ def _flat_crossing(line: Line, middle: int64_t) -> int64_t:
 @cython.nogil
 @cython.exceptval(check=False)
 def _steep_crossing(line: Line, middle: int64_t) -> int64_t:
-    """Do the same where the walk steps along y: estimate the step, and correct it by the walk's own rounding."""
+    """Where the walk steps along y, estimate the step that crosses, and correct it by the walk's own rounding."""
     step: int64_t = min(whole((middle + 0.5 - line.x) / line.slope), line.steps - 1)
     goes_right: cython.bint = line.slope > 0
     while step > 0 and (_walk(line.x, line.slope, step) > middle) == goes_right:

@@ -13,6 +13,7 @@ cpdef enum Flaw:
 cdef struct CountReader:
     Text at
     Text end
+    Text last_pair  # a string has two more characters if `at` lies before this
     int form
     int64_t run  # the last count of the mask's own pixels
     int64_t gap  # the last count of background, or 0 until the third count
@@ -25,9 +26,15 @@ cdef struct Extent:
     int64_t bottom
     int64_t area
 
-cdef class Rle:
+cdef class Buffer:
     cdef object memory
-    cdef Py_ssize_t capacity
+    cdef size_t address
+    cdef size_t size
+
+    cdef size_t hold(self, size_t size) except 0 nogil
+
+cdef class Rle:
+    cdef Buffer buffer
     cdef uint32_t* edges
     cdef Py_ssize_t count
 
@@ -35,6 +42,7 @@ cdef class Rle:
     cdef int64_t area(self) noexcept nogil
 
 cdef class Decoder(Rle):
+    cdef Buffer sides
     cdef Floats values
     cdef Counts start
     cdef FloatTable size
@@ -45,5 +53,7 @@ cdef class Decoder(Rle):
     cdef double pixels
 
     cdef int load(self, Py_ssize_t row) except -1 nogil
+    cdef int64_t trace(self, Py_ssize_t row) except -1 nogil
+    cdef void expect(self, Py_ssize_t soon, Py_ssize_t later) noexcept nogil
 
 cdef int64_t intersection(Rle first, Rle second) noexcept nogil

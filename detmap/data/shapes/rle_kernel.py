@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import cython
 import numpy as np
+from cython.cimports.detmap._utils.intrinsics import prefetch
 from cython.cimports.detmap._utils.views import BytesOut, Counts, Floats, FloatsOut, FloatTableOut, Indices, Text
 from cython.cimports.detmap.data.shapes.packing import (
     BODY,
@@ -17,7 +18,7 @@ from cython.cimports.detmap.data.shapes.packing import (
     end_of_polygons,
     whole,
 )
-from cython.cimports.detmap.data.shapes.polygon_kernel import Pixels, count_crossings, rasterize
+from cython.cimports.detmap.data.shapes.polygon_kernel import Pixels, Side, Sides, rasterize, trace_sides
 from cython.cimports.detmap.data.shapes.rle_kernel import CountReader, Extent, Flaw
 from cython.cimports.libc.math import INFINITY, NAN, fabs
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
@@ -39,20 +40,36 @@ DIFFERENCES = cython.declare(int64_t[256])  # by the character that ends a numbe
 DIFFERENCES[:] = [MALFORMED] * ord("0") + [*range(16), *range(-16, 0)] + [MALFORMED] * (256 - ord("P"))
 
 
+@cython.final
+@cython.cclass
+class Buffer:
+    """Memory that grows as needed, and may lose its content then."""
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(0, check=False)
+    def hold(self, size: cython.size_t) -> cython.size_t:
+        """Make room for `size` bytes, and return their address."""
+        if size >= self.size:
+            with cython.gil:
+                self.memory = np.empty(2 * size + 16384, np.uint8)
+                self.address, self.size = self.memory.ctypes.data, len(self.memory)
+        return self.address
+
+
 @cython.cclass
 class Rle:
     """One decoded mask: its pixels are from `edges[0]` up to `edges[1]`, and so on for `count` edges."""
+
+    def __cinit__(self) -> None:
+        self.buffer = Buffer()
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1, check=False)
     def reserve(self, count: cython.Py_ssize_t) -> cython.int:
         """Make room for `count` edges, and for the one more that `intersection` looks at. The old ones may be lost."""
-        if count >= self.capacity:
-            with cython.gil:
-                self.memory = np.empty(2 * count + 4096, np.uint32)
-                address: cython.size_t = self.memory.ctypes.data
-                self.edges, self.capacity = cython.cast(Pixels, address), len(self.memory)
+        self.edges = cython.cast(Pixels, self.buffer.hold((count + 1) * cython.sizeof(uint32_t)))
         return 0
 
     @cython.cfunc
@@ -72,7 +89,7 @@ class Decoder(Rle):
     """The mask that was loaded last from a column of `Masks`, with its `height`, `width` and number of `pixels`."""
 
     def __init__(self, masks: Masks) -> None:
-        self.values, self.start = masks.packed.values, masks.packed.start
+        self.values, self.start, self.sides = masks.packed.values, masks.packed.start, Buffer()
         self.size, self.known_area, self.row = masks.size, masks.known_area, -1
 
     @cython.cfunc
@@ -86,14 +103,36 @@ class Decoder(Rle):
         size: cython.p_const_double = cython.address(self.size[row, 0]) if mask[FORM] == POLYGONS else mask + HEIGHT
         self.row, self.height, self.width = row, whole(size[0]), whole(size[1])
         if mask[FORM] == POLYGONS:
-            crossings: int64_t = count_crossings(mask, self.width)
+            crossings: int64_t = self.trace(row)
             self.reserve(2 * crossings)
-            self.count = rasterize(mask, self.height, self.width, self.edges, self.edges + crossings)
+            sides: Sides = cython.cast(Sides, self.sides.address)
+            self.count = rasterize(mask, sides, self.height, self.edges, self.edges + crossings)
             self.pixels = self.area()
         else:
             self.reserve(whole(mask[LENGTH]))
             self.count, self.pixels = _decode(mask, self.edges), self.known_area[row]
         return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def trace(self, row: cython.Py_ssize_t) -> int64_t:
+        """Write the `sides` of a row's polygons, and return how often they cross a column of pixels."""
+        mask: cython.p_const_double = cython.address(self.values[self.start[row]])
+        sides: cython.size_t = self.sides.hold((whole(mask[LENGTH]) >> 1) * cython.sizeof(Side))
+        return trace_sides(mask, whole(self.size[row, 1]), cython.cast(Sides, sides))
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def expect(self, soon: cython.Py_ssize_t, later: cython.Py_ssize_t) -> cython.void:
+        """Start to fetch the mask of one row from memory, and where that of a later row lies."""
+        prefetch(cython.address(self.start[later]))
+        prefetch(cython.address(self.size[later, 0]))
+        prefetch(cython.address(self.known_area[later]))
+        line: cython.int
+        for line in range(6):
+            prefetch(cython.address(self.values[self.start[soon]]) + 8 * line)
 
 
 @cython.cfunc
@@ -157,8 +196,7 @@ def polygon_crossings(masks: Masks, rows: Counts, crossings: FloatsOut) -> None:
     at: cython.Py_ssize_t
     with cython.nogil:
         for at in range(rows.shape[0]):
-            mask: cython.p_const_double = cython.address(decoder.values[decoder.start[rows[at]]])
-            crossings[rows[at]] = count_crossings(mask, whole(decoder.size[rows[at], 1]))
+            crossings[rows[at]] = decoder.trace(rows[at])
 
 
 @cython.cfunc
@@ -230,7 +268,7 @@ def _add_simple_columns(
 ) -> cython.void:
     """Add columns for as long as each has one run and takes two characters, as most do. That is twice as fast."""
     first: Text = counts.at
-    while counts.at < counts.end - 1:
+    while counts.at < counts.last_pair:
         run: int64_t = counts.run + DIFFERENCES[counts.at[0]]
         gap: int64_t = counts.gap + DIFFERENCES[counts.at[1]]
         following: uint64_t = (extent.y + run) + (gap - height)
@@ -271,7 +309,12 @@ def _decode(mask: cython.p_const_double, edges: Pixels) -> cython.Py_ssize_t:
     position: int64_t = _next_count(cython.address(counts), 0)
     count: cython.Py_ssize_t = 0
     while counts.at < counts.end:
-        _next_run(cython.address(counts))
+        if counts.at < counts.last_pair and DIFFERENCES[counts.at[0]] + DIFFERENCES[counts.at[1]] > MALFORMED // 2:
+            counts.run += DIFFERENCES[counts.at[0]]
+            counts.gap += DIFFERENCES[counts.at[1]]
+            counts.at += 2
+        else:
+            _next_run(cython.address(counts))
         edges[count], edges[count + 1] = position, position + counts.run
         position, count = position + counts.run + counts.gap, count + 2
     return count
@@ -284,7 +327,9 @@ def _decode(mask: cython.p_const_double, edges: Pixels) -> cython.Py_ssize_t:
 def _counts_of(mask: cython.p_const_double) -> CountReader:
     body: Text = cython.cast(Text, mask + BODY)
     form: cython.int = whole(mask[FORM])
-    return CountReader(body, body + whole(mask[LENGTH]) * (1 if form == STRING else 8), form, 0, 0)
+    end: Text = body + whole(mask[LENGTH]) * (1 if form == STRING else 8)
+    last_pair: Text = end - 1 if form == STRING else body
+    return CountReader(body, end, last_pair, form, 0, 0)
 
 
 @cython.cfunc
