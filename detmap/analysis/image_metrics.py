@@ -123,7 +123,7 @@ def _ap_per_image(ranking: Ranking) -> Floats:
     first, stop = cell_of_row.searchsorted(cells), cell_of_row.searchsorted(cells, "right")
     starts = np.append(0, np.cumsum(stop - first)).astype(np.int32)
     kept = positions.take(joined_ranges(first, stop - first))  # the detections in cells with objects
-    rows, outcome, rank = (column.take(kept) for column in (ranking.rows, ranking.outcome, ranking.rank))
+    rows, outcome = ranking.rows.take(kept), ranking.outcome.take(kept)
 
     def average_precision(first_cell: int) -> Floats:
         count = len(own := sizes[first_cell : first_cell + _CURVES_AT_ONCE])
@@ -132,7 +132,7 @@ def _ap_per_image(ranking: Ranking) -> Floats:
         as_classes = replace(
             matches, classes=Catalog(range(count)), object_image=image, object_label=label, object_counts=counts
         )
-        part = Ranking(as_classes, rows, starts[first_cell : first_cell + count + 1], outcome, rank)
+        part = Ranking(as_classes, rows, starts[first_cell : first_cell + count + 1], outcome)
         return terms_of(part, SummaryRow("AP"), detail="ap").per_class(count)
 
     parts = parallel.map_parallel(average_precision, range(0, len(cells), _CURVES_AT_ONCE))

@@ -2,25 +2,27 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from detmap._utils import parallel
-from detmap._utils.arrays import Flags, Floats, Indices, new_column
+from detmap._utils.arrays import Counts, Flags, Floats, Indices, new_column
 from detmap.data.protocol import NO_LIMIT, Protocol
 from detmap.detection.cells_kernel import rows_to_rank
 from detmap.detection.matches import Matches
+from detmap.detection.ranked_kernel import RankSorter
 from detmap.detection.tally_kernel import Tallies, Tally
-from detmap.ranking.order_kernel import gather, group_rows, sort_groups_by_score, split_by_score
+from detmap.ranking.order_kernel import gather, plan_groups, split_by_score
 
 # Each includes those before it. "ap" skips the points of the curve, which is much faster but may change the last bit.
 Detail = Literal["recall", "ap", "precision", "positions"]
 
 SAMPLED_SCORES = 4093  # at most; they choose the edges of the bands of score, which change only the speed
 MOST_GROUPS = 2048  # classes times bands: rows are written to every group at once, which slows down with more
+_NONE: Indices = np.empty(0, np.int32)
 
 
 class Curves(NamedTuple):
@@ -43,13 +45,37 @@ class Ranking:
     matches: Matches
     rows: Indices
     class_starts: Indices
-    outcome: Indices  # these two are in ranked order, so that counting reads straight through them
-    rank: Indices
+    outcome: Indices  # in ranked order, so that counting reads straight through it
     uncut: "Ranking | None" = None  # before `max_per_class`, which drops other detections once images are weighted
 
     @cached_property
     def image(self) -> Indices:
-        return self.matches.image[self.rows]
+        return self._in_ranked_order(self.matches.image)
+
+    @cached_property
+    def rank(self) -> Indices:
+        return self._in_ranked_order(self.matches.rank)
+
+    def _in_ranked_order(self, column: Indices) -> Indices:
+        ranked = new_column(len(self.rows), np.int32)
+        gather(column, self.rows, ranked)
+        return ranked
+
+    @cached_property
+    def _overlapping(self) -> "Ranking":
+        """The few detections that overlap some object. No others can add to the recall."""
+        return self.take(np.flatnonzero(self.outcome >= self.matches.shared_outcomes))
+
+    def take(self, positions: Indices | Counts) -> "Ranking":
+        """Return a ranking of only the detections at these rising positions, with no limit per class."""
+        class_starts = positions.searchsorted(self.class_starts).astype(np.int32)
+        return Ranking(self.matches, self.rows.take(positions), class_starts, self.outcome.take(positions))
+
+    def is_within(self, max_detections: int) -> Flags:
+        """Mark the detections that are within this limit."""
+        if max_detections >= self.matches.protocol.max_dets:
+            return np.ones(len(self.rows), bool)
+        return self.rank < max_detections
 
     def rows_of(self, label: int) -> Indices:
         """Return the rows of one class's detections, best score first."""
@@ -62,11 +88,15 @@ class Ranking:
         protocol = self.matches.protocol
         objects = self.matches.objects_per_class(area, image_weights)
         classes = np.flatnonzero(objects).astype(np.int32)
-        if image_weights is not None and self.uncut is None:  # a weight per row would cost a resample a third more
+        if image_weights is None:
+            ranking = self._overlapping if detail == "recall" else self
+            group = weight = _NONE
+        elif self.uncut is None:  # a weight per row would cost a resample a third more
             ranking, group, weight = self, self.image, np.ascontiguousarray(image_weights, np.int32)
         else:
             ranking, weight = self.weighted(image_weights)
             group = np.arange(len(weight), dtype=np.int32)
+        rank = ranking.rank if max_detections < protocol.max_dets else _NONE
         grid = protocol.recall_grid()
         is_by_points = protocol.integration in ("raw-trapezoid", "score-steps", "sampled-scores")
         tallies = _allocate(protocol, len(grid), len(classes), "recall" if is_by_points else detail)
@@ -79,7 +109,7 @@ class Ranking:
             Tally(
                 self.matches,
                 outcome=ranking.outcome,
-                rank=ranking.rank,
+                rank=rank,
                 group=group,
                 weight=weight,
                 area=area,
@@ -99,7 +129,7 @@ class Ranking:
     def weighted(self, image_weights: Indices | None) -> tuple["Ranking", Indices]:
         """Return the ranking to count, and the weight of each of its rows. Without weights, that array is empty."""
         if image_weights is None:
-            return self, np.empty(0, np.int32)
+            return self, _NONE
         if self.uncut is None:
             return self, image_weights.take(self.image)
         return self.uncut, _limit_per_class(self.uncut, image_weights.take(self.uncut.image))
@@ -109,10 +139,11 @@ class Ranking:
     ) -> Iterator[tuple[Floats, Flags]]:
         """Yield for each class the falling scores of its true and false positives, and which of them are true."""
         is_true_positive, is_ignored = self.matches.outcome_flags(threshold, area)
+        is_within = self.is_within(max_detections)
         for label in classes.tolist():
             ranked = slice(self.class_starts[label], self.class_starts[label + 1])
             rows, outcome = self.rows[ranked], self.outcome[ranked]
-            is_counted = ~is_ignored.take(outcome) & (self.rank[ranked] < max_detections)
+            is_counted = ~is_ignored.take(outcome) & is_within[ranked]
             if not is_counted.all():
                 rows, outcome = rows.compress(is_counted), outcome.compress(is_counted)
             yield self.matches.score.take(rows), is_true_positive.take(outcome)
@@ -158,24 +189,22 @@ def _integrate(tallies: Tallies, grid: Floats, protocol: Protocol) -> Floats:
 def rank_matches(matches: Matches) -> Ranking:
     """Sort each class's detections by score, breaking ties as the protocol says."""
     group, bands = _in_bands(matches)
-    rows, group_starts = group_rows(group, len(matches.classes) * bands, _in_order_of_ties(matches))
-    del group  # lowers the peak of memory
-    outcome, rank = new_column((2, len(rows)), np.int32)
+    among = _in_order_of_ties(matches)
+    parts, free, group_starts = plan_groups(group, len(matches.classes) * bands, among)
+    sorter = RankSorter(len(among))
 
-    def sort(groups: slice) -> None:
-        sort_groups_by_score(rows, group_starts[groups.start : groups.stop + 1], matches.score)
-        ranked = slice(group_starts[groups.start], group_starts[groups.stop])
-        gather(matches.outcome, rows[ranked], outcome[ranked])
-        gather(matches.rank, rows[ranked], rank[ranked])
+    def place(index: int) -> None:
+        sorter.place(among[parts[index]], group=group, score=matches.score, outcome=matches.outcome, free=free[index])
 
-    parallel.map_parallel(sort, parallel.group_ranges(group_starts, cost=4), len(rows))
-    starts = group_starts[::bands].copy()
-    ranking = Ranking(matches, rows, starts, outcome, rank)
+    parallel.map_parallel(place, range(len(parts)))
+    rows, outcome = new_column((2, len(among)), np.int32)
+    tasks = [group_starts[groups.start : groups.stop + 1] for groups in parallel.group_ranges(group_starts)]
+    parallel.map_parallel(partial(sorter.sort, rows=rows, outcome=outcome), tasks)
+    ranking = Ranking(matches, rows, group_starts[::bands].copy(), outcome)
     if matches.protocol.max_per_class is None:
         return ranking
-    kept = np.flatnonzero((_limit_per_class(ranking, np.ones(len(rows), np.int32)) > 0) & (outcome != matches.left_out))
-    starts = np.searchsorted(kept, starts).astype(np.int32)
-    return Ranking(matches, rows[kept], starts, outcome[kept], rank[kept], uncut=ranking)
+    is_kept = (_limit_per_class(ranking, np.ones(len(rows), np.int32)) > 0) & (outcome != matches.left_out)
+    return replace(ranking.take(np.flatnonzero(is_kept)), uncut=ranking)
 
 
 def _in_bands(matches: Matches) -> tuple[Indices, int]:

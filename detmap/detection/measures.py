@@ -40,7 +40,7 @@ class Selection(NamedTuple):
         ranking, weight = self.ranking.weighted(self.image_weights)
         objects = ranking.matches.objects_per_class(self.area, self.image_weights)
         is_true_positive, is_ignored = ranking.matches.outcome_flags(self.threshold, self.area)
-        is_counted = ~is_ignored.take(ranking.outcome) & (ranking.rank < self.max_detections)
+        is_counted = ~is_ignored.take(ranking.outcome) & ranking.is_within(self.max_detections)
         times = is_counted * weight if len(weight) else is_counted
         for label in classes.tolist():
             own = slice(ranking.class_starts[label], ranking.class_starts[label + 1])
@@ -100,7 +100,7 @@ def sampled_ap(
     assert matches.sets_threshold is not None
     assert matches.orientation is not None
     ranking, weight = ranking.weighted(image_weights)
-    times = (ranking.rank < max_detections) * (weight if len(weight) else 1)
+    times = ranking.is_within(max_detections) * (weight if len(weight) else 1)
     objects = matches.objects_per_class(area, image_weights)
     is_true_positive, is_ignored = matches.outcome_flags(0, area)
     credit = matches.orientation[:, area] if by_orientation else is_true_positive

@@ -60,7 +60,7 @@ class TruePositives:
         is_true, is_ignored = (np.array(each) for each in zip(*flags, strict=True))
         is_event = is_true.any(axis=0) | (is_ignored != is_ignored[0]).any(axis=0)
         kind = np.select([is_event, ~is_ignored[0]], [1, 2]).astype(np.uint8).take(ranking.outcome)
-        kind *= ranking.rank < max_detections
+        kind *= ranking.is_within(max_detections)
         events, plain_false = (np.flatnonzero(kind == each).astype(np.int32) for each in (1, 2))
         outcome = ranking.outcome.take(events)
         is_true, is_ignored = is_true.take(outcome, axis=1), is_ignored.take(outcome, axis=1)
@@ -104,7 +104,7 @@ def slice_rankings(
     From it, `summarize` can compute the metrics that have one of the `MEASURES`. All slices share one computation.
     """
     whole, tally = true_positives.ranking, cache(partial(_tally, true_positives, codes, count, image_weights))
-    columns = whole.matches, whole.rows, whole.class_starts, whole.outcome, whole.rank
+    columns = whole.matches, whole.rows, whole.class_starts, whole.outcome
     return [_SliceRanking(*columns, tally=tally, index=index) for index in range(count)]
 
 

@@ -155,7 +155,7 @@ class _SharedCurves:
             return np.empty(0), np.empty(0)
         ranking, weight = self._ranking.weighted(self._weights)
         is_true_positive, is_ignored = matches.outcome_flags(threshold, self._area)
-        is_counted = (~is_ignored.take(ranking.outcome) & (ranking.rank < self._limit)).astype(np.int32)
+        is_counted = (~is_ignored.take(ranking.outcome) & ranking.is_within(self._limit)).astype(np.int32)
         precision, recall = np.empty((2, len(classes), F1_SCORES))
         sample_by_score(
             rows=ranking.rows,

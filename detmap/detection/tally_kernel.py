@@ -52,7 +52,7 @@ class Tallies(NamedTuple):
 class Tally:
     """Counts detections whose `outcome`, `rank` and `group` are in ranked order.
 
-    A detection counts `weight[group]` times, or once if `group` is empty.
+    A detection counts `weight[group]` times, or once if `group` is empty. If `rank` is empty, all are within the limit.
     """
 
     outcome: Indices
@@ -167,9 +167,9 @@ class Tally:
         plain_false_positives: cython.longlong = 0
         position: cython.Py_ssize_t
         for position in range(start, stop):
-            weight: cython.int = (weights[groups[position]] if groups.shape[0] else 1) * (
-                ranks[position] < max_detections
-            )
+            weight: cython.int = weights[groups[position]] if groups.shape[0] else 1
+            if ranks.shape[0]:
+                weight *= ranks[position] < max_detections
             outcome: cython.int = min(outcomes[position], shared)
             plain_false_positives += weight * is_false[outcome]
             listed[2 * count], listed[2 * count + 1] = position, plain_false_positives

@@ -146,11 +146,7 @@ class Slicer:
         whole = self.result.ranking.uncut or self.result.ranking
         positions, starts = group_rows(partition.codes.take(whole.image), len(partition.values))
         for index in chosen:
-            own = positions[starts[index] : starts[index + 1]]
-            class_starts = own.searchsorted(whole.class_starts).astype(np.int32)
-            ranking = replace(
-                whole, rows=whole.rows[own], class_starts=class_starts, outcome=whole.outcome[own], rank=whole.rank[own]
-            )
+            ranking = whole.take(positions[starts[index] : starts[index + 1]])
             is_cut = whole is not self.result.ranking
             yield replace(ranking, uncut=ranking) if is_cut else ranking, (partition.codes == index).astype(np.int32)
 

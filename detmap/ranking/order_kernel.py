@@ -5,13 +5,14 @@ import cython
 import numpy as np
 from cython.cimports.detmap._utils.intrinsics import leading_zeros, load_word
 from cython.cimports.detmap._utils.views import Bytes, BytesOut, Floats, FloatsOut, IndexTableOut, Indices, IndicesOut
-from cython.cimports.detmap.ranking.order_kernel import Entries, Entry
+from cython.cimports.detmap.ranking.order_kernel import Entries, Entry, sort_key
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.string import memset
 
 from detmap._utils import arrays, parallel
 
 FEW = cython.declare(cython.const[cython.Py_ssize_t], 12)  # up to here, insertion is the fastest sort
+RUN = cython.declare(cython.const[cython.int], 8)
 MOST_DIGIT_BITS = cython.declare(cython.const[cython.int], 11)
 
 
@@ -22,16 +23,26 @@ def group_rows(
 
     Returns the rows, and where each group starts in them, with one more entry for the end.
     """
+    parts, free, starts = plan_groups(group, group_count, among)
+    rows = arrays.new_column(int(starts[group_count]), np.int32)
+    parallel.map_parallel(lambda index: _place_rows(group, among, parts[index], free[index], rows), range(len(parts)))
+    return rows, starts
+
+
+def plan_groups(
+    group: Indices, group_count: int, among: arrays.Indices | None
+) -> tuple[list[slice], arrays.Indices, arrays.Indices]:
+    """Cut all rows, or `among`, into parts that threads can move to their groups at once.
+
+    Returns the parts, and then the two results of `lay_out_groups`: the (parts, groups) indices, and the groups' starts.
+    """
     count = len(group) if among is None else len(among)
     parts = parallel.row_ranges(count, parallel.CHEAP)
     if not 0 < len(parts) * group_count < count:  # each part has a counter for every group
         parts = [slice(0, count)]
-    rows, free = arrays.new_column(count, np.int32), np.zeros((len(parts), group_count), np.int32)
-    numbers = range(len(parts))
-    parallel.map_parallel(lambda number: _count_rows(group, among, parts[number], free[number]), numbers)
-    starts = lay_out_groups(free)
-    parallel.map_parallel(lambda number: _place_rows(group, among, parts[number], free[number], rows), numbers)
-    return rows, starts
+    free = np.zeros((len(parts), group_count), np.int32)
+    parallel.map_parallel(lambda index: _count_rows(group, among, parts[index], free[index]), range(len(parts)))
+    return parts, free, lay_out_groups(free)
 
 
 def _count_rows(group: Indices, among: arrays.Indices | None, part: slice, sizes: IndicesOut) -> None:
@@ -41,8 +52,26 @@ def _count_rows(group: Indices, among: arrays.Indices | None, part: slice, sizes
     stop: cython.Py_ssize_t = part.stop
     at: cython.Py_ssize_t
     with cython.nogil:
-        for at in range(start, stop):
-            sizes[group[at if takes_all else chosen[at]]] += 1
+        while start < stop:
+            if takes_all and start + RUN <= stop and _is_run(cython.address(group[start])):
+                sizes[group[start]] += RUN
+            else:
+                for at in range(start, min(start + RUN, stop)):
+                    sizes[group[at if takes_all else chosen[at]]] += 1
+            start += RUN
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _is_run(group: cython.p_const_int) -> cython.bint:
+    """Tell whether the next RUN rows share their group, as they mostly do in a table that lists image after image."""
+    differences: uint64_t = group[0] ^ group[1]
+    at: cython.int
+    for at in range(2, RUN, 2):
+        differences |= load_word(group + at) ^ load_word(group)
+    return not differences
 
 
 def lay_out_groups(sizes: IndexTableOut) -> arrays.Indices:
@@ -70,10 +99,18 @@ def _place_rows(group: Indices, among: arrays.Indices | None, part: slice, free:
     stop: cython.Py_ssize_t = part.stop
     at: cython.Py_ssize_t
     with cython.nogil:
-        for at in range(start, stop):
-            row: cython.Py_ssize_t = at if takes_all else chosen[at]
-            index: cython.int = free[group[row]]
-            rows[index], free[group[row]] = row, index + 1
+        while start < stop:
+            if takes_all and start + RUN <= stop and _is_run(cython.address(group[start])):
+                index: cython.int = free[group[start]]
+                free[group[start]] = index + RUN
+                for at in range(RUN):
+                    rows[index + at] = start + at
+            else:
+                for at in range(start, min(start + RUN, stop)):
+                    row: cython.Py_ssize_t = at if takes_all else chosen[at]
+                    index = free[group[row]]
+                    rows[index], free[group[row]] = row, index + 1
+            start += RUN
 
 
 def split_by_score(group: Indices, score: Floats, edges: Floats, subgroup: IndicesOut) -> None:
@@ -171,22 +208,12 @@ def sort_rows(
     room: Entries,
 ) -> cython.void:
     """Order `rows` by `values[row]`."""
-    flip: uint64_t = -cython.cast(uint64_t, descending)
-    in_order: cython.bint = True
-    previous: uint64_t = 0
-    at: cython.Py_ssize_t
-    for at in range(count):  # a loop this short lets the processor wait for many values at once
-        room[at].key = load_word(values + rows[at])
-    for at in range(count):
-        key: uint64_t = _ascending_key(room[at].key) ^ flip
-        room[at].key, room[at].row = key, rows[at]
-        in_order &= key >= previous
-        previous = key
-    if in_order:
+    if _is_in_order(rows, count, values, descending):
         return
-    if count > FEW:
-        _sort_roughly(room, room + count, count)
-    _insertion_sort(room, count)
+    at: cython.Py_ssize_t
+    for at in range(count):
+        room[at].key, room[at].row = sort_key(values[rows[at]], descending), rows[at]
+    sort_entries(room, count, room + count)
     for at in range(count):
         rows[at] = room[at].row
 
@@ -195,9 +222,25 @@ def sort_rows(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _ascending_key(bits: uint64_t) -> uint64_t:
-    """Map the bits of a float to an unsigned integer that sorts the same way. -0.0 ties with 0.0."""
-    return -bits if bits >> 63 else bits | cython.cast(uint64_t, 1) << 63
+def _is_in_order(
+    rows: cython.p_int, count: cython.Py_ssize_t, values: cython.p_const_double, descending: cython.bint
+) -> cython.bint:
+    at: cython.Py_ssize_t
+    for at in range(1, count):
+        previous: cython.double = values[rows[at - 1]]
+        if not (values[rows[at]] <= previous if descending else values[rows[at]] >= previous):
+            return False
+    return True
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def sort_entries(entries: Entries, count: cython.Py_ssize_t, spare: Entries) -> cython.void:
+    """Order the entries by rising key, with the help of as many `spare` ones."""
+    if count > FEW:
+        _sort_roughly(entries, spare, count)
+    _insertion_sort(entries, count)
 
 
 @cython.cfunc
