@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from detmap._utils.arrays import new_column
+from detmap._utils.arrays import Floats, new_column
 from detmap._utils.objects_kernel import pick
 from detmap._utils.tensors import as_array
 from detmap.coco.params import SHAPE_KEYS
@@ -23,9 +23,9 @@ from detmap.data.shapes import IouType
 from detmap.data.validation import validate_ground_truth
 from detmap.errors import InputError
 from detmap.formats.coco import reader
-from detmap.formats.coco.shapes import shape_fields, with_shapes
+from detmap.formats.coco.shapes import BOX, shape_fields, with_shapes
 from detmap.io.keys import keys_of
-from detmap.io.scanner.dicts_kernel import read_dicts
+from detmap.io.scanner.dicts_kernel import read_dicts, untracked_copy
 from detmap.io.scanner.fields import Field, Records
 from detmap.io.scanner.json_document import read_json
 from detmap.io.scanner.stream import JsonStream
@@ -78,27 +78,40 @@ class ListResults:
     """The caller's own dicts. The caller can still edit them, so each evaluation reads them again."""
 
     def __init__(self, records: Sequence[Record]) -> None:
-        self._records, origin = list(records), reader.coco_origin("the detections", "record")
+        self._records, origin = untracked_copy(records), reader.coco_origin("the detections", "record")
         columns = read_dicts(self._records, [Field("image_id"), Field("area")], origin.name).coded
         self.image_ids = keys_of(columns["image_id"], origin, "image_id")
+        self._unwritten_areas: Floats | None = None  # adding a key to every dict would take longer than scoring them
         with contextlib.suppress(LookupError, TypeError, ValueError):  # the evaluation names a faulty record
             self._overwrite_areas(has_areas=bool(columns["area"].values))
 
     def columns(self, iou_type: IouType) -> Detections:
-        return reader.read_detections(self._records, {"iou_type": iou_type}, with_areas=True)
+        detections = reader.read_detections(self._records, {"iou_type": iou_type}, with_areas=True)
+        if self._unwritten_areas is None:
+            return detections
+        if detections.area is None:
+            return replace(detections, area=self._unwritten_areas)
+        self.records()  # the caller has dropped a box or stated an area
+        return self.columns(iou_type)
 
     def records(self) -> list[Record]:
-        return self._records
+        if self._unwritten_areas is not None:
+            for record, area in zip(self._records, self._unwritten_areas.tolist(), strict=True):
+                record.setdefault("area", None if math.isnan(area) else area)
+            self._unwritten_areas = None
+        return list(self._records)
 
     def _overwrite_areas(self, has_areas: bool) -> None:
-        """Write each `area` as pycocotools does, unless it can be computed later. From now on, an `area` is used."""
+        """Write each `area` as pycocotools does, unless that can wait. From now on, an `area` is used."""
         records, first = self._records, self._records[0]
         if "bbox" in shapes_in(first):
-            # The caller may drop a box beside another shape later, and float32 sizes have a float32 product.
-            can_wait = len(shapes_in(first)) == 1 and isinstance(first["bbox"][2], int | float)
-            if has_areas or not can_wait or len(first["bbox"]) > 4:
+            is_wide = isinstance(first["bbox"][2], int | float)  # float32 sizes have a float32 product
+            if has_areas or not is_wide or len(first["bbox"]) > 4:
                 for record in records:
                     record["area"] = record["bbox"][2] * record["bbox"][3]
+            elif len(shapes_in(first)) > 1:  # the caller may drop a box beside another shape later
+                boxes = read_dicts(records, [BOX], "").numbers[BOX.key]
+                self._unwritten_areas = boxes[:, 2] * boxes[:, 3]
         elif has_areas and (areas := reader.read_detections(records, {}).area) is not None:
             for record, area in zip(records, areas.tolist(), strict=True):
                 record["area"] = None if math.isnan(area) else area

@@ -71,6 +71,7 @@ def _pose_width(arrays: list[Any], counts: list[int]) -> cython.Py_ssize_t:
 
 
 @cython.cfunc
+@cython.exceptval(-1)
 def _fill(block: Block, entry: Any, arrays: list[Any], counts: list[int], images: list[Any], reader: Any) -> cython.int:
     """Fill the columns of one entry, image by image."""
     default, are_labels = entry.default, entry.first_column == LABEL
@@ -113,6 +114,7 @@ def _are_within(block: Block, largest: cython.double) -> cython.bint:
 
 
 @cython.cfunc
+@cython.exceptval(-1)
 def _copy(array: object, block: Block) -> cython.bint:
     """Copy an array into the block, or return False if it has another type or shape."""
     view = cython.declare(cython.Py_buffer)

@@ -2,6 +2,7 @@
 """Turn a list of Python dicts into the columns that the same records give as JSON.
 
 `cython.cast(object, pointer)` borrows a value. Counting the references to every number would double the time.
+Without `exceptval`, each call would be followed by another that asks whether it raised.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,9 +18,11 @@ from cython.cimports.cpython.long import PyLong_AsLongLongAndOverflow
 from cython.cimports.cpython.ref import PyObject
 from cython.cimports.detmap._utils.views import CountsOut, FloatsOut, FloatTableOut, IndicesOut
 from cython.cimports.detmap.data.shapes.packing import BODY, COUNTS, FORM, HEIGHT, LENGTH, POLYGONS, STRING, WIDTH
+from cython.cimports.detmap.io.scanner.collector import PyObject_GC_UnTrack
 from cython.cimports.libc.math import NAN, isnan
 from cython.cimports.libc.string import memcpy
 
+from detmap._utils.arrays import new_column
 from detmap._utils.ragged import Ragged
 from detmap._utils.tensors import as_array
 from detmap.errors import InputError, Location, quote
@@ -62,8 +65,21 @@ def read_column(values: Sequence[Any], field: Field, where: str) -> Any:
     return reader.column()
 
 
+def untracked_copy(records: Sequence[Any]) -> list[Any]:
+    """Copy a list, and hide it from the garbage collector, which would visit all its records twice as the list ages."""
+    copy = list(records)
+    PyObject_GC_UnTrack(cython.cast(cython.p_void, copy))
+    return copy
+
+
 def _first_lacks(records: Sequence[Any], field: Field, where: str) -> bool:
     return bool(np.isnan(read_dicts(records[:1], [field], where).numbers[field.key][:, 0]).any())
+
+
+def _filled(shape: int | tuple[int, int], value: object, dtype: type) -> Any:
+    column = new_column(shape, dtype)
+    column.fill(value)
+    return column
 
 
 def _reader_of(field: Field) -> Any:
@@ -79,6 +95,7 @@ class _FieldReader:
     field: Any
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:
         """Store a value other than None. Raise one of `_BAD_VALUE_ERRORS` if it does not fit."""
         raise NotImplementedError
@@ -102,6 +119,7 @@ class _RecordReader:
         self.readers, self.keys = readers, [None] * 16
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def read(self, record: Any, row: cython.Py_ssize_t) -> cython.int:
         if type(record) is not dict:
             return self.read({**record}, row)
@@ -135,7 +153,7 @@ class _CodeReader(_FieldReader):
     recent_code: cython.int[256]
 
     def __init__(self, field: Field, rows: int) -> None:
-        self.field, self.codes = field, np.full(rows, ABSENT, np.int32)
+        self.field, self.codes = field, _filled(rows, ABSENT, np.int32)
         self.values, self.known = [], {}
         for slot in range(256):
             self.recent[slot] = slot + 1  # marks the slot as empty: no number that belongs in it has this value
@@ -144,6 +162,7 @@ class _CodeReader(_FieldReader):
         return Coded(np.asarray(self.codes), self.values)
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:
         is_other: cython.int = type(value) is not int
         number: cython.longlong = 0 if is_other else PyLong_AsLongLongAndOverflow(value, cython.address(is_other))
@@ -157,6 +176,7 @@ class _CodeReader(_FieldReader):
         return 0
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def _code(self, value: Any) -> cython.int:
         # Other values each get a new code: True and a rounded float32 equal an integer, and a list has no hash.
         is_plain: cython.bint = type(value) is int or type(value) is str or isinstance(value, np.integer)
@@ -175,12 +195,13 @@ class _NumberReader(_FieldReader):
     numbers: FloatTableOut
 
     def __init__(self, field: Field, rows: int) -> None:
-        self.field, self.numbers = field, np.full((rows, field.width), np.nan)
+        self.field, self.numbers = field, _filled((rows, field.width), np.nan, np.float64)
 
     def column(self) -> Any:
         return np.asarray(self.numbers)
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:
         if self.numbers.shape[1] == 1:
             self.numbers[row, 0] = _number(value)
@@ -213,6 +234,7 @@ class _ListReader(_FieldReader):
         return Ragged(values, self.start.base, self.length.base)
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:
         self.row, self.start[row] = row, self.used
         if self.append(value):
@@ -220,12 +242,14 @@ class _ListReader(_FieldReader):
         return 0
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def append(self, value: Any) -> cython.bint:
         """Append a value to the heap, or return False if it counts as absent."""
         self.append_numbers(value, False)
         return True
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def append_numbers(self, value: Any, may_be_points: cython.bint) -> cython.Py_ssize_t:
         """Append a flat list or array, and return its length. With `may_be_points`, (..., 2) arrays pass too."""
         at: cython.Py_ssize_t
@@ -242,6 +266,7 @@ class _ListReader(_FieldReader):
         return self.used - at
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def reserve(self, count: cython.Py_ssize_t) -> cython.Py_ssize_t:
         """Make room for `count` more numbers, and return where they go."""
         at: cython.Py_ssize_t = self.used
@@ -249,7 +274,7 @@ class _ListReader(_FieldReader):
         if self.used >= self.heap.shape[0]:
             # Grow to the size that the rows so far suggest, once they are enough to judge by.
             growth = max(1.25 * self.start.shape[0] / (self.row + 1), 2)
-            larger = np.empty(int(self.used * (growth if growth < 64 else 8)))
+            larger = new_column(int(self.used * (growth if growth < 64 else 8)))
             larger[:at] = np.asarray(self.heap)[:at]
             self.heap = larger
         return at
@@ -259,6 +284,7 @@ class _ListReader(_FieldReader):
 @cython.cclass
 class _MaskReader(_ListReader):
     @cython.cfunc
+    @cython.exceptval(-1)
     def append(self, value: Any) -> cython.bint:
         is_rle: cython.bint = type(value) is dict or isinstance(value, Mapping)
         if not (is_rle or len(value)):
@@ -271,6 +297,7 @@ class _MaskReader(_ListReader):
         return True
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def _append_polygons(self, polygons: Any, mask: cython.Py_ssize_t) -> cython.int:
         if getattr(polygons, "ndim", 1) != 1:
             raise TypeError  # the rows of a bitmap would pass for polygons
@@ -282,6 +309,7 @@ class _MaskReader(_ListReader):
         return self._write_header(mask, POLYGONS, height=NAN, width=NAN, length=self.used - mask - BODY)
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def _append_rle(self, rle: Any, mask: cython.Py_ssize_t) -> cython.int:
         (height, width), counts = rle["size"], rle["counts"]
         if not isinstance(counts, str | bytes):
@@ -292,6 +320,7 @@ class _MaskReader(_ListReader):
         return self._write_header(mask, STRING, _number(height), _number(width), len(text))
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def _write_header(
         self,
         mask: cython.Py_ssize_t,
@@ -313,6 +342,7 @@ def _as_list(value: Any) -> list[Any]:
 
 @cython.cfunc
 @cython.inline
+@cython.exceptval(-1)
 def _copy_numbers(items: Any, count: cython.Py_ssize_t, out: cython.p_double) -> cython.int:
     index: cython.Py_ssize_t
     for index in range(count):
@@ -322,6 +352,7 @@ def _copy_numbers(items: Any, count: cython.Py_ssize_t, out: cython.p_double) ->
 
 @cython.cfunc
 @cython.inline
+@cython.exceptval(-1, check=True)
 def _number(value: Any) -> cython.double:
     if type(value) is bool:
         raise ValueError
