@@ -2,7 +2,7 @@
 
 import io
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -18,12 +18,11 @@ class GzipReader(io.RawIOBase):
     """Unpacks a gzip stream as it is read, up to a limit. Closing it closes that stream."""
 
     def __init__(self, packed: io.BufferedIOBase, name: str) -> None:
-        import gzip  # not needed at start-up
-        import zlib
+        from isal import igzip, isal_zlib  # not needed at start-up
 
         self._packed, self._name, self._size = packed, name, 0
-        self._content = gzip.GzipFile(fileobj=packed, mode="rb")
-        self._errors = (EOFError, gzip.BadGzipFile, zlib.error)
+        self._content = igzip.IGzipFile(fileobj=packed, mode="rb")  # type: ignore[no-untyped-call]
+        self._errors = (EOFError, igzip.BadGzipFile, cast(type[Exception], isal_zlib.error))
 
     def readable(self) -> bool:
         return True
