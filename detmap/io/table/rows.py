@@ -21,6 +21,7 @@ SAMPLE_ROWS = 40
 MOST_COLUMNS = 100_000
 
 _LINE_BREAK = r"\r\n|\r|\n"
+_DIGIT = re.compile("[0-9]")
 
 
 class Row(NamedTuple):
@@ -113,10 +114,12 @@ class RowReader:
         self.can_repeat_header = len(header) > 1 and not all(map(is_number, header))
         self._header = list(map(name_key, header)) if self.can_repeat_header else []
         self._titles = {"", *self._header}
+        self._titles_have_digits = any(map(_DIGIT.search, self._titles))
 
     def is_title_or_empty(self, cell: str) -> bool:
         """Tell whether a cell could belong to a repeated header or to an empty row."""
-        return _title_key(cell) in self._titles
+        may_be_title = self._titles_have_digits or not _DIGIT.search(cell)  # rules out most ids quickly
+        return may_be_title and _title_key(cell) in self._titles
 
     def rows(self, text: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
         """Yield the line number and the cells of each row, except for empty rows and repeats of the header."""
