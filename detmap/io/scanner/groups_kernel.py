@@ -1,12 +1,12 @@
 # mypy: allow-untyped-decorators, no-warn-return-any
 """Scan cells that hold any number of equal groups of words, such as `dog 0.9 1 2 3 4 cat 0.8 5 6 7 8`.
 
-Each cell is followed by a space, and the last by eight more bytes.
+Each cell is followed by a space, and the last by `lines_kernel.PADDING` more bytes.
 """
 
 import cython
 from cython.cimports.detmap._utils.views import Bytes, FloatTableOut, IndexTableOut, Indices, IndicesOut, Text
-from cython.cimports.detmap.io.scanner.number_kernel import read_number
+from cython.cimports.detmap.io.scanner.number_kernel import read_text_number
 
 
 def scan_groups(
@@ -41,7 +41,7 @@ def scan_groups(
                 end: Text = _word_end(at)
                 if position == label_index:
                     labels[group, 0], labels[group, 1] = at - start, end - at
-                elif read_number(at, False, cython.address(numbers[group, column])) == end:
+                elif read_text_number(at, cython.address(numbers[group, column])) == end:
                     column += 1
                 else:
                     break

@@ -10,7 +10,7 @@ They return the number of rows, and whether all lines fit. If not, the next loca
 
 import cython
 from cython.cimports.detmap._utils.views import Bytes, FloatsOut, FloatTableOut, IndexTableOut, IndicesOut, Text
-from cython.cimports.detmap.io.scanner.number_kernel import read_number
+from cython.cimports.detmap.io.scanner.number_kernel import read_text_number
 
 PADDING = 32  # numbers are read several bytes at a time
 MOST_WORDS = cython.declare(cython.const[cython.int], 64)
@@ -100,7 +100,7 @@ def _read_numbers(at: Text, values: cython.p_double, count: cython.p_int) -> Tex
                 return at + 1 if commas in (0, count[0] - 1) else cython.NULL
             follows_comma |= at[0] == ord(",")
             at += 1
-        at = read_number(at, False, values + count[0])
+        at = read_text_number(at, values + count[0])
         if not at or not _ends_word(at[0]):
             return cython.NULL
         commas += follows_comma
@@ -121,7 +121,7 @@ def _split(at: Text, words: cython.pointer[Word], count: cython.p_int) -> Text:
                 return at + 1
             word.follows_comma = at[0] == ord(",")
             at += 1
-        word.start, word.end = at, read_number(at, False, cython.address(word.value))
+        word.start, word.end = at, read_text_number(at, cython.address(word.value))
         word.is_number = word.end != cython.NULL and _ends_word(word.end[0])
         if not word.is_number:
             word.end = at

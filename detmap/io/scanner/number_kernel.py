@@ -77,7 +77,7 @@ def store_as_float32(numbers: Floats, memory: BytesOut) -> bool:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def read_number(at: Text, as_json: cython.bint, value: cython.p_double) -> Text:
+def _read_any(at: Text, as_json: cython.bint, value: cython.p_double) -> Text:
     """Read the number at `at` and return its end, or NULL. Unless `as_json`, `+1`, `01`, `1.` and `.5` are numbers."""
     negative: cython.bint = at[0] == ord("-")
     if negative or (at[0] == ord("+") and not as_json):
@@ -111,6 +111,14 @@ def read_number(at: Text, as_json: cython.bint, value: cython.p_double) -> Text:
     if negative:
         value[0] = -value[0]
     return at
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def read_text_number(at: Text, value: cython.p_double) -> Text:
+    """Read a number of a text file, in which 33 bytes from `at` on must be readable. Return its end, or NULL."""
+    return _read_plain(at, value) or _read_any(at, False, value)
 
 
 @cython.cfunc
@@ -223,8 +231,8 @@ def _read_unusual(at: Text, value: cython.p_double) -> Text:
         value[0] = -value[0]
         return end
     if at[0] != ord('"'):
-        return read_number(at, True, value)
-    at = read_number(at + 1, False, value)
+        return _read_any(at, True, value)
+    at = _read_any(at + 1, False, value)
     return at + 1 if at and at[0] == ord('"') else cython.NULL
 
 
