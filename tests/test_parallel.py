@@ -1,3 +1,4 @@
+import threading
 import time
 
 import pytest
@@ -30,7 +31,7 @@ def test_an_interruption_leaves_the_other_items_undone():
     def work(item):
         started.append(item)
         time.sleep(0.001)
-        if parallel.threading.current_thread() is parallel.threading.main_thread():
+        if threading.get_ident() == threading.main_thread().ident:
             raise KeyboardInterrupt
 
     with parallel.thread_limit(2), pytest.raises(KeyboardInterrupt):

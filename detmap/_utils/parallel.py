@@ -1,7 +1,7 @@
 """Spread work over threads. Threads live for one call only, so a fork is safe and nothing is left running."""
 
+import _thread
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
@@ -92,7 +92,8 @@ class _Crew(Generic[Item, Done]):
     """Threads that each take the next item, work on it, and then keep the results that are next in order.
 
     A ThreadPoolExecutor takes longer to import, and its caller must wake up to hand out and to keep every item.
-    With one, `eval` on 500,000 detections took an eighth longer.
+    With one, `eval` on 500,000 detections took an eighth longer. Even `threading.Thread` waits for each thread to start,
+    which doubles the cost of a thread.
     """
 
     def __init__(
@@ -102,27 +103,37 @@ class _Crew(Generic[Item, Done]):
         self._work = work
         self._items = iter(items)
         self._keep = keep
-        self._taking, self._keeping = threading.Lock(), threading.Lock()
+        self._taking, self._keeping = _thread.allocate_lock(), _thread.allocate_lock()
         self._taken = self._kept = 0
         self._waiting: dict[int, Done] = {}  # results that are not next in order yet, by item number
         self._errors: dict[int, BaseException] = {}
 
     def run(self) -> None:
-        workers: list[threading.Thread] = []
         try:
             with thread_limit(thread_count() // self._threads):  # for work that would itself spread out
-                for _ in range(self._threads - 1):
-                    worker = threading.Thread(target=copy_context().run, args=(self._serve,), daemon=True)
-                    worker.start()
-                    workers.append(worker)
+                workers = [self._start_worker() for _ in range(self._threads - 1)]
                 self._serve()
-            for worker in workers:
-                worker.join()
+            for busy in workers:
+                busy.acquire()
             self._keep_finished(may_wait=True)
         except BaseException as interruption:
             self._errors[-1] = interruption  # stops the workers after their current item
         if self._errors:
             raise self._errors[min(self._errors)]
+
+    def _start_worker(self) -> _thread.LockType:
+        """Start a thread that serves, and return a lock that it holds until it is done."""
+        busy = _thread.allocate_lock()
+        busy.acquire()
+
+        def serve() -> None:
+            try:
+                self._serve()
+            finally:
+                busy.release()
+
+        _thread.start_new_thread(copy_context().run, (serve,))
+        return busy
 
     def _serve(self) -> None:
         number = 0
