@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import cython
 import numpy as np
+from cython.cimports.detmap._utils.intrinsics import prefetch
 from cython.cimports.detmap._utils.views import ByteTable, CountTableOut, Floats, IndexTableOut, Indices, IndicesOut
 
 from detmap._utils import arrays
@@ -13,6 +14,7 @@ from detmap.geometry.pairs import Candidates
 FIRST = cython.declare(cython.const[cython.int], 0)
 STOP = cython.declare(cython.const[cython.int], 1)
 SEEN = cython.declare(cython.const[cython.int], 2)
+AHEAD = cython.declare(cython.const[cython.int], 48)  # rows: the next image's may lie anywhere in the table
 
 
 class ImageRows(NamedTuple):
@@ -51,29 +53,34 @@ def find_candidates(
     out: IndexTableOut = columns
     cells: IndexTableOut = np.zeros((class_count, 3), np.int32)  # of the current image
     count: cython.Py_ssize_t = 0
+    last_object: cython.Py_ssize_t = object_starts[images] - 1
+    last_detection: cython.Py_ssize_t = detection_starts[images] - 1
     image: cython.Py_ssize_t
-    at: cython.int
+    at: cython.Py_ssize_t
     with cython.nogil:
         for image in range(images):
             for at in range(object_starts[image], object_starts[image + 1]):
+                prefetch(cython.address(object_label[object_rows[min(at + AHEAD, last_object)]]))
                 label: cython.int = object_label[object_rows[at]]
                 if cells[label, STOP] == 0:
                     cells[label, FIRST] = at - object_starts[0]
                 cells[label, STOP] = at - object_starts[0] + 1
             for at in range(detection_starts[image], detection_starts[image + 1]):
+                prefetch(cython.address(detection_label[detection_rows[min(at + AHEAD, last_detection)]]))
                 row: cython.int = detection_rows[at]
-                label = detection_label[row]
-                index: cython.int = at - detection_starts[image] if ranks_whole_image else cells[label, SEEN]
-                rank[row] = index
-                out[0, count], out[1, count], out[2, count] = row, cells[label, FIRST], cells[label, STOP]
-                count += (cells[label, STOP] != 0) & (index < max_detections)
-                cells[label, SEEN] += 1
+                cell: cython.p_int = cython.address(cells[detection_label[row], 0])
+                first: cython.int = cell[FIRST]
+                stop: cython.int = cell[STOP]
+                seen: cython.int = cell[SEEN]
+                index: cython.int = at - detection_starts[image] if ranks_whole_image else seen
+                rank[row], cell[SEEN] = index, seen + 1
+                out[0, count], out[1, count], out[2, count] = row, first, stop
+                count += (stop != 0) & (index < max_detections)
             for at in range(object_starts[image], object_starts[image + 1]):
                 cells[object_label[object_rows[at]], STOP] = 0
             for at in range(detection_starts[image], detection_starts[image + 1]):
                 cells[detection_label[detection_rows[at]], SEEN] = 0
-    rows, first, stop = columns[:, :count]
-    return Candidates(rows, first, stop, objects.rows[object_starts[0] : object_starts[images]])
+    return Candidates._make([*columns[:, :count], objects.rows[object_starts[0] : object_starts[images]]])
 
 
 def raise_outcomes(
@@ -139,7 +146,8 @@ def classify_sizes(areas: Floats, *, edges: Floats, size_class: IndicesOut) -> N
     edge: cython.Py_ssize_t
     with cython.nogil:
         for row in range(areas.shape[0]):
-            index: cython.int = 0
+            area: cython.double = areas[row]
+            below: cython.Py_ssize_t = 0
             for edge in range(edges.shape[0]):
-                index += (areas[row] >= edges[edge]) + (areas[row] > edges[edge])
-            size_class[row] = index
+                below += area > edges[edge]
+            size_class[row] = 2 * below + (below < edges.shape[0] and area == edges[below])

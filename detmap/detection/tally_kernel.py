@@ -212,19 +212,23 @@ class Tally:
         true_positives: cython.longlong = 0
         false_positives: cython.longlong = 0
         step: cython.Py_ssize_t = 0
+        # Through `self`, each would be loaded again after every store.
+        curve: Steps = self.curve
+        position: cython.p_int = cython.address(self.step_position[0])
+        events: cython.pointer[Event] = self.events
         at: cython.Py_ssize_t
         for at in range(count):
-            event: cython.pointer[Event] = self.events + at
+            event: Event = events[at]
             is_true_positive: cython.int = event.true_positive >> bit & 1
             true_positives += event.weight * is_true_positive
             false_positives += event.weight * (event.false_positive >> bit & 1)
-            self.curve.true_positives[step] = true_positives
-            self.curve.false_positives[step] = false_positives + event.plain_false_positives
-            self.step_position[step] = event.position
+            curve.true_positives[step] = true_positives
+            curve.false_positives[step] = false_positives + event.plain_false_positives
+            position[step] = event.position
             step += is_true_positive
         self.curve.count = step
         self.false_positives = false_positives + self.plain_false_positives + self.always_false
-        self.step_position[step] = -1
+        position[step] = -1
         return true_positives
 
     @cython.cfunc

@@ -7,6 +7,7 @@ The objects of a crowded image and class are sorted by their left edge, so a det
 import cython
 import numpy as np
 from cython.cimports.cpython.exc import PyErr_CheckSignals
+from cython.cimports.detmap._utils.intrinsics import prefetch
 from cython.cimports.detmap._utils.views import Bytes, BytesOut, FloatsOut, FloatTable, Indices, IndicesOut
 from cython.cimports.detmap.geometry.box_kernel import BoxFormat, Extent, Target
 from cython.cimports.detmap.ranking.order_kernel import Entries, sort_rows
@@ -17,6 +18,7 @@ from detmap.geometry.pairs import Candidates, Pairs
 from detmap.ranking.order_kernel import sorting_room
 
 CROWDED = cython.declare(cython.const[cython.int], 16)
+AHEAD = cython.declare(cython.const[cython.int], 12)  # how many boxes early each is fetched from memory
 TESTS_BETWEEN_SIGNALS = cython.declare(cython.const[cython.Py_ssize_t], 50_000_000)
 
 
@@ -77,6 +79,8 @@ class BoxPairFinder:
         largest_cell = int((candidates.stop - candidates.first).max(initial=1))
         self._allocate(len(candidates.objects) + 1, largest_cell)
         pairs = Pairs(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
+        with cython.nogil:
+            self._load_targets()
         done: cython.Py_ssize_t = 0
         while done < self.detections.shape[0]:
             PyErr_CheckSignals()
@@ -108,7 +112,9 @@ class BoxPairFinder:
             count: cython.int = self.stop[candidate] - first
             if self.count + count > self.pair_iou.shape[0]:
                 break
-            if not self.is_arranged[first]:
+            ahead: cython.int = self.detections[min(candidate + AHEAD, self.detections.shape[0] - 1)]
+            prefetch(cython.address(self.detection_boxes[ahead, 0]))
+            if count > CROWDED and not self.is_arranged[first]:
                 self._arrange(first, count)
             self._pair_up(self.detections[candidate], self.targets + first, count)
             candidate, tests = candidate + 1, tests + count
@@ -117,22 +123,37 @@ class BoxPairFinder:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
+    def _load_targets(self) -> cython.void:
+        position: cython.int
+        for position in range(self.objects.shape[0]):
+            ahead: cython.int = self.objects[min(position + AHEAD, self.objects.shape[0] - 1)]
+            prefetch(cython.address(self.object_boxes[ahead, 0]))
+            self._load_target(position, self.targets + position)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _load_target(self, position: cython.int, target: cython.pointer[Target]) -> cython.void:
+        row: cython.int = self.objects[position]
+        target.extent = self._extent(cython.address(self.object_boxes[row, 0]), self.object_layout)
+        target.position, target.is_region = position, self.is_region[row]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
     def _arrange(self, first: cython.int, count: cython.int) -> cython.void:
-        """Write the targets of one image and class, sorted by their left edge if there are many."""
+        """Sort the targets of one crowded image and class by their left edge."""
+        targets: cython.pointer[Target] = self.targets + first
         index: cython.int
         for index in range(count):
-            self.order[index], self.lefts[index] = index, self._object_extent(first + index).left
-        if count > CROWDED:
-            room: Entries = cython.cast(Entries, cython.address(self.room[0]))
-            sort_rows(cython.address(self.order[0]), count, cython.address(self.lefts[0]), False, room)
+            self.order[index], self.lefts[index] = index, targets[index].extent.left
+        room: Entries = cython.cast(Entries, cython.address(self.room[0]))
+        sort_rows(cython.address(self.order[0]), count, cython.address(self.lefts[0]), False, room)
         reach: cython.double = -1e300
         for index in range(count):
-            position: cython.int = first + self.order[index]
-            extent: Extent = self._object_extent(position)
-            reach = max(reach, extent.right)
-            target: cython.pointer[Target] = self.targets + first + index
-            target.extent, target.reach, target.position = extent, reach, position
-            target.is_region = self.is_region[self.objects[position]]
+            self._load_target(first + self.order[index], targets + index)
+            reach = targets[index].reach = max(reach, targets[index].extent.right)
         self.is_arranged[first] = True
 
     @cython.cfunc
@@ -168,13 +189,6 @@ class BoxPairFinder:
         self.pair_detection[self.count], self.pair_object[self.count] = detection, target.position
         self.pair_iou[self.count] = iou
         self.count += iou >= self.lowest
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _object_extent(self, position: cython.int) -> Extent:
-        return self._extent(cython.address(self.object_boxes[self.objects[position], 0]), self.object_layout)
 
     @cython.cfunc
     @cython.inline

@@ -3,7 +3,7 @@
 
 import cython
 import numpy as np
-from cython.cimports.detmap._utils.intrinsics import leading_zeros, load_word
+from cython.cimports.detmap._utils.intrinsics import leading_zeros, load_word, prefetch
 from cython.cimports.detmap._utils.views import Bytes, BytesOut, Floats, FloatsOut, IndexTableOut, Indices, IndicesOut
 from cython.cimports.detmap.ranking.order_kernel import Entries, Entry, sort_key
 from cython.cimports.libc.stdint import uint64_t
@@ -13,6 +13,7 @@ from detmap._utils import arrays, parallel
 
 FEW = cython.declare(cython.const[cython.Py_ssize_t], 12)  # up to here, insertion is the fastest sort
 RUN = cython.declare(cython.const[cython.int], 8)
+AHEAD = cython.declare(cython.const[cython.int], 128)
 MOST_DIGIT_BITS = cython.declare(cython.const[cython.int], 11)
 
 
@@ -143,10 +144,14 @@ def sort_groups_by_score(rows: IndicesOut, starts: Indices, score: Floats) -> No
     """Sort each group `rows[starts[i]:starts[i + 1]]` in place by descending score."""
     memory: BytesOut = sorting_room(int(np.diff(starts).max(initial=0)))
     room: Entries = cython.cast(Entries, cython.address(memory[0]))
+    groups: cython.Py_ssize_t = starts.shape[0] - 1
     group: cython.Py_ssize_t
+    ahead: cython.Py_ssize_t
     with cython.nogil:
-        for group in range(starts.shape[0] - 1):
+        for group in range(groups):
             count: cython.Py_ssize_t = starts[group + 1] - starts[group]
+            for ahead in range(starts[group + 1], min(starts[group + 1] + min(count, AHEAD), starts[groups]), 8):
+                prefetch(cython.address(score[rows[ahead]]))  # the next group may lie anywhere in the table
             if count > 1:
                 sort_rows(cython.address(rows[starts[group]]), count, cython.address(score[0]), True, room)
 
@@ -260,8 +265,7 @@ def _sort_roughly(entries: Entries, spare: Entries, count: cython.Py_ssize_t) ->
         return
     bits: cython.int = min((70 - leading_zeros(count)) >> 1, MOST_DIGIT_BITS)
     shift: cython.int = max(64 - leading_zeros(highest - lowest) - 2 * bits, 0)
-    _sort_by_digit(entries, spare, count, lowest, shift, bits)
-    _sort_by_digit(spare, entries, count, lowest, shift + bits, bits)
+    _sort_by_two_digits(entries, spare, count, lowest, shift, bits)
     at = 0
     while at + FEW < count:
         digits: uint64_t = (entries[at].key - lowest) >> shift
@@ -278,22 +282,45 @@ def _sort_roughly(entries: Entries, spare: Entries, count: cython.Py_ssize_t) ->
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _sort_by_digit(
-    entries: Entries, out: Entries, count: cython.Py_ssize_t, lowest: uint64_t, shift: cython.int, bits: cython.int
+def _sort_by_two_digits(
+    entries: Entries, spare: Entries, count: cython.Py_ssize_t, lowest: uint64_t, shift: cython.int, bits: cython.int
 ) -> cython.void:
     mask: cython.Py_ssize_t = (1 << bits) - 1
-    free = cython.declare(cython.uint[2048])
-    memset(free, 0, (mask + 1) * cython.sizeof(cython.uint))
+    free_low = cython.declare(cython.uint[2048])
+    free_high = cython.declare(cython.uint[2048])
+    memset(free_low, 0, (mask + 1) * cython.sizeof(cython.uint))
+    memset(free_high, 0, (mask + 1) * cython.sizeof(cython.uint))
     at: cython.Py_ssize_t
     for at in range(count):
-        free[(entries[at].key - lowest) >> shift & mask] += 1
+        digits: uint64_t = (entries[at].key - lowest) >> shift
+        free_low[digits & mask] += 1
+        free_high[digits >> bits] += 1
+    _move_by_digit(entries, spare, count, lowest, shift, mask, free_low)
+    _move_by_digit(spare, entries, count, lowest, shift + bits, mask, free_high)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _move_by_digit(
+    entries: Entries,
+    out: Entries,
+    count: cython.Py_ssize_t,
+    lowest: uint64_t,
+    shift: cython.int,
+    mask: cython.Py_ssize_t,
+    free: cython.p_uint,
+) -> cython.void:
+    """Write the entries to `out` in the order of one digit. At first, `free` holds how many have each digit."""
     total: cython.uint = 0
+    at: cython.Py_ssize_t
     for at in range(mask + 1):
         free[at], total = total, total + free[at]
     for at in range(count):
         digit: cython.Py_ssize_t = (entries[at].key - lowest) >> shift & mask
-        out[free[digit]] = entries[at]
-        free[digit] += 1
+        index: cython.uint = free[digit]
+        out[index], free[digit] = entries[at], index + 1
 
 
 @cython.cfunc
