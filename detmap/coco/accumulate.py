@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, compress, product
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -41,6 +42,10 @@ class EvalArrays:
         thresholds, points = len(self.threshold_rows), len(self.recall_points)
         return [thresholds, points, self.class_count, len(self.rankings), len(self.max_dets)]
 
+    @cached_property
+    def _grid(self) -> list[float]:
+        return list(sorted_fractions(self.recall_points))
+
     def whole(self) -> dict[str, Floats]:
         """Compute `precision` and `scores`, of shape `counts`, and `recall`, which lacks the second axis."""
         parts = self.parts(dict.fromkeys(product(range(len(self.rankings)), range(len(self.max_dets))), "positions"))
@@ -76,11 +81,11 @@ class EvalArrays:
 
     def _at_recall_points(self, samples: Floats, recall: Floats) -> Floats:
         """Reorder samples of shape (thresholds, sorted recall points, classes) to the user's thresholds and points."""
-        if not np.array_equal(self.threshold_rows, np.arange(len(samples))):
+        if self.threshold_rows.tolist() != list(range(len(samples))):
             samples = samples[self.threshold_rows]
-        points, grid = np.array(self.recall_points), np.array(sorted_fractions(self.recall_points))
-        if np.array_equal(points, grid):
+        if self.recall_points == self._grid:
             return samples
+        points, grid = np.array(self.recall_points), np.array(self._grid)
         # pycocotools stops at the first point that is not reached, even if a lower one follows.
         is_reached = np.maximum.accumulate(points)[:, None] <= recall[:, None]
         return np.where(is_reached, samples[:, grid.searchsorted(points.clip(0, 1))], 0)

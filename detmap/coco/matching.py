@@ -36,9 +36,9 @@ class CellMatches:
     ) -> None:
         self.params, self._selected_objects, self._selected_detections = params, objects, detections
         self._objects, self._detections = load_shapes(objects.columns, detections.columns, params.protocol)
-        is_batch = len(self._detections) <= BATCH_DETECTIONS
-        with parallel.thread_limit(1 if is_batch else None):
-            self.matches = self._match(keep_partners=is_batch)
+        self._is_batch = len(self._detections) <= BATCH_DETECTIONS
+        with parallel.thread_limit(1 if self._is_batch else None):
+            self.matches = self._match(keep_partners=self._is_batch)
 
     def _match(self, keep_partners: bool) -> Matches:
         protocol = self.params.protocol
@@ -116,7 +116,7 @@ class CellMatches:
     @cached_property
     def areas(self) -> list[MatchedArea]:
         """The source of the records of each area range."""
-        matches = self._match(keep_partners=True) if self.matches.partners is None else self.matches
+        matches = self.matches if self._is_batch else self._match(keep_partners=True)
         detection_ids, object_ids = self._selected_detections.ids(), self._selected_objects.ids()
         return [
             MatchedArea(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,6 @@ from pycocotools.cocoeval import Params
 
 from detmap._utils.arrays import Counts
 from detmap.data.catalog import Catalog, Key
-from detmap.data.presets import load_protocol
 from detmap.data.protocol import MOST_AREAS, MOST_RECALL_POINTS, MOST_THRESHOLDS, NO_LIMIT, Protocol, SummaryRow
 from detmap.data.shapes import SHAPES, IouType
 from detmap.errors import Audience, InputError, Option, Phrase, addressing, quote
@@ -90,27 +89,24 @@ class CheckedParams:
     def protocol(self) -> Protocol:
         """The protocol to match under. Its IoU thresholds are sorted and distinct: see `threshold_rows`."""
         ranges = [(low, high) if low <= high else (math.inf, math.inf) for low, high in self.area_ranges]
-        return replace(
-            _preset(self.iou_type),
+        protocol = Protocol(  # `Params` give nearly every setting, so reading the preset would only take time
+            name="coco",
+            iou_type=self.iou_type,
+            integration="grid-mean",
+            precision_epsilon=math.ulp(1),
             sigmas=self.sigmas,
             iou_thresholds=sorted_fractions(self.iou_thresholds),
             class_agnostic=not self.uses_classes,
             max_detections=max(self.max_dets[-1], 1),
             areas={str(index): bounds for index, bounds in enumerate(ranges)},
             summary=(SummaryRow("AP"),),
-            **self.protocol_settings,
         )
+        return replace(protocol, **self.protocol_settings) if self.protocol_settings else protocol
 
     @cached_property
     def threshold_rows(self) -> Counts:
         """The index of each of `iou_thresholds` among those of `protocol`."""
         return np.searchsorted(self.protocol.iou_thresholds, np.clip(self.iou_thresholds, 0, 1))
-
-
-@cache
-def _preset(iou_type: IouType) -> Protocol:
-    """Return the protocol that pycocotools' default `Params` stand for."""
-    return load_protocol("coco", iou_type=iou_type)
 
 
 def are_ids_of(catalog: Catalog, ids: object) -> bool:

@@ -6,13 +6,14 @@ import math
 import os
 import warnings
 from collections.abc import Sequence, Sized
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from detmap._utils.arrays import Floats, new_column
+from detmap._utils import parallel
+from detmap._utils.arrays import HUGE_PAGE, Floats, new_column
+from detmap._utils.frozen import replace
 from detmap._utils.objects_kernel import pick
 from detmap._utils.tensors import as_array
 from detmap.coco.params import SHAPE_KEYS
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 
 MOST_HELD_BYTES = 1 << 22  # a copy of a large results file would add a third to the time, and double the memory
+BYTES_PER_COPY = HUGE_PAGE
 _PLAIN_KEYS = {"image_id", "category_id", "score", "bbox", "id", "area"}  # `loadRes` overwrites the last two
 
 
@@ -225,9 +227,19 @@ def copy_to_memory(path: PathLike) -> Source:
     with open(path, "rb") as file:
         if not (size := os.fstat(file.fileno()).st_size):  # as for a pipe
             return MemorySource(path, file.read())
-        content = new_column(size, np.uint8)  # this fills twice as fast as `bytes`
-        size = file.readinto(content.data)
-    return MemorySource(path, Member(size, partial(BytesReader, cast(bytes, content[:size]))))
+    content = new_column(size, np.uint8)  # this fills twice as fast as `bytes`
+
+    def copy(start: int) -> None:
+        part = content[start : start + BYTES_PER_COPY]
+        with open(path, "rb") as file:
+            file.seek(start)
+            if file.readinto(part.data) < len(part):
+                raise InputError(
+                    f"{os.fspath(path)} changed while it was read.", "Check that it was written completely."
+                )
+
+    parallel.map_parallel(copy, range(0, size, BYTES_PER_COPY))
+    return MemorySource(path, Member(size, partial(BytesReader, cast(bytes, content))))
 
 
 def load_json(source: Source) -> Any:

@@ -88,7 +88,7 @@ def compute_metrics(
         if metric.frequency and frequencies:
             values = values[..., np.array(frequencies, object)[classes] == metric.frequency, :]
         # One `np.mean` over the values in pycocotools' order gives its result to the last bit.
-        defined = values[values > UNDEFINED]
+        defined = values.ravel() if isinstance(arrays, EvalArrays) else values[values > UNDEFINED]
         return float(np.mean(defined)) if defined.size else UNDEFINED
 
     return list(map(mean, metrics))
