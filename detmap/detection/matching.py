@@ -194,7 +194,7 @@ class _Matcher:
             advance(images.stop - images.start)
 
         starts = self._detection_rows.starts + self._object_rows.starts.astype(np.int64)
-        image_ranges = parallel.group_ranges(starts, self._geometry.COST)
+        image_ranges = parallel.group_ranges(starts, self._geometry.cost)
         parallel.run_in_order(self._match_block, image_ranges, keep, len(image_ranges))
         return self._join(blocks)
 

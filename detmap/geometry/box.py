@@ -18,7 +18,7 @@ TOUCHING = 1e-300  # an IoU that any two boxes reach if they intersect
 class BoxGeometry(Geometry):
     """Upright boxes, in the arithmetic that the protocol names."""
 
-    COST = 1
+    cost = 1
 
     def __init__(self, ground_truth: GroundTruth, detections: Detections, is_region: Flags, protocol: Protocol) -> None:
         super().__init__(ground_truth, detections, is_region, protocol)

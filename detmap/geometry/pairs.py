@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class Geometry(ABC):
     instead of by the union.
     """
 
-    COST: ClassVar[int] = 16  # of matching one detection, compared to an upright box
+    cost: float = 16  # of matching one detection, compared to an upright box
 
     def __init__(self, ground_truth: GroundTruth, detections: Detections, is_region: Flags, protocol: Protocol) -> None:
         self.ground_truth, self.detections = ground_truth, detections
