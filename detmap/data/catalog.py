@@ -2,10 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class Catalog(FrozenValue):
         return str(self.ids[index]) if self.names is None else self.names[index]
 
     def take(self, indices: Sequence[int] | Indices) -> Self:
-        names, image_files = (column and pick(column, indices) for column in (self.names, self.image_files))
+        names, image_files = (column and _Picked(column, indices) for column in (self.names, self.image_files))
         # Python ints that are made anew lie in order in memory, which makes later passes several times faster.
         ids = pick(self.ids, indices) if self._numbers is None else self._numbers[np.asarray(indices, np.intp)].tolist()
         return replace(self, ids=ids, names=names, image_files=image_files)
@@ -164,6 +164,35 @@ def folder_of(name: str) -> str:
     return _FileName.of(name).folder
 
 
+class _Picked(Sequence[str]):
+    """The names at some indices. Scoring seldom reads them, and picking a million takes long, so that is put off."""
+
+    def __init__(self, names: Sequence[str], indices: Sequence[int] | Indices) -> None:
+        self._names, self._indices = names, np.array(indices, np.int32)
+
+    @cached_property
+    def _list(self) -> list[str]:
+        return pick(self._names, self._indices)
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._list[index]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._list)
+
+    def __eq__(self, other: object) -> bool:
+        return self._list == other
+
+    def __repr__(self) -> str:
+        return repr(self._list)
+
+    def __reduce__(self) -> tuple[type, tuple[list[str]]]:
+        return list, (self._list,)  # without the names that were not picked
+
+
 class _FileName(NamedTuple):
     folder: str  # with a slash at both ends
     stem: str
@@ -195,14 +224,21 @@ class _SortedIds(NamedTuple):
 
     @classmethod
     def of(cls, numbers: Counts) -> Self:
+        if (numbers[1:] > numbers[:-1]).all():
+            return cls(numbers, np.arange(len(numbers), dtype=np.int32), has_repeats=False)
         lowest = int(numbers.min())
         if int(numbers.max()) - lowest < 1 << 32:  # with its index in its low bits, a number sorts three times as fast
-            keys = np.sort((numbers - lowest) << 31 | np.arange(len(numbers)))
-            rising, order = (keys >> 31) + lowest, keys & 0x7FFFFFFF
+            rising = numbers - lowest
+            rising <<= 31
+            rising |= np.arange(len(numbers), dtype=np.int32)
+            rising.sort()
+            order = rising.astype(np.int32) & 0x7FFFFFFF
+            rising >>= 31
+            rising += lowest
         else:
-            order = np.argsort(numbers, kind="stable")
+            order = np.argsort(numbers, kind="stable").astype(np.int32)
             rising = numbers[order]
-        return cls(rising, order.astype(np.int32), has_repeats=bool((rising[1:] == rising[:-1]).any()))
+        return cls(rising, order, has_repeats=bool((rising[1:] == rising[:-1]).any()))
 
     def find(self, wanted: Self) -> Indices:
         """Return the index of each wanted id, or UNKNOWN or AMBIGUOUS. Queries in order stay within the CPU's cache."""

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -38,3 +40,15 @@ def test_many_ids_are_found_as_a_dict_finds_them(lowest, highest, has_repeats):
     assert catalog.find_ids(wanted).tolist() == [index_of.get(key, UNKNOWN) for key in wanted]
     assert catalog.order_by_id().tolist() == sorted(range(len(ids)), key=ids.__getitem__)
     assert catalog.has_repeated_ids() == has_repeats
+
+
+def test_taken_names_behave_as_a_list_and_are_pickled_without_the_others():
+    indices = np.array([2, 0, 3], np.int32)
+    taken = Catalog([1, 2, 3, 4], ["a", "left out", "c", "d"]).take(indices)
+    indices[:] = 1
+
+    assert taken == Catalog([3, 1, 4], ["c", "a", "d"])
+    assert (len(taken.names), taken.names[-1], taken.names[:2]) == (3, "d", ["c", "a"])
+    assert list(taken.take([1, 0]).names) == ["a", "c"]
+    assert b"left out" not in pickle.dumps(taken)
+    assert pickle.loads(pickle.dumps(taken)) == taken
