@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from detmap._utils.arrays import Flags, Floats
 from detmap._utils.tensors import as_array
+from detmap.classification.blocks import are_finite
 from detmap.classification.classes import classes_named_by, has_score_column
 from detmap.classification.samples import Samples
 from detmap.classification.tasks import ScoreColumns, from_label_column, multi_label, separator_of
@@ -72,7 +73,7 @@ def scores_of(values: object, name: str = "y_score") -> Scores:
     is_narrow_table = array.size > len(array) and array.dtype in (np.float16, np.float32)
     dtype = np.float32 if is_narrow_table else np.float64
     score: Scores = array.astype(dtype, copy=False) if array.dtype.kind in "biuf" else _numbers_among(array)
-    if not np.isfinite(score).all():
+    if not are_finite(score):
         faults = np.argwhere(~np.isfinite(score))
         where = ", column ".join(str(index + 1) for index in faults[0])
         problem = f"the score is {quote(array.item(*faults[0]))}{more_like_it(len(faults))}, not a finite number."

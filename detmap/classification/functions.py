@@ -1,5 +1,6 @@
 """Functions that each compute one metric, in the manner of `sklearn.metrics`."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -8,10 +9,10 @@ from numpy.typing import ArrayLike
 from detmap._utils.arrays import Floats
 from detmap._utils.tensors import as_array
 from detmap.classification.arguments import check_rows, label_table, samples_of, scores_of
+from detmap.classification.blocks import reaches
 from detmap.classification.classes import refuse_unrelated
 from detmap.classification.measures import MetricCalculator
-from detmap.classification.rows import coverages, label_rows
-from detmap.classification.samples import reaches
+from detmap.classification.rows import label_rows
 from detmap.classification.tasks import threshold_for
 from detmap.errors import InputError, Option, Phrase, invalid_option
 from detmap.io.label_columns import plain_flags
@@ -139,7 +140,7 @@ def coverage(y_true: ArrayLike, y_score: ArrayLike) -> float:
         >>> coverage([[1, 0, 0, 1]], [[0.3, 0.8, 0.2, 0.5]])
         2.0
     """
-    return _mean(coverages(*label_table(y_true, y_score)))
+    return _mean(label_rows(*label_table(y_true, y_score)).coverage)
 
 
 def ranking_loss(y_true: ArrayLike, y_score: ArrayLike) -> float:
@@ -191,7 +192,7 @@ def _area(
         prefix = "" if average == "macro" or calculator.samples.task == "binary" else f"{average}_"
         metrics = calculator.micro_areas() if prefix == "micro_" else calculator.means(calculator.class_areas)
         value = metrics[prefix + name]
-    return None if np.isnan(value) else float(value)
+    return None if math.isnan(value) else float(value)
 
 
 def _error_rate(y_true: ArrayLike, predicted: ArrayLike) -> float:

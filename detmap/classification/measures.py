@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from detmap._utils.arrays import Counts, Floats, Indices
+from detmap.classification.blocks import Decisions, count_decisions
 from detmap.classification.samples import Samples
 from detmap.errors import InputError, Option, Phrase, invalid_option
 
@@ -66,7 +67,10 @@ class MetricCalculator:
         self.beta = beta
         self.top_k = _checked_top_k(samples, top_k)
         self.weights = weights
-        self.rows = len(samples) if weights is None else int(weights.sum())
+
+    @property
+    def rows(self) -> int:
+        return len(self.samples) if self.weights is None else int(self.weights.sum())
 
     def groups(self) -> list[Callable[[], Metrics]]:
         """List one function per group of metrics, in the order of the result."""
@@ -80,18 +84,24 @@ class MetricCalculator:
     @cached_property
     def support(self) -> Counts:
         """Count the rows that truly have each class."""
-        return self._count(self.samples.y_true)
+        return self._decisions.support if self.samples.task == "multi-label" else self._count(self.samples.y_true)
+
+    @cached_property
+    def _decisions(self) -> Decisions:
+        return count_decisions(self.samples.y_true, self.samples.predicted_cells, self.weights)
 
     @cached_property
     def class_rates(self) -> dict[str, NDArray[Any]]:
         """Compute `rates` for each class against the rest."""
-        y_true, predicted = self.samples.y_true, self.samples.predicted
-        if predicted is None:
+        if not self.samples.has_predictions:
             unknown = np.full(len(self.support), np.nan)
             return rates(unknown, unknown, unknown, unknown, self.beta)
-        is_single = self.samples.task == "multi-class"
-        tp = self._count(y_true, y_true == predicted) if is_single else self._count(y_true & predicted)
-        fp, fn = self._count(predicted) - tp, self.support - tp
+        if self.samples.task == "multi-label":
+            tp, predicted = self._decisions.true_positives, self._decisions.predicted
+        else:
+            y_true, classes = self.samples.y_true, cast("NDArray[Any]", self.samples.predicted)
+            tp, predicted = self._count(y_true, y_true == classes), self._count(classes)
+        fp, fn = predicted - tp, self.support - tp
         return rates(tp, fp, self.rows - tp - fp - fn, fn, self.beta)
 
     @cached_property
@@ -113,6 +123,8 @@ class MetricCalculator:
         return leading | {"majority_accuracy": majority} | metrics
 
     def _binary_areas(self) -> Metrics:
+        if self.weights is not None and self.samples.score is not None:  # a bootstrap needs no table by class
+            return self.samples.rankings[0].areas(self.weights)._asdict()
         return {name: values[0] for name, values in self.class_areas.items()}
 
     def _class_decisions(self) -> Metrics:
@@ -131,16 +143,16 @@ class MetricCalculator:
         return {f"top_{k}_accuracy": self._row_mean(self.samples.class_rows.rank < k) for k in self.top_k}
 
     def _label_decisions(self) -> Metrics:
-        y_true, predicted = self.samples.y_true, self.samples.predicted
+        wrong = (self.class_rates["fp"] + self.class_rates["fn"]).sum()
         return {
-            "hamming_loss": (self.class_rates["fp"] + self.class_rates["fn"]).sum() / (self.rows * y_true.shape[1]),
-            "subset_accuracy": math.nan if predicted is None else self._row_mean((y_true == predicted).all(axis=1)),
+            "hamming_loss": wrong / (self.rows * len(self.samples.classes)),
+            "subset_accuracy": self._row_mean(self._decisions.is_right) if self.samples.has_predictions else math.nan,
         }
 
     def _row_means(self) -> Metrics:
         if self.samples.score is None:
             return dict.fromkeys(ROW_METRICS, math.nan)
-        return dict(zip(ROW_METRICS, map(self._row_mean, self.samples.row_metrics), strict=True))
+        return dict(zip(ROW_METRICS, map(self._row_mean, self.samples.label_rows[0]), strict=True))
 
     def _mean_rates(self) -> Metrics:
         averaged = ("precision", "recall", "f1", "f_beta")
@@ -170,17 +182,15 @@ class MetricCalculator:
     def _row_mean(self, values: NDArray[Any]) -> float:
         return float((values if self.weights is None else values * self.weights).sum() / self.rows)
 
-    def _count(self, column: NDArray[Any], where: NDArray[np.bool_] | slice = slice(None)) -> Counts:
+    def _count(self, column: NDArray[Any], where: NDArray[Any] | None = None) -> Counts:
         """Count per class the rows to which `column` gives that class, among the rows marked in `where`."""
         weights = self.weights
         if self.samples.task == "multi-class":
-            chosen = None if weights is None else weights[where]
-            return np.bincount(column[where], chosen, len(self.samples.classes)).astype(np.int64)
-        table = column.reshape(len(column), -1)
-        if weights is None and table.shape[1] == 1:
-            return np.array([np.count_nonzero(table)])  # many times faster than a sum
-        counts = table.sum(axis=0, dtype=np.int32) if weights is None else weights @ table
-        return np.asarray(counts, np.int64)
+            rows = slice(None) if where is None else where
+            chosen = None if weights is None else weights[rows]
+            return np.bincount(column[rows], chosen, len(self.samples.classes)).astype(np.int64)
+        marked = column if where is None else column & where
+        return np.array([np.count_nonzero(marked) if weights is None else weights @ marked], np.int64)
 
 
 def _mean(values: Floats, weights: Counts | int = 1) -> float:

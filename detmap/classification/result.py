@@ -19,6 +19,7 @@ from detmap.classification.text import as_text, cautions, heading, titled, undef
 from detmap.data.names import canonical_labels
 from detmap.data.protocol import find_metric
 from detmap.errors import InputError, quote, some
+from detmap.ranking.tie_kernel import total_weight
 from detmap.ranking.ties import MOST_ROWS, Thresholds, TiedRanking, rank_scores
 
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ class ClassificationResult(Loggable):
         None for multi-label (see `per_class`), for scores without a threshold, and past 2,000 classes.
         """
         samples, size = self.samples, len(self.classes)
-        if samples.predicted is None or self.task == "multi-label" or size > MOST_CONFUSED_CLASSES:
+        if self.task == "multi-label" or samples.predicted is None or size > MOST_CONFUSED_CLASSES:
             return None
         if self.task == "binary":
             return np.array([self.metrics[count] for count in ("tn", "fp", "fn", "tp")]).reshape(2, 2)
@@ -205,9 +206,10 @@ class ClassificationResult(Loggable):
         """
         name = find_metric(name, self.metrics)
         weights = np.asarray(weights)
-        if weights.shape != (len(self.samples),) or weights.dtype.kind not in "biu" or weights.min() < 0:
+        is_whole = weights.shape == (len(self.samples),) and weights.dtype.kind in "biu"
+        if not is_whole or math.isnan(total := total_weight(np.ascontiguousarray(weights, np.int64))):
             raise InputError(f"weights must be {len(self.samples):,} whole numbers from 0 up, one per row.")
-        if (total := weights.sum(dtype=np.float64)) > MOST_ROWS // len(self.samples.columns):
+        if total > MOST_ROWS // len(self.samples.columns):
             raise InputError(
                 f"the weights stand for {total:,.0f} rows, which is past detmap's limit of {MOST_ROWS:,} scores."
             )

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from detmap._utils import parallel
 from detmap._utils.arrays import Flags, Floats, Indices
-from detmap.classification.row_kernel import find_coverages, find_label_losses, rank_classes, rank_labels
+from detmap.classification.blocks import row_blocks
+from detmap.classification.row_kernel import find_binary_losses, rank_classes, rank_labels
 from detmap.ranking.ties import Scores
 
-CELLS_PER_TASK = 1 << 18
 ROUNDING_PER_CLASS = 0.0051  # of a probability that is written with two decimals
 MOST_ROUNDING = 0.05
 
@@ -35,6 +35,7 @@ class LabelRows(NamedTuple):
     """How each row of a multi-label task ranks the labels. Of tied labels, the false ones come first."""
 
     one_error: Floats
+    coverage: Floats
     ranking_loss: Floats
     precision: Floats  # the average precision of its labels
 
@@ -44,42 +45,41 @@ def class_rows(true_class: Indices, score: Scores) -> ClassRows:
     top, rank = np.empty((2, len(score)), np.int32)
     is_tied, losses = np.empty(len(score), np.uint8), Losses(*np.empty((2, len(score))))
     kernel = partial(rank_classes, rounding=min(score.shape[1] * ROUNDING_PER_CLASS, MOST_ROUNDING))
-    _run_on_rows(kernel, score, true_class=true_class, top=top, is_tied=is_tied, rank=rank, **losses._asdict())
+    _run_on_rows(
+        kernel,
+        score,
+        true_class=np.ascontiguousarray(true_class),
+        top=top,
+        is_tied=is_tied,
+        rank=rank,
+        **losses._asdict(),
+    )
     return ClassRows(top, is_tied.view(bool), rank, None if np.isnan(losses.brier_score).any() else losses)
 
 
-def label_losses(is_true: Flags, score: Scores) -> Losses | None:
-    """Average the binary losses over each row. Return None if the scores are no probabilities."""
-    if score.min() < 0 or score.max() > 1:
-        return None
+def binary_losses(is_positive: Flags, score: Floats) -> Losses:
+    """Compute the losses of one column of probabilities."""
     losses = Losses(*np.empty((2, len(score))))
-    _run_on_rows(find_label_losses, score, is_true=is_true.view(np.uint8), **losses._asdict())
+    _run_on_rows(
+        find_binary_losses,
+        np.ascontiguousarray(score),
+        is_positive=np.ascontiguousarray(is_positive),
+        **losses._asdict(),
+    )
     return losses
 
 
-def coverages(is_true: Flags, score: Scores) -> Floats:
-    """Compute the coverage of each row."""
-    coverage = np.empty(len(score))
-    _run_on_rows(find_coverages, score, is_true=is_true.view(np.uint8), coverage=coverage)
-    return coverage
-
-
-def label_rows(is_true: Flags, score: Scores) -> LabelRows:
-    """Rank the labels in each row."""
-    metrics = LabelRows(*np.empty((3, len(score))))
-    _run_on_rows(rank_labels, score, is_true=is_true.view(np.uint8), **metrics._asdict())
+def label_rows(is_true: Flags, score: Scores, losses: Losses | None = None) -> LabelRows:
+    """Rank the labels in each row. The same pass fills `losses`, if given, with each row's mean binary losses."""
+    metrics = LabelRows(*np.empty((4, len(score))))
+    _run_on_rows(rank_labels, score, is_true=is_true, **metrics._asdict(), **(losses._asdict() if losses else {}))
     return metrics
 
 
 def _run_on_rows(kernel: Callable[..., None], score: Scores, **arrays: NDArray[Any]) -> None:
-    """Call a kernel whose arguments all have one entry per row, in blocks, so that no copy of all scores is made."""
+    """Call a kernel whose arguments all have one entry per row, on several threads."""
 
     def run_block(rows: slice) -> None:
-        others = {name: np.ascontiguousarray(array[rows]) for name, array in arrays.items()}
-        kernel(score=np.ascontiguousarray(score[rows], np.float64), **others)
+        kernel(score[rows], **{name: array[rows] for name, array in arrays.items()})
 
-    if score.size <= CELLS_PER_TASK:
-        run_block(slice(None))
-    else:
-        step = max(CELLS_PER_TASK // score.shape[1], 1)
-        parallel.map_parallel(run_block, [slice(start, start + step) for start in range(0, len(score), step)])
+    parallel.map_parallel(run_block, row_blocks(score))

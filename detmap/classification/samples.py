@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detmap._utils import parallel
-from detmap._utils.arrays import Flags, Floats, Indices
-from detmap.classification import rows
+from detmap._utils.arrays import Flags, Indices
+from detmap.classification import blocks, rows
 from detmap.ranking.ties import Areas, Scores, TiedRanking, areas_by_counting, rank_scores
 
 Task = Literal["binary", "multi-class", "multi-label"]
@@ -46,17 +46,27 @@ class Samples:
         """The classes that are each measured against the rest: of a binary task, only the positive."""
         return self.classes[1:] if self.task == "binary" else self.classes
 
+    @property
+    def has_predictions(self) -> bool:
+        """Whether predictions are given, or the scores make them: by the highest, or by a threshold."""
+        can_predict = self.score is not None and (self.task == "multi-class" or self.threshold is not None)
+        return can_predict or self.given_predictions is not None
+
     @cached_property
     def predicted(self) -> NDArray[Any] | None:
         """The given predictions, or else those that the scores make. None if they need a threshold and have none."""
-        if self.given_predictions is not None or self.score is None:
+        if self.given_predictions is not None or not self.has_predictions:
             return self.given_predictions
         if self.task == "multi-class":
             return self.class_rows.top
-        if self.threshold is None:
-            return None
-        is_yes = reaches(self.score, self.threshold)
+        is_yes = self.predicted_cells(blocks.WHOLE)
         return is_yes[:, 0].view(np.uint8) if self.task == "binary" else is_yes
+
+    def predicted_cells(self, block: blocks.Block) -> Flags:
+        """Mark the predicted labels in a block of a multi-label task. Without predictions, none is marked."""
+        if self.given_predictions is not None:
+            return self.given_predictions[block]
+        return blocks.reaches(self.scores()[block], np.inf if self.threshold is None else self.threshold)
 
     def with_notice(self, notice: str) -> Self:
         return replace(self, notices=(*self.notices, notice))
@@ -97,10 +107,11 @@ class Samples:
         def of_columns(start: int) -> list[Areas]:
             columns = slice(start, start + COLUMNS_PER_TASK)
             scores, flags = _transposed(self.scores()[:, columns]), _transposed(self.positive_cells(columns))
-            return [areas_by_counting([own], own[is_positive]) for own, is_positive in zip(scores, flags, strict=True)]
+            return [areas_by_counting([own], own[flag]) for own, flag in zip(scores, flags, strict=True)]
 
-        blocks = parallel.map_parallel(of_columns, range(0, len(self.columns), COLUMNS_PER_TASK))
-        return [areas for block in blocks for areas in block]
+        starts = range(0, len(self.columns), COLUMNS_PER_TASK)
+        groups = parallel.map_parallel(of_columns, starts, self.scores().size)
+        return [areas for group in groups for areas in group]
 
     def micro_areas(self, weights: Indices | None) -> Areas:
         """Compute the areas of all scores together."""
@@ -109,15 +120,18 @@ class Samples:
         score = self.scores()
         if self.task == "multi-class":
             positives = score[np.arange(len(self)), self.y_true]
-        else:  # NumPy goes through a mask row by row, however it lies in memory
-            positives = score.T[self.y_true.T] if self.y_true.flags.f_contiguous else score[self.y_true]
-        blocks = score.size // max(rows.CELLS_PER_TASK, 16 * len(positives))  # each has a count per positive
-        return areas_by_counting(np.array_split(score, min(blocks + 1, len(self))), positives)
+        else:
+            positives = np.concatenate(
+                blocks.each_block(lambda block: _marked(score[block], self.y_true[block]), score)
+            )
+        lines = score.T if blocks.is_by_column(score) else score
+        parts = blocks.row_blocks(lines, 32 * len(positives))  # each has a count per positive
+        return areas_by_counting([lines[part] for part in parts], positives)
 
     @cached_property
     def _has_few_positives(self) -> bool:
         cells = len(self) * len(self.columns)
-        if self.task == "binary" or cells <= rows.CELLS_PER_TASK:
+        if self.task == "binary":
             return False
         positives = len(self) if self.task == "multi-class" else np.count_nonzero(self.y_true)
         return bool(positives * CELLS_PER_POSITIVE <= cells)
@@ -141,22 +155,32 @@ class Samples:
             return None
         if self.task == "multi-class":
             return self.class_rows.losses
-        return rows.label_losses(self.positive_cells(), self.score)
+        if self.task == "multi-label":
+            return self.label_rows[1]
+        return rows.binary_losses(self.is_positive(0), self.score[:, 0]) if self._are_probabilities else None
 
     @cached_property
     def class_rows(self) -> rows.ClassRows:
         return rows.class_rows(self.y_true, self.scores())
 
     @cached_property
-    def row_metrics(self) -> list[Floats]:
-        """Each multi-label row's one-error, coverage, ranking loss and average precision."""
-        one_error, ranking_loss, precision = rows.label_rows(self.y_true, self.scores())
-        return [one_error, rows.coverages(self.y_true, self.scores()), ranking_loss, precision]
+    def label_rows(self) -> tuple[rows.LabelRows, rows.Losses | None]:
+        losses = rows.Losses(*np.empty((2, len(self)))) if self._are_probabilities else None
+        return rows.label_rows(self.y_true, self.scores(), losses), losses
+
+    @property
+    def _are_probabilities(self) -> bool:
+        return blocks.are_within(self.scores(), 0, 1)
 
     def scores(self) -> Scores:
         """Return `score`, where it is known that there is one."""
         assert self.score is not None
         return self.score
+
+
+def _marked(score: Scores, flags: Flags) -> Scores:
+    """Select the marked scores, in any order. NumPy goes through a mask row by row, however it lies in memory."""
+    return score.T[flags.T] if flags.flags.f_contiguous else score[flags]
 
 
 def _transposed(table: NDArray[Any]) -> NDArray[Any]:
@@ -167,8 +191,3 @@ def _transposed(table: NDArray[Any]) -> NDArray[Any]:
     for start in range(0, len(table), ROWS_PER_TILE):
         columns[:, start : start + ROWS_PER_TILE] = table[start : start + ROWS_PER_TILE].T
     return columns
-
-
-def reaches(score: Scores, threshold: float) -> Flags:
-    """Compare as float64, since NumPy would round the threshold to the type of the scores."""
-    return np.asarray(np.greater_equal(score, threshold, signature="dd->?"))

@@ -73,7 +73,7 @@ def score_slices(whole: ClassificationResult, fields: Iterable[Attribute]) -> Sl
         for index, value in enumerate(grouping.values):
             part = whole.subset(grouping.codes == index)
             rows = len(part.samples)
-            resampled = Resampler(RESAMPLES).run(partial(part.measure, headline), np.ones(rows, bool))
+            resampled = Resampler(RESAMPLES).run(partial(part.measure, headline), np.ones(rows, bool), rows)
             ends = interval_around(part.metrics[headline], np.array(resampled, np.float64), rows)
             entries.append({"field": field.name, "value": value, "rows": rows, "metrics": part.metrics, **ends})
     title = f"{title_of('Slices', headline, whole.metrics[headline], has_intervals=True)}."

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detmap._utils import parallel
-from detmap._utils.arrays import Flags, Indices
+from detmap._utils.arrays import Flags, Indices, new_column
 from detmap.classification.classes import classes_named_by, has_score_column, without_shared_text
 from detmap.classification.lone_column import could_be_confidence, predictions_beside, refuse_confidence
 from detmap.classification.samples import Samples
@@ -122,7 +122,7 @@ def _multi_label(first: Table, second: Table, chosen: ColumnNames, threshold: fl
         (_pair_named_labels(first, second, chosen), []) if chosen.labels else _pair_columns(first, second, chosen)
     )
     labels, score = list(header_of), list(header_of.values())
-    first.flag_columns = set(labels)
+    first.flag_columns = labels
     joined = _JoinedColumns(first, second, chosen, labels, score)
     is_true = stacked_flags(joined.y_true, labels)
     notices = [f"Not taken for labels, since they hold text: {some(passed_over)}."] if passed_over else []
@@ -253,20 +253,28 @@ class _JoinedColumns:
 
 def stacked_flags(columns: Columns, names: Sequence[str]) -> Flags:
     """Convert the named columns of yes or no to one table of the shape (rows, labels)."""
-    return np.array([yes_or_no(labels_in(columns, name)) for name in names]).T  # a column at a time is far faster
+    table = new_column((len(names), columns.count), bool)
+    for index, name in enumerate(names):
+        table[index] = yes_or_no(labels_in(columns, name))
+    return table.T
 
 
 def stacked_scores(columns: Columns, names: Sequence[str], order: Indices | None) -> Scores:
     """Move the named columns into one table. Each is freed once it is copied, so that the scores are held only once."""
-    rows = slice(None) if order is None else order.astype(np.intp)
+    rows = None if order is None else order.astype(np.intp)
     if len(names) == 1:
-        return columns.numbers[names[0]][rows, None].astype(np.float64, copy=False)
+        return columns.numbers[names[0]][slice(None) if rows is None else rows, None].astype(np.float64, copy=False)
     values = [columns.numbers[name] for name in names]
     columns.numbers.clear()
     table = np.empty((len(names), columns.count)) if columns.matrix is None else columns.matrix
 
     def move(index: int) -> None:
-        table[index], values[index] = values[index][rows], np.empty(0)
+        column, values[index] = values[index], np.empty(0)
+        if rows is not None:
+            # The copy brings the column into the CPU's cache. With "clip", NumPy writes straight to the table.
+            column.copy().take(rows, out=table[index], mode="clip")
+        elif columns.matrix is None:
+            table[index] = column
 
     parallel.map_parallel(move, range(len(names))[::-1], table.size)
     return table.T

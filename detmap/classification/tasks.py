@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detmap._utils.arrays import Flags, Indices
+from detmap.classification.blocks import are_within
 from detmap.classification.classes import binary_classes, classes_named_by, classes_of_columns, refuse_unrelated
 from detmap.classification.lone_column import ROUNDING, checked_against_header, refuse_confidence
 from detmap.classification.samples import Samples
@@ -121,7 +122,7 @@ def multi_label(classes: list[str], y_true: Flags, score: Scores, threshold: flo
 def threshold_for(score: Scores, threshold: float | None) -> float | None:
     """Return the given threshold, or else 0.5 for scores within 0 to 1. Other scores have no natural threshold."""
     if threshold is None:
-        return DEFAULT_THRESHOLD if score.min() >= 0 and score.max() <= 1 else None
+        return DEFAULT_THRESHOLD if are_within(score, 0, 1) else None
     if not (isinstance(threshold, Real) and math.isfinite(threshold)):
         raise invalid_option("threshold", threshold, "a finite number")
     return float(threshold)

@@ -102,7 +102,7 @@ def undefined_notices(samples: Samples, metrics: Row, per_class: Sequence[Row]) 
     """Say why each undefined metric is undefined."""
     if samples.score is None:
         yield "Log loss, the Brier score, AUC and AP are n/a: they need scores, and only predicted classes were given."
-    elif samples.predicted is None:
+    elif not samples.has_predictions:
         yield Notice(
             "The scores are not all within 0 to 1, so 0.5 is no natural threshold. Metrics that need one are n/a.",
             Phrase("Give it with ", Option("threshold"), "."),

@@ -19,6 +19,7 @@ Measured = TypeVar("Measured")
 
 CONFIDENCE = 0.95
 MOST_RESAMPLES = 100_000
+FEWEST_ROWS_FOR_THREADS = 10_000  # below this, threads mostly wait for one another to release the interpreter
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,8 @@ class Resampler:
         drawn = np.random.PCG64([self.seed, number]).random_raw(len(pool)) % len(pool)
         return np.bincount(pool[drawn], minlength=len(among)).astype(np.int32)
 
-    def run(self, measure: Callable[[Indices], Measured], among: Flags) -> list[Measured]:
-        """Call `measure(weights)` for each resample, on several threads."""
+    def run(self, measure: Callable[[Indices], Measured], among: Flags, rows: int | None = None) -> list[Measured]:
+        """Call `measure(weights)` per resample. Use several threads, unless it works on too few `rows` to gain."""
         results: list[Measured] = []
         with progress.task("resampling", self.resamples, " resamples") as advance:
 
@@ -51,7 +52,8 @@ class Resampler:
                 advance(1)
 
             numbers = range(self.resamples)
-            parallel.run_in_order(lambda number: measure(self.weights(number, among)), numbers, keep, len(numbers))
+            threads = len(numbers) if rows is None or rows >= FEWEST_ROWS_FOR_THREADS else 1
+            parallel.run_in_order(lambda number: measure(self.weights(number, among)), numbers, keep, threads)
         return results
 
 

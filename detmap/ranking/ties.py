@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from detmap._utils import parallel
 from detmap._utils.arrays import Bytes, Counts, Flags, Floats, Indices
+from detmap.ranking.level_kernel import Levels
 from detmap.ranking.order_kernel import distribute_rows, find_bands, lay_out_groups
-from detmap.ranking.tie_kernel import Levels, integrate, place_rows, rank_rows
+from detmap.ranking.tie_kernel import integrate, place_rows, rank_and_integrate, rank_rows
 
 Scores = NDArray[Any]  # float64, or float32 that is widened wherever it is used
 
@@ -47,8 +48,8 @@ class TiedRanking:
 
     def areas(self, weights: Indices | None = None) -> Areas:
         """Compute the ROC AUC and the average precision. With `weights`, each row counts that many times."""
-        by_rank = _UNWEIGHTED if weights is None else weights[self.rows]
-        return Areas(*integrate(self.marks, weights=by_rank, most_steps=self.positives))
+        by_rank = _UNWEIGHTED if weights is None else weights.take(self.rows)
+        return Areas(*integrate(self.marks, by_rank, self.positives))
 
     def thresholds(self, score: Scores) -> Thresholds:
         """Count at each distinct score. `score` is the column that was ranked."""
@@ -92,6 +93,8 @@ def rank_scores(score: Scores, is_positive: Flags) -> TiedRanking:
 
 def areas_of(score: Scores, is_positive: Flags) -> Areas:
     """Compute `rank_scores(...).areas()` faster, by not keeping track of the row indices."""
+    if len(score) < parallel.ROWS_PER_TASK:
+        return Areas(*rank_and_integrate(np.ascontiguousarray(score, np.float64), np.ascontiguousarray(is_positive)))
     return _rank(score, is_positive, keeps_rows=False).areas()
 
 
@@ -103,18 +106,12 @@ def areas_by_counting(blocks: Sequence[Scores], positive_scores: Scores) -> Area
     """
     if not len(positive_scores):
         return Areas(np.nan, np.nan)
-    levels, positives = np.unique(positive_scores.astype(np.float64), return_counts=True)
-    counter, sizes = Levels(levels), np.zeros(2 * len(levels) + 1, np.int32)
-
-    def count(block: Scores) -> Indices:
-        return counter.count(block.astype(np.float64, copy=False).ravel("K"))
-
-    parallel.run_in_order(count, blocks, lambda own: np.add(sizes, own[::-1], out=sizes), len(blocks))
-    # Each level is three weighted rows of a ranking: the negatives above it, those tied with it, and its positives.
-    weights, marks = np.empty(3 * len(levels) + 1, np.int32), np.zeros(3 * len(levels) + 1, np.uint8)
-    weights[::3], weights[1::3], weights[2::3] = sizes[::2], sizes[1::2] - positives[::-1], positives[::-1]
-    marks[::3], marks[2::3] = _LAST, _POSITIVE | _LAST
-    return Areas(*integrate(marks, weights=weights, most_steps=len(levels)))
+    levels = Levels(np.sort(positive_scores).astype(np.float64, copy=False))
+    sizes = np.zeros(levels.slots, np.int32)
+    parallel.run_in_order(lambda block: levels.count(block.ravel("K")), blocks, sizes.__iadd__, len(blocks))
+    weights = levels.weights(sizes)
+    steps = len(weights) // 3  # each level is three weighted rows of a ranking
+    return Areas(*integrate(bytes([_LAST, 0, _POSITIVE | _LAST]) * steps + bytes([_LAST]), weights, steps))
 
 
 def _rank(score: Scores, is_positive: Flags, keeps_rows: bool) -> TiedRanking:

@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics as sk
 
 from detmap import InputError
-from detmap.classification import evaluate, evaluate_table, rows
+from detmap.classification import blocks, evaluate, evaluate_table
 from detmap.cli.main import main
 
 NAMES = ["beach", "snow", "sunset"]
@@ -137,7 +137,7 @@ def test_predicted_lists_and_their_faults():
 
 @pytest.mark.parametrize("spread", ["smooth", "ties", "constant", "clustered", "extreme"])
 def test_few_positives_among_scores_of_any_spread(monkeypatch, spread):
-    monkeypatch.setattr(rows, "CELLS_PER_TASK", 500)
+    monkeypatch.setattr(blocks, "CELLS_PER_TASK", 500)
     random = np.random.default_rng(0)
     y_true = random.integers(0, 10, 400)
     is_true = y_true[:, None] == np.arange(10)
@@ -199,3 +199,44 @@ def test_a_large_float32_table_scores_as_when_every_score_is_ranked(is_multi_lab
         assert result.metrics[name] == result.measure(name, np.ones(7000, int))
     is_first = y_true[:, 0] if is_multi_label else y_true == 0
     assert result.per_class[0]["roc_auc"] == close(sk.roc_auc_score(is_first, score[:, 0]))
+
+
+def unaligned(table):
+    memory = np.zeros(table.nbytes + 1, np.uint8)[1:].view(table.dtype).reshape(table.shape)
+    memory[:] = table
+    return memory
+
+
+LAYOUTS = {
+    "by column": np.asfortranarray,
+    "every other column": lambda table: table.repeat(2, axis=1)[:, ::2],
+    "backwards": lambda table: table[::-1, ::-1].copy()[::-1, ::-1],
+    "read-only": lambda table: np.broadcast_to(table, table.shape),
+    "big-endian": lambda table: table.astype(table.dtype.newbyteorder(">")),
+    "unaligned": unaligned,
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("fraction_true", [0.05, 0.4])  # each side of the limits for counting instead of sorting
+def test_a_table_scores_alike_however_it_lies_in_memory(monkeypatch, layout, dtype, fraction_true):
+    monkeypatch.setattr(blocks, "CELLS_PER_TASK", 5000)
+    monkeypatch.setattr(blocks, "LONG_COLUMN", 100)
+    random, laid_out = np.random.default_rng(3), LAYOUTS[layout]
+    is_true, score = random.random((301, 35)) < fraction_true, random.random((301, 35)).round(2).astype(dtype)
+    metrics = evaluate(laid_out(is_true), laid_out(score)).metrics
+    assert metrics == evaluate(is_true, score.astype(float)).metrics
+    assert metrics["ranking_loss"] == close(sk.label_ranking_loss(is_true, score))
+    assert metrics["coverage"] == close(sk.coverage_error(is_true, score) - is_true.any(axis=1).mean())
+    assert metrics["micro_average_precision"] == close(sk.average_precision_score(is_true, score, average="micro"))
+    assert metrics["hamming_loss"] == close(sk.hamming_loss(is_true, score >= 0.5))
+
+    y_true, score = np.arange(301) % 35, score / score.sum(axis=1, keepdims=True)
+    assert evaluate(y_true, laid_out(score)).to_dict() == evaluate(y_true, score.astype(float)).to_dict()
+
+
+@pytest.mark.parametrize("threshold", [0.7, 0.3, 1e-60, -1e-60, 1e300, -1e300])
+def test_a_threshold_is_not_rounded_to_float32(threshold):
+    score = np.array([[0.7, 0.3, 0, 3e38, -3e38]], np.float32)
+    assert blocks.reaches(score, threshold).tolist() == (score.astype(float) >= threshold).tolist()

@@ -140,7 +140,7 @@ def test_multi_class_measures(seed):
 
 @pytest.mark.parametrize(("seed", "labels"), [(0, 2), (1, 5), (2, 13), (3, 40)])
 def test_multi_label_measures(monkeypatch, seed, labels):
-    monkeypatch.setattr(classification.rows, "CELLS_PER_TASK", 500)
+    monkeypatch.setattr(classification.blocks, "CELLS_PER_TASK", 500)
     y_true, score = multi_label(seed, labels=labels)
     predicted = score >= 0.5
     result = classification.evaluate(y_true, score, beta=2)
