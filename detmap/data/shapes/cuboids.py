@@ -1,17 +1,16 @@
 """KITTI's 3D boxes, as a column. They stand in camera coordinates: x runs right, y down, and z ahead."""
 
-from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from detmap._utils.arrays import Floats, Indices
+from detmap._utils.frozen import Frozen, replace
 from detmap.data.shapes import IouType
 from detmap.data.shapes.rotated import RotatedBoxes
 
 
-@dataclass(frozen=True)
-class Cuboids:
+class Cuboids(Frozen):
     """One 3D box per row. A row that has only a 2D box has sizes of 0."""
 
     IOU_TYPE: ClassVar[IouType] = "3d"

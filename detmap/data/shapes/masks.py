@@ -1,13 +1,13 @@
 """Masks as a column. They stay as they were written, and are decoded only to be compared."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from detmap._utils import parallel
 from detmap._utils.arrays import Counts, Flags, Floats, Indices
+from detmap._utils.frozen import Frozen, replace
 from detmap._utils.ragged import Ragged
 from detmap.data.shapes import IouType
 from detmap.data.shapes.boxed import SHAPE_COST
@@ -36,8 +36,7 @@ _FLAWS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Masks:
+class Masks(Frozen):
     """Checked masks, from `Masks.inspect`. A row without a mask has NaN throughout."""
 
     IOU_TYPE: ClassVar[IouType] = "segm"

@@ -1,7 +1,6 @@
 """Poses as a column."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -9,16 +8,15 @@ import numpy as np
 
 from detmap._utils import parallel
 from detmap._utils.arrays import Flags, Floats, Indices
+from detmap._utils.frozen import Frozen, replace
 from detmap._utils.ragged import Ragged
 from detmap.data.shapes import IouType
 from detmap.data.shapes.boxed import SHAPE_COST
-from detmap.data.shapes.points_kernel import find_boxes
 from detmap.data.validation import LARGEST_COORDINATE, are_tame
 from detmap.errors import InputError, Location, more_like_it
 
 
-@dataclass(frozen=True, eq=False)
-class Poses:
+class Poses(Frozen):
     """`points[row, keypoint]` is x, y and visibility. An object's point is labeled if that is above 0."""
 
     IOU_TYPE: ClassVar[IouType] = "keypoints"
@@ -123,6 +121,8 @@ class Poses:
         return self._boxes_around(only_labeled=False)
 
     def _boxes_around(self, only_labeled: bool) -> Floats:
+        from detmap.data.shapes.points_kernel import find_boxes
+
         points, boxes = np.ascontiguousarray(self.points), np.empty((len(self), 4))
         tasks = parallel.row_ranges(len(self), SHAPE_COST)
         parallel.map_parallel(lambda rows: find_boxes(points[rows], only_labeled, boxes[rows]), tasks)

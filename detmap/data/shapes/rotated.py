@@ -1,20 +1,19 @@
 """Rotated boxes, as a column of quadrilaterals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
 
 from detmap._utils import parallel
 from detmap._utils.arrays import Flags, Floats, Indices
+from detmap._utils.frozen import Frozen
 from detmap.data.boxes import Boxes
 from detmap.data.shapes import IouType
 from detmap.data.shapes.corners_kernel import find_corners, inspect_corners
 
 
-@dataclass(frozen=True)
-class RotatedBoxes:
+class RotatedBoxes(Frozen):
     """One row of x1, y1, ... x4, y4 per box, in the units of the upright boxes. The corners run either way around."""
 
     IOU_TYPE: ClassVar[IouType] = "obb"
