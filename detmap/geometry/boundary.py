@@ -1,11 +1,10 @@
 """Boundary IoU (Cheng et al., 2021): the lower of two masks' IoU and the IoU of the bands along their edges."""
 
-from functools import partial
-
 import numpy as np
 
+from detmap.data.shapes.rle_kernel import Decoder
 from detmap.geometry.boundary_kernel import band_ious
-from detmap.geometry.mask import MaskGeometry
+from detmap.geometry.mask import PAIRS_BETWEEN_SIGNALS, MaskGeometry
 from detmap.geometry.pairs import Candidates, Pairs
 
 
@@ -14,7 +13,20 @@ class BoundaryGeometry(MaskGeometry):
 
     def pairs(self, candidates: Candidates, lowest: float) -> Pairs:
         near = super().pairs(candidates, lowest)
-        has_band = ~self.is_region.take(candidates.objects.take(near.object)) & (near.iou > 0)
-        compare = partial(band_ious, ratio=self.protocol.boundary_ratio)
-        self._update_ious(compare, near, candidates, np.flatnonzero(has_band).astype(np.int32))
+        objects = candidates.objects.take(near.object)
+        order = np.flatnonzero(~self.is_region.take(objects) & (near.iou > 0))
+        # In order of object, each object's band is made only once. Detections with polygons cost most to decode and
+        # may be untrusted, so their pairs stay in order of detection instead.
+        if not self._detection_masks[near.detection].is_polygon().any():
+            order = order[near.object[order].argsort()]
+        for start in range(0, len(order), PAIRS_BETWEEN_SIGNALS):
+            band_ious(
+                detected=Decoder(self._detection_masks),
+                target=Decoder(self._object_masks),
+                pairs=order[start : start + PAIRS_BETWEEN_SIGNALS],
+                detections=near.detection,
+                objects=objects,
+                ratio=self.protocol.boundary_ratio,
+                iou=near.iou,
+            )
         return near.at_least(lowest)

@@ -6,7 +6,7 @@ then intersects the mask with copies of itself that are moved by whole columns.
 """
 
 import cython
-from cython.cimports.detmap._utils.views import FloatsOut, Indices
+from cython.cimports.detmap._utils.views import Counts, FloatsOut, Indices
 from cython.cimports.detmap.data.shapes.polygon_kernel import Pixels
 from cython.cimports.detmap.data.shapes.rle_kernel import Decoder, Rle, intersection
 from cython.cimports.libc.math import rint, sqrt
@@ -17,7 +17,7 @@ from cython.cimports.libc.string import memcpy
 def band_ious(
     detected: Decoder,
     target: Decoder,
-    pairs: Indices,
+    pairs: Counts,
     detections: Indices,
     objects: Indices,
     ratio: cython.double,

@@ -1,8 +1,7 @@
 """The IoU of masks, and fitting masks to their images: an RLE must have its image's size, and a polygon gets it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -12,13 +11,12 @@ from detmap.data.boxes import Boxes
 from detmap.data.dataset import Annotations, Detections, GroundTruth, Rows
 from detmap.data.protocol import Protocol
 from detmap.data.shapes.boxed import with_shapes_in_pixels
-from detmap.data.shapes.masks import Masks, size_text
+from detmap.data.shapes.masks import Masks, mask_cost, size_text
 from detmap.data.shapes.rle_kernel import MOST_PIXELS, Decoder
 from detmap.errors import Count, InputError, Notice, Option, Phrase, more_like_it, quote
 from detmap.geometry.box import touching_pairs
-from detmap.geometry.mask_kernel import mask_ious
+from detmap.geometry.mask_kernel import Targets, mask_ious
 from detmap.geometry.pairs import Candidates, Geometry, Pairs
-from detmap.ranking.order_kernel import group_rows
 from detmap.ranking.repeats_kernel import first_alike
 
 PAIRS_BETWEEN_SIGNALS = 1 << 16
@@ -42,34 +40,17 @@ class MaskGeometry(Geometry):
         super().__init__(ground_truth, detections, is_region, protocol)
         self._object_masks, self._detection_masks = _masks(ground_truth), _masks(detections)
         self._object_bounds, self._detection_bounds = _bounds(self._object_masks), _bounds(self._detection_masks)
-        self._has_detected_polygons = self._detection_masks.is_polygon().any()
+        numbers = self._object_masks.packed.length.sum() + self._detection_masks.packed.length.sum()
+        self.cost = mask_cost(numbers, len(ground_truth) + len(detections))
 
     def pairs(self, candidates: Candidates, lowest: float) -> Pairs:
         near = touching_pairs(candidates, lowest, objects=self._object_bounds, detections=self._detection_bounds)
-        compare = partial(
-            mask_ious,
-            is_region=self.is_region.view(np.uint8),
-            detection_bounds=self._detection_bounds.values,
-            lowest=lowest,
-        )
-        self._update_ious(compare, near, candidates, np.arange(len(near.iou), dtype=np.int32))
+        detected = Decoder(self._detection_masks)
+        target = Targets(Decoder(self._object_masks), candidates.objects, self.ground_truth.image)
+        for start in range(0, len(near.iou), PAIRS_BETWEEN_SIGNALS):
+            part = Pairs._make(column[start : start + PAIRS_BETWEEN_SIGNALS] for column in near)
+            mask_ious(detected, target, part, self.is_region.view(np.uint8), self._detection_bounds.values, lowest)
         return near.at_least(lowest)
-
-    def _update_ious(self, kernel: Callable[..., None], pairs: Pairs, candidates: Candidates, which: Indices) -> None:
-        """Let a kernel rewrite the IoU of the pairs with the indices `which`."""
-        # Pairs in order of object decode each object only once. If the detections have polygons, which cost most to
-        # decode and may be untrusted, the pairs stay in order of detection instead.
-        order = which if self._has_detected_polygons else group_rows(pairs.object, len(candidates.objects), which)[0]
-        objects = candidates.objects.take(pairs.object)
-        for start in range(0, len(order), PAIRS_BETWEEN_SIGNALS):
-            kernel(
-                detected=Decoder(self._detection_masks),
-                target=Decoder(self._object_masks),
-                pairs=order[start : start + PAIRS_BETWEEN_SIGNALS],
-                detections=pairs.detection,
-                objects=objects,
-                iou=pairs.iou,
-            )
 
     @staticmethod
     def prepare(ground_truth: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:

@@ -1,54 +1,102 @@
-# mypy: allow-untyped-decorators, no-warn-return-any
+# mypy: allow-untyped-decorators, allow-subclassing-any, no-warn-return-any, disable-error-code="has-type"
 """The IoU of masks, computed on their RLE."""
 
 import cython
+import numpy as np
 from cython.cimports.detmap._utils.intrinsics import prefetch
-from cython.cimports.detmap._utils.views import Bytes, FloatsOut, FloatTable, Indices
-from cython.cimports.detmap.data.shapes.rle_kernel import Decoder, intersection
+from cython.cimports.detmap._utils.views import Bytes, CountTableOut, FloatsOut, FloatTable, Indices
+from cython.cimports.detmap.data.shapes.packing import whole
+from cython.cimports.detmap.data.shapes.polygon_kernel import Pixels
+from cython.cimports.detmap.data.shapes.rle_kernel import Decoder, Rle, intersection
+from cython.cimports.libc.stdint import int64_t, uint32_t
+from cython.cimports.libc.string import memcpy
+
+from detmap.geometry.pairs import Pairs
 
 SLACK = cython.declare(cython.const[cython.double], 0.999999)  # keeps rounding from ruling out a pair at the threshold
 AHEAD = cython.declare(cython.const[cython.int], 4)  # pairs that take as long as fetching a mask from memory
 
 
+@cython.final
+@cython.cclass
+class Targets(Rle):
+    """The object that was loaded last. Each is decoded once, and kept until an object of another image is loaded."""
+
+    decoder: Decoder
+    rows: Indices
+    images: Indices  # by row
+    spans: CountTableOut  # for each of `rows`: the visit that decoded it, its first edge, its edges and its pixels
+    image: cython.int
+    visit: int64_t  # counts the changes of image
+    used: cython.Py_ssize_t  # edges that are kept in this visit
+    pixels: cython.double
+
+    def __init__(self, decoder: Decoder, rows: Indices, images: Indices) -> None:
+        self.decoder, self.rows, self.images = decoder, rows, images
+        self.spans, self.visit = np.zeros((len(rows), 4), np.int64), 1
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def load(self, index: cython.int) -> cython.int:
+        """Load the object in `rows[index]`."""
+        span: cython.pointer[int64_t] = cython.address(self.spans[index, 0])
+        if span[0] != self.visit:
+            if self.images[self.rows[index]] != self.image:
+                self.image, self.visit, self.used = self.images[self.rows[index]], self.visit + 1, 0
+            self.decoder.load(self.rows[index])
+            span[0], span[1], span[2], span[3] = self.visit, self.used, self.decoder.count, whole(self.decoder.pixels)
+            self.used += span[2]
+            self.reserve(self.used)
+            memcpy(self.edges + span[1], self.decoder.edges, span[2] * cython.sizeof(uint32_t))
+        self.edges, self.count, self.pixels = cython.cast(Pixels, self.buffer.address) + span[1], span[2], span[3]
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def expect(self, soon: cython.int, later: cython.int) -> cython.void:
+        self.decoder.expect(self.rows[soon], self.rows[later])
+        prefetch(cython.address(self.images[self.rows[later]]))
+
+
 def mask_ious(
     detected: Decoder,
-    target: Decoder,
-    pairs: Indices,
-    detections: Indices,
-    objects: Indices,
+    target: Targets,
+    pairs: Pairs,
     is_region: Bytes,
     detection_bounds: FloatTable,
     lowest: cython.double,
-    iou: FloatsOut,
 ) -> None:
-    """Write the IoU of the pairs of rows with the indices `pairs`. One below `lowest` may be written as 0.
+    """Write the `iou` of the pairs. One below `lowest` may be written as 0.
 
     On entry, `iou` holds the fraction of each detection's bounding box that lies in the object's, as `touching_pairs`
     gives it. That limits how many pixels the masks can share.
     """
+    detections: Indices = pairs.detection
+    objects: Indices = pairs.object
+    iou: FloatsOut = pairs.iou
     at: cython.Py_ssize_t
     with cython.nogil:
-        for at in range(pairs.shape[0]):
-            pair: cython.Py_ssize_t = pairs[at]
-            soon: cython.Py_ssize_t = pairs[min(at + AHEAD, pairs.shape[0] - 1)]
-            later: cython.Py_ssize_t = pairs[min(at + 2 * AHEAD, pairs.shape[0] - 1)]
-            detected.expect(detections[soon], detections[later])
-            target.expect(objects[soon], objects[later])
-            prefetch(cython.address(detection_bounds[detections[later], 3]))
-            detection: cython.int = detections[pair]
-            most_shared: cython.double = iou[pair] * detection_bounds[detection, 2] * detection_bounds[detection, 3]
+        for at in range(iou.shape[0]):
+            if at + 2 * AHEAD < iou.shape[0]:
+                detected.expect(detections[at + AHEAD], detections[at + 2 * AHEAD])
+                target.expect(objects[at + AHEAD], objects[at + 2 * AHEAD])
+                prefetch(cython.address(detection_bounds[detections[at + 2 * AHEAD], 3]))
+            detection: cython.int = detections[at]
+            most_shared: cython.double = iou[at] * detection_bounds[detection, 2] * detection_bounds[detection, 3]
             own: cython.double = detected.known_area[detection]  # NaN, for polygons, rules nothing out
-            by_own_area: cython.bint = is_region[objects[pair]]
-            iou[pair] = 0
-            if _is_below(lowest, most_shared, own, target.known_area[objects[pair]], by_own_area):
+            by_own_area: cython.bint = is_region[target.rows[objects[at]]]
+            iou[at] = 0
+            if _is_below(lowest, most_shared, own, target.decoder.known_area[target.rows[objects[at]]], by_own_area):
                 continue
-            target.load(objects[pair])
+            target.load(objects[at])
             if _is_below(lowest, most_shared, own, target.pixels, by_own_area):
                 continue
             detected.load(detection)
             shared: cython.double = intersection(detected, target)
             if shared:
-                iou[pair] = shared / (detected.pixels if by_own_area else detected.pixels + target.pixels - shared)
+                iou[at] = shared / (detected.pixels if by_own_area else detected.pixels + target.pixels - shared)
 
 
 @cython.cfunc

@@ -6,7 +6,6 @@ NumPy then computes `exp` and the sums, as it does in pycocotools, so that the l
 
 import cython
 import numpy as np
-from cython.cimports.detmap._utils.intrinsics import prefetch
 from cython.cimports.detmap._utils.views import (
     BytesOut,
     ByteTable,
@@ -28,7 +27,6 @@ EPSILON = cython.declare(cython.const[cython.double], 2.220446049250313e-16)
 SLOPE = cython.declare(cython.const[cython.double], 0.158)
 MOST_LOSS = cython.declare(cython.const[cython.double], 0.95)
 SLACK = cython.declare(cython.const[cython.double], 0.999999)  # keeps rounding from ruling out a pair at the threshold
-AHEAD = cython.declare(cython.const[cython.int], 4)  # detections that take as long as fetching a pose from memory
 
 
 @cython.final
@@ -78,10 +76,8 @@ class PosePairFinder:
         nth: cython.int
         with cython.nogil:
             for at in range(detections.shape[0]):
-                _expect(self.detection_points, detections[min(at + AHEAD, detections.shape[0] - 1)])
                 if at == 0 or first[at] != first[at - 1] or stop[at] != stop[at - 1]:
                     for nth in range(stop[at] - first[at]):
-                        _expect(self.object_points, objects[min(stop[at] + nth, objects.shape[0] - 1)])
                         counts[nth] = self._load(objects[first[at] + nth], keypoints + nth * points, room)
                 pose: Pose = _widened(self.detection_points, detections[at], 3 * points, room)
                 for nth in range(stop[at] - first[at]):
@@ -159,17 +155,6 @@ def _squared_distance(pose: Pose, keypoint: Keypoints) -> cython.double:
     dx: cython.double = x - min(max(x, keypoint.left), keypoint.right)
     dy: cython.double = y - min(max(y, keypoint.top), keypoint.bottom)
     return dx * dx + dy * dy
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _expect(table: ByteTable, row: cython.int) -> cython.void:
-    """Start to fetch a row of a table from memory."""
-    line: cython.Py_ssize_t
-    for line in range((table.shape[1] >> 6) + 2):
-        prefetch(cython.address(table[row, 0]) + 64 * line)
 
 
 @cython.cfunc

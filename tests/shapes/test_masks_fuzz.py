@@ -9,11 +9,13 @@ from pycocotools import mask as coco_mask
 import detmap
 from detmap import InputError
 from detmap.detection.matching import match
+from detmap.detection.overlaps import overlapping_pairs
 from detmap.formats.shape_arrays import read_masks
 from tests.io.scanner.test_json_fuzz import EFFORT
 from tests.shapes.scenes import compressed, counts_of, filled, pixels_of, uncompressed
 
 pytestmark = pytest.mark.fuzz
+IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 
 
 def ious(objects, detected, sizes, is_crowd=0):
@@ -53,10 +55,10 @@ def test_polygons_fill_the_pixels_that_pycocotools_gives_them():
 
     differs = np.not_equal(overlaps, np.sign(areas)) | np.not_equal(our_areas, areas)
     # pycocotools' builds for ARM fuse multiplications with additions, which moves a pixel of a few polygons.
-    assert differs.mean() <= (0.01 if platform.machine().lower() in ("aarch64", "arm64") else 0)
+    assert differs.mean() <= (0.01 if IS_ARM else 0)
 
 
-@pytest.mark.skipif(platform.machine().lower() in ("aarch64", "arm64"), reason="pycocotools rounds differently on ARM")
+@pytest.mark.skipif(IS_ARM, reason="pycocotools rounds differently on ARM")
 @pytest.mark.parametrize("size", [(40, 50_000), (50_000, 40), (3000, 3000)])
 def test_long_sides_that_pass_exactly_between_two_pixels(size):
     """Whole vertices and simple slopes make many ties, and a long side adds up the errors of fixed-point rows."""
@@ -78,6 +80,25 @@ def test_a_tangle_and_a_union_of_many_polygons(polygons, vertices):
     shapes = np.random.default_rng(0).uniform(-5, 65, (10, polygons, 2 * vertices)).tolist()
 
     assert ious(shapes, [filled(each, 50, 60) for each in shapes], [(50, 60)] * 10)[0] == [1] * 10
+
+
+def test_every_pair_of_an_image_that_holds_many_large_masks():
+    rng, size = np.random.default_rng(5), (30, 900)
+    objects, detected = (rng.integers(0, size[::-1], (36, 9, 2)).reshape(36, 1, -1).tolist() for _ in range(2))
+    rows = [{"image_id": row % 3, "category_id": 1, "score": 1} for row in range(36)]
+    dataset = {
+        "images": [{"id": image, "height": size[0], "width": size[1]} for image in range(3)],
+        "annotations": [{**row, "segmentation": mask} for row, mask in zip(rows, objects, strict=True)],
+    }
+    results = [{**row, "segmentation": filled(mask, *size)} for row, mask in zip(rows, detected, strict=True)]
+    result = detmap.evaluate(dataset, results, iou_type="segm")
+    targets = [filled(mask, *size) for mask in result.ground_truth.shapes.tolist()]
+    expected = coco_mask.iou(result.detections.shapes.tolist(), targets, [0] * 36)
+
+    pairs = overlapping_pairs(result.ground_truth, result.detections, result.protocol, 0)
+
+    assert len(pairs.iou) == 3 * 12 * 12
+    assert pairs.iou == pytest.approx(expected[pairs.detection, pairs.object], abs=0.001 if IS_ARM else 0, rel=0)
 
 
 def test_counts_of_zero_change_neither_area_nor_box():

@@ -54,7 +54,7 @@ class Masks(Frozen):
         size, box, area, flaw = np.empty((count, 2)), np.empty((count, 4)), np.empty(count), np.zeros(count, np.uint8)
         parallel.map_parallel(
             lambda rows: inspect_masks(packed[rows], size=size[rows], box=box[rows], area=area[rows], flaw=flaw[rows]),
-            parallel.row_ranges(count, SHAPE_COST),
+            parallel.row_ranges(count, mask_cost(len(packed.values), count)),
         )
         if flawed := flaw.nonzero()[0].tolist():
             fault, remedy = _FLAWS[flaw[flawed[0]]]
@@ -148,9 +148,14 @@ class Masks(Frozen):
     def _measure_polygons(self, column: Floats, measure: Callable[[Self, Counts, Floats], None]) -> Floats:
         polygons = np.flatnonzero(self.is_polygon())
         assert (self.size[polygons, 0] * self.size[polygons, 1] <= MOST_PIXELS).all()
-        tasks = parallel.row_ranges(len(polygons), SHAPE_COST)
+        tasks = parallel.row_ranges(len(polygons), mask_cost(self.packed.length[polygons].sum(), len(polygons)))
         parallel.map_parallel(lambda rows: measure(self, polygons[rows], column), tasks)
         return column
+
+
+def mask_cost(numbers: float, masks: int) -> float:
+    """Compare the work on a mask to that on a box, given how many numbers some packed masks hold."""
+    return max(SHAPE_COST, numbers / max(masks, 1) / 2)
 
 
 def size_text(size: Floats) -> str:

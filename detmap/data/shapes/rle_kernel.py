@@ -23,6 +23,8 @@ from cython.cimports.detmap.data.shapes.rle_kernel import CountReader, Extent, F
 from cython.cimports.libc.math import INFINITY, NAN, fabs
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 
+from detmap._utils.arrays import enlarged
+
 if TYPE_CHECKING:
     from detmap._utils.ragged import Ragged
     from detmap.data.shapes.masks import Masks
@@ -43,7 +45,10 @@ DIFFERENCES[:] = [MALFORMED] * ord("0") + [*range(16), *range(-16, 0)] + [MALFOR
 @cython.final
 @cython.cclass
 class Buffer:
-    """Memory that grows as needed, and may lose its content then."""
+    """Memory that grows as needed, and keeps its content."""
+
+    def __init__(self) -> None:
+        self.memory = np.empty(0, np.uint8)
 
     @cython.cfunc
     @cython.nogil
@@ -52,7 +57,7 @@ class Buffer:
         """Make room for `size` bytes, and return their address."""
         if size >= self.size:
             with cython.gil:
-                self.memory = np.empty(2 * size + 16384, np.uint8)
+                self.memory = enlarged(self.memory, 2 * size + 16384)
                 self.address, self.size = self.memory.ctypes.data, len(self.memory)
         return self.address
 
@@ -68,7 +73,7 @@ class Rle:
     @cython.nogil
     @cython.exceptval(-1, check=False)
     def reserve(self, count: cython.Py_ssize_t) -> cython.int:
-        """Make room for `count` edges, and for the one more that `intersection` looks at. The old ones may be lost."""
+        """Make room for `count` edges, and for the one more that `intersection` looks at."""
         self.edges = cython.cast(Pixels, self.buffer.hold((count + 1) * cython.sizeof(uint32_t)))
         return 0
 
