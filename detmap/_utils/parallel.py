@@ -92,8 +92,8 @@ class _Crew(Generic[Item, Done]):
     """Threads that each take the next item, work on it, and then keep the results that are next in order.
 
     A ThreadPoolExecutor takes longer to import, and its caller must wake up to hand out and to keep every item.
-    With one, `eval` on 500,000 detections took an eighth longer. Even `threading.Thread` waits for each thread to start,
-    which doubles the cost of a thread.
+    With one, `eval` on 500,000 detections took an eighth longer. Even `threading.Thread` waits for each thread to
+    start, which doubles the cost of a thread.
     """
 
     def __init__(

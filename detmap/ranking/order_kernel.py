@@ -35,7 +35,7 @@ def plan_groups(
 ) -> tuple[list[slice], arrays.Indices, arrays.Indices]:
     """Cut all rows, or `among`, into parts that threads can move to their groups at once.
 
-    Returns the parts, and then the two results of `lay_out_groups`: the (parts, groups) indices, and the groups' starts.
+    Returns the parts, the (parts, groups) indices at which their rows are to start, and where each group starts.
     """
     count = len(group) if among is None else len(among)
     parts = parallel.row_ranges(count, parallel.CHEAP)

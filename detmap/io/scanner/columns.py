@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detmap._utils.arrays import Bytes, Floats, enlarged
+from detmap._utils.arrays import Bytes, Floats, Indices, enlarged
 from detmap._utils.ragged import Ragged
-from detmap.io.scanner.fields import Coded, Field, Records
+from detmap.io.scanner.fields import ABSENT, Coded, Field, Records
 from detmap.io.scanner.number_kernel import store_as_float32
 from detmap.io.scanner.vocabulary_kernel import Vocabulary
 
@@ -98,7 +98,9 @@ class GrowingColumns:
                 added[:] = spans
                 added[:, 0] += len(items)
                 _append_numbers(items, numbers, len(numbers) * rows_to_come // max(rows, 1))
-            else:
+            elif len(array) or column[:, 1].any():  # a key that no record has takes no memory
+                if (absent := self.rows - rows - len(array)) > 0:
+                    array.grow(absent, rows + rows_to_come)[:] = ABSENT
                 self._vocabularies[field.key].add_spans(text, column, array.grow(rows, rows_to_come))
 
     def finish(self, as_json: bool) -> Records:
@@ -113,8 +115,13 @@ class GrowingColumns:
             else:
                 known = self._vocabularies[field.key]
                 values = known.json_values() if as_json else list(map(bytes.decode, known.words()))
-                coded[field.key] = Coded(array.values, values)
+                coded[field.key] = Coded(array.values if values else _all_absent(self.rows), values)
         return Records(self.rows, numbers, coded, lists)
+
+
+def _all_absent(rows: int) -> Indices:
+    """Return read-only codes that all share one number in memory."""
+    return np.ndarray(rows, np.int32, np.int32(ABSENT).tobytes(), strides=0)
 
 
 def _array_for(field: Field) -> GrowingArray:

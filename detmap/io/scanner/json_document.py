@@ -160,7 +160,8 @@ class _ArrayReader:
         size = self._stream.size
         # A pipe may stall, and Ctrl-C interrupts only the calling thread, so no other thread may read from one.
         threads = 1 if size is None else (size - self._stream.position) // (2 * WINDOW_BYTES)
-        self._keep(self._scan(next(self._windows())))  # a short array ends here, and threads would only read past it
+        if not self._is_bare:  # a short array ends in its first window, and threads would only read past it
+            self._keep(self._scan(next(self._windows())))
         # Stopping at the first sign of the end saves reading past it. If that sign was false, later ones are ignored.
         for stops_early in (True, False):
             if not self._is_closed:
@@ -213,7 +214,7 @@ class _ArrayReader:
         self.columns.append(np.frombuffer(text, np.uint8), scan.columns, scan.rows, rows_to_come)
         self._unscanned = bytearray(text[scan.end : length])
         self._tried = len(self._unscanned)
-        if scan.is_closed:
+        if scan.is_closed or not (self._unscanned or window.is_last):
             return
         where = Location(self._where, "record", self.columns.rows + 1)
         fault_at = scan.fault_at if scan.fault else length

@@ -3,7 +3,7 @@
 
 A plain JSON number is summed from three groups of digits, with a bound on the error. For any other number, the digits
 are multiplied by a 128-bit power of ten (the method of Eisel and Lemire). The rare number that neither can round goes
-to `float()` itself. Text must be followed by eight readable bytes, and JSON by `syntax_kernel.PADDING`.
+to `float()` itself. The text must be followed by padding, since it is read many bytes at a time.
 """
 
 import cython
@@ -215,7 +215,7 @@ def _convert(start: Text, whole: cython.size_t, count: cython.size_t, value: cyt
     last: cython.int = _three_digits(load_word(start + 17) & load_word(mask + 16))
     places: cython.pointer[Places] = PLACES + whole
     exact: cython.double = eights[0] * places.first_high
-    rest: cython.double = eights[0] * places.first_low + (eights[1] * places.second + last * places.third)
+    rest: cython.double = (eights[0] * places.first_low + last * places.third) + eights[1] * places.second
     # The true number lies between these two sums. If both round alike, so does all between them.
     value[0] = exact + rest * (1 - MOST_ERROR)
     return value[0] >= exact + rest * (1 + MOST_ERROR)

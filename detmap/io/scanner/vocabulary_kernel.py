@@ -7,7 +7,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.detmap._utils.intrinsics import high_product, load_word
+from cython.cimports.detmap._utils.intrinsics import high_product, load_word, prefetch
 from cython.cimports.detmap._utils.views import Bytes, BytesOut, CountsOut, IndexTable, IndicesOut, StridedWords, Text
 from cython.cimports.detmap.io.scanner.vocabulary_kernel import Slot
 from cython.cimports.libc.stdint import uint64_t
@@ -17,6 +17,7 @@ from detmap._utils.arrays import enlarged
 
 ABSENT = cython.declare(cython.const[cython.int], -1)
 FULL = cython.declare(cython.const[cython.int], -2)
+AHEAD = cython.declare(cython.const[cython.int], 16)  # rows
 SCATTER = cython.declare(cython.const[uint64_t], 0x5851F42D4C957F2D)
 
 
@@ -33,7 +34,8 @@ class Vocabulary:
     starts: CountsOut  # of each word in `characters`, and of the next
     memory: BytesOut
     slots: cython.pointer[Slot]
-    slot_count: cython.Py_ssize_t
+    slot_count: cython.Py_ssize_t  # a power of two
+    slot_shift: cython.int  # which leaves the bits of a slot's index
     secret: uint64_t
     finds_repeats: cython.bint
 
@@ -45,12 +47,14 @@ class Vocabulary:
 
     def add_spans(self, text: Bytes, spans: IndexTable, codes: IndicesOut) -> None:
         """Code each (start, length) of `text`, which has eight spare bytes at its end. Length 0 is ABSENT."""
+        characters: Text = cython.address(text[0]) if text.shape[0] else cython.NULL
         row: cython.Py_ssize_t = 0
         while row < spans.shape[0]:
             with cython.nogil:
                 while row < spans.shape[0]:
                     length: cython.int = spans[row, 1]
-                    code: cython.int = self._code(cython.address(text[spans[row, 0]]), length) if length else ABSENT
+                    prefetch(characters + spans[min(row + AHEAD, spans.shape[0] - 1), 0])
+                    code: cython.int = self._code(characters + spans[row, 0], length) if length else ABSENT
                     if code == FULL:
                         break
                     codes[row] = code
@@ -168,7 +172,7 @@ class Vocabulary:
     @cython.nogil
     @cython.exceptval(check=False)
     def _first_slot(self, hashed: uint64_t) -> cython.Py_ssize_t:
-        return high_product(self._mix(hashed) * SCATTER, self.slot_count)
+        return self._mix(hashed) * SCATTER >> self.slot_shift
 
     @cython.cfunc
     @cython.inline
@@ -194,6 +198,7 @@ class Vocabulary:
         self.starts = enlarged(np.asarray(self.starts), slot_count // 3)
         self.memory = np.zeros(slot_count * cython.sizeof(Slot), np.uint8)
         self.slots, self.slot_count = cython.cast(cython.pointer[Slot], cython.address(self.memory[0])), slot_count
+        self.slot_shift = 65 - slot_count.bit_length()
         old: cython.Py_ssize_t
         for old in range(old_count):
             if old_slots[old].length:
