@@ -253,7 +253,7 @@ class _JoinedColumns:
 
 def stacked_flags(columns: Columns, names: Sequence[str]) -> Flags:
     """Convert the named columns of yes or no to one table of the shape (rows, labels)."""
-    table = new_column((len(names), columns.count), bool)
+    table = new_column((len(names), columns.count), bool) if columns.flags is None else columns.flags
     for index, name in enumerate(names):
         table[index] = yes_or_no(labels_in(columns, name))
     return table.T

@@ -42,8 +42,8 @@ def plain_flags(array: NDArray[Any]) -> Flags | None:
     if array.dtype.kind not in "iuf":
         return None
     is_one = array == 1
-    others = array.size - np.count_nonzero(is_one)
-    return is_one if others == np.count_nonzero(array == 0) or others == np.count_nonzero(array == -1) else None
+    ones = np.count_nonzero(is_one)
+    return is_one if ones == np.count_nonzero(array) or ones == np.count_nonzero(array != -1) else None
 
 
 def flags_of_table(y_true: NDArray[Any]) -> Flags:

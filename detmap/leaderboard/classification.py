@@ -154,7 +154,7 @@ class ClassificationTask:
         self._label = settings.label or (others[0] if len(others) == 1 else None)
         wanted = [self._label] if self._label else classes or others
         is_outline = may_be_outline and not others and bool(classes)
-        table.flag_columns = () if self._label else set(wanted)
+        table.flag_columns = () if self._label else wanted
         columns = table.read([id_column] if is_outline else [id_column, *wanted])
         if not (columns.count and wanted):
             raise InputError(f"{table.name} needs a column of ids, a column of labels, and rows.")

@@ -31,6 +31,7 @@ class Columns:
     coded: dict[str, Coded]
     origin: Origin
     matrix: NDArray[np.float32] | None = None  # of shape (columns, rows), if `numbers` are views of one array
+    flags: Flags | None = None  # a row for each of the `flag_columns`; it is the codes of one that holds two numbers
 
 
 class Cells(NamedTuple):
@@ -40,6 +41,7 @@ class Cells(NamedTuple):
     text: list[Coded]
     rows: int
     origin: Origin
+    flags: Flags | None = None
 
 
 class Table(ABC):
@@ -48,7 +50,7 @@ class Table(ABC):
     separator = ","  # for writing the table back
     # A caller may set these two, so that a wide table takes less memory where it is stored with narrow types.
     keeps_float32 = False  # gives a `matrix` of columns that are all float32
-    flag_columns: Collection[str] = ()  # text columns whose codes may be int8, if they hold two numbers or booleans
+    flag_columns: Sequence[str] = ()  # gives `flags` when these are all read as text
 
     def __init__(self, name: str, header: Sequence[str]) -> None:
         self.name, self.header = name, list(map(_plain_cell, header))
@@ -88,13 +90,15 @@ class Table(ABC):
                 is_empty = column.codes == ABSENT
                 _refuse_rows(is_empty, cells.origin, f"{quote(name)} is empty", "Fill the cell in, or remove the row.")
         for name, values in floats.items():
+            if np.count_nonzero(np.isfinite(values)) == len(values):
+                continue
             is_bad = np.isinf(values) if name in may_be_empty else ~np.isfinite(values)
             if is_bad.any():
                 first = values[is_bad.argmax()]
                 problem = f"{quote(name)} is {'empty or NaN' if np.isnan(first) else first}"
                 _refuse_rows(is_bad, cells.origin, problem, "Every row needs a finite number there.")
         matrix = None if isinstance(cells.numbers, list) else cells.numbers
-        return Columns(cells.rows, floats, coded, cells.origin, matrix)
+        return Columns(cells.rows, floats, coded, cells.origin, matrix, cells.flags)
 
     def cells(self, indices: Sequence[int]) -> list[list[str | None]]:
         """Read the columns at these indices as text, with None for an empty cell."""

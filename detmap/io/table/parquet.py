@@ -1,7 +1,7 @@
 """A Parquet file as a table."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 from typing import Any
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pyarrow.parquet import ColumnChunkMetaData, FileMetaData, ParquetFile
 
 from detmap._utils import parallel
-from detmap._utils.arrays import Floats
+from detmap._utils.arrays import Flags, Floats, new_column
 from detmap.data.dataset import Origin
 from detmap.errors import InputError, quote
 from detmap.io.keys import distinct_numbers
@@ -41,25 +41,50 @@ class ParquetTable(Table):
             if rows * (len(text) + len(numbers)) > MOST_CELLS:
                 limit = f"detmap reads at most {MOST_CELLS:,} cells of Parquet"
                 raise InputError(f"{self.name} has {rows:,} rows. {limit}.")
-            texts = [text_of(self._column(file, index), self.header[index] in self.flag_columns) for index in text]
+            flagged = [self.index_of(name) for name in self.flag_columns if self.find(name)]
+            has_flags = bool(flagged) and set(flagged) <= set(text)
+            flags, coded = self._flag_matrix(flagged, file.metadata) if has_flags else (None, {})
+            texts = [coded.get(index) or text_of(self._column(file, index)) for index in text]
             types = file.schema_arrow.types
             if self.keeps_float32 and numbers and all(types[index] == pa.float32() for index in numbers):
-                return Cells(self._float32_matrix(numbers, rows), texts, rows, origin)
+                return Cells(self._float32_matrix(numbers, file.metadata), texts, rows, origin, flags)
             floats = [_numbers(self._column(file, index), origin, self.header[index]) for index in numbers]
-            return Cells(floats, texts, rows, origin)
+            return Cells(floats, texts, rows, origin, flags)
 
-    def _float32_matrix(self, indices: Sequence[int], rows: int) -> NDArray[np.float32]:
-        """Read columns into one array of shape (columns, rows). Each thread opens the file for itself."""
-        matrix, threads = np.empty((len(indices), rows), np.float32), min(parallel.thread_count(), len(indices))
+    def _flag_matrix(self, indices: Sequence[int], metadata: FileMetaData) -> tuple[Flags, dict[int, Coded]]:
+        """Read columns as text, by index. Those that hold two numbers keep their codes in one array."""
+        matrix, coded = new_column((len(indices), metadata.num_rows), bool), {}
 
-        def fill(first: int) -> None:
-            with self._open() as file:
-                for at in range(first, len(indices), threads):
-                    chunks = [values_of(each, np.float32, np.nan) for each in self._column(file, indices[at]).chunks]
-                    np.concatenate(chunks or [matrix[at]], out=matrix[at])
+        def fill(at: int, column: pa.ChunkedArray) -> None:
+            coded[indices[at]] = text_of(column, matrix[at])
 
-        parallel.map_parallel(fill, range(threads), matrix.size)
+        self._each_column(fill, indices, metadata)
+        return matrix, coded
+
+    def _float32_matrix(self, indices: Sequence[int], metadata: FileMetaData) -> NDArray[np.float32]:
+        """Read columns into one array of shape (columns, rows)."""
+        matrix = new_column((len(indices), metadata.num_rows), np.float32)
+
+        def fill(at: int, column: pa.ChunkedArray) -> None:
+            chunks = [values_of(chunk, np.float32, np.nan) for chunk in column.chunks]
+            np.concatenate(chunks or [matrix[at]], out=matrix[at])
+
+        self._each_column(fill, indices, metadata)
         return matrix
+
+    def _each_column(
+        self, work: Callable[[int, pa.ChunkedArray], None], indices: Sequence[int], metadata: FileMetaData
+    ) -> None:
+        """Call `work(at, column)` for each `indices[at]`. Each thread opens the file, and reads one run of columns."""
+
+        def read(run: range) -> None:
+            with self._open(metadata) as file:
+                for at in run:
+                    work(at, self._column(file, indices[at]))
+
+        every, step = range(len(indices)), -(-len(indices) // parallel.thread_count())
+        runs = [every[start : start + step] for start in every[::step]]
+        parallel.map_parallel(read, runs, metadata.num_rows * len(indices))
 
     def holds_lists(self, name: str) -> bool:
         return bool(pa.types.is_nested(self._types[self.index_of(name)]))
@@ -108,10 +133,10 @@ class ParquetTable(Table):
             raise InputError(problem, "Write it again.")
 
     @contextmanager
-    def _open(self) -> Iterator[ParquetFile]:
+    def _open(self, metadata: FileMetaData | None = None) -> Iterator[ParquetFile]:
         with self._source.open() as file:
             try:
-                yield ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+                yield ParquetFile(file, metadata=metadata, pre_buffer=False, page_checksum_verification=True)
             except (pa.ArrowException, OSError, UnicodeError) as error:
                 raise InputError(f"{self._source} cannot be read as Parquet: {error}") from None
 
@@ -123,26 +148,27 @@ def _numbers(column: pa.ChunkedArray, origin: Origin, name: str) -> Floats:
     return np.concatenate([[], *(values_of(chunk, np.float64, np.nan) for chunk in chunks)])
 
 
-def text_of(column: pa.ChunkedArray, is_flag: bool = False) -> Coded:
-    """Convert each value to the text that a CSV file would hold. With `is_flag`, the codes may be int8."""
+def text_of(column: pa.ChunkedArray, flags: Flags | None = None) -> Coded:
+    """Convert each value to the text that a CSV file would hold. The codes of two numbers go to `flags`, if given."""
     is_boolean = pa.types.is_boolean(column.type)
     if (is_boolean or pa.types.is_integer(column.type)) and len(column) and not column.null_count:
         column = column.cast(pa.uint8()) if is_boolean else column  # only the distinct values become text
         dtype = np.dtype(str(column.type)).type
         values = np.concatenate([values_of(chunk, dtype, 0) for chunk in column.chunks])
-        codes, numbers = (_two_numbers(values) if is_flag else None) or distinct_numbers(values)
-        return Coded(codes, [("false", "true")[each] if is_boolean else str(each) for each in numbers.tolist()])
+        codes, numbers = (None if flags is None else _two_numbers(values, flags)) or distinct_numbers(values)
+        return Coded(codes, list(map(("false", "true").__getitem__ if is_boolean else str, numbers.tolist())))
     codes, texts = coded_of(column.cast(pa.large_string()).combine_chunks().dictionary_encode())
     if pa.types.is_floating(column.type):
         texts = ["" if text == "nan" else text for text in texts]
     return tidy(codes, texts)
 
 
-def _two_numbers(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]] | None:
-    """Do what `distinct_numbers` does, with a byte per row. Return None unless there are exactly two numbers."""
-    is_other = values != values[0]
-    numbers = values[[0, is_other.argmax()]]
-    return (is_other.view(np.int8), numbers) if np.array_equal(is_other, values == numbers[1]) else None
+def _two_numbers(values: NDArray[Any], flags: Flags) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """Code the lower number as 0 and the higher as 1, in `flags`. Return None unless there are exactly two numbers."""
+    low, high = values.min(), values.max()
+    np.equal(values, high, out=flags)
+    are_two = int(high) - int(low) == 1 or np.count_nonzero(values == low) + np.count_nonzero(flags) == len(values)
+    return (flags.view(np.int8), np.array([low, high])) if are_two else None
 
 
 def column_chunks(metadata: FileMetaData, name: str) -> list[ColumnChunkMetaData]:
