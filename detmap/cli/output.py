@@ -43,13 +43,24 @@ def show(
     if arguments.json:
         whole = {"version": detmap.__version__, "inputs": list(inputs)} | result.to_dict()
         whole |= {key: section.to_dict() for key, section in sections.items()}
-        print(json.dumps(whole, indent=2, allow_nan=False))
+        print(_as_json(whole))
     elif getattr(arguments, "markdown", False):
         print(detmap.report.as_markdown(result, *sections.values()))
     elif getattr(arguments, "latex", False):
         print(detmap.report.as_latex(result, *sections.values()))
     else:
         print(result, *sections.values(), sep="\n\n")
+
+
+def _as_json(whole: Mapping[str, Any]) -> str:
+    """Indent the JSON, but give each row of a confusion matrix one line, since it may have millions of cells."""
+    if not isinstance(matrix := whole.get("confusion_matrix"), list):
+        return json.dumps(whole, indent=2, allow_nan=False)
+    import msgspec.json  # not needed at start-up
+
+    key, rows = '\n  "confusion_matrix": ', b",\n    ".join(map(msgspec.json.encode, matrix)).decode()
+    text = json.dumps({**whole, "confusion_matrix": None}, indent=2, allow_nan=False)
+    return text.replace(f"{key}null", f"{key}[\n    {rows}\n  ]", 1)
 
 
 def write_records(path: str, columns: Sequence[str], records: Iterable[Mapping[str, object]]) -> None:
