@@ -1,7 +1,7 @@
 """Ground truth and detections as columns: one row per box, whatever the format they came from."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import ClassVar, Literal, Protocol, Self, TypeVar
 
@@ -21,8 +21,7 @@ from detmap.errors import InputError, Location, Notice, Phrase
 from detmap.ranking.order_kernel import gather
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Origin:
+class Origin(Frozen):
     """Where rows came from, and what their format tells about them.
 
     Attributes:

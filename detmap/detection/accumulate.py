@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from detmap._utils import parallel
 from detmap._utils.arrays import Counts, Flags, Floats, Indices, new_column
+from detmap._utils.frozen import Frozen
 from detmap.data.protocol import NO_LIMIT, Protocol
 from detmap.detection.cells_kernel import rows_to_rank
 from detmap.detection.matches import Matches
@@ -34,8 +35,7 @@ class Curves(NamedTuple):
     position: Indices  # likewise: the index in `Ranking.rows` of the true positive that reaches the point, or -1
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Ranking:
+class Ranking(Frozen):
     """The detections within the protocol's limits, sorted by class and then by falling score.
 
     The methods take the indices of an area range and a threshold. With `image_weights`, each image counts that many

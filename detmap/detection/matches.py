@@ -1,7 +1,7 @@
 """`Matches`, the result of matching from which every metric is computed, and how those of different images merge."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import IntEnum
 from functools import cached_property
 from itertools import accumulate, chain
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from detmap._utils import parallel
 from detmap._utils.arrays import Bits, Bytes, Counts, Flags, Floats, Indices
+from detmap._utils.frozen import Frozen
 from detmap.data.catalog import Catalog, Key
 from detmap.data.protocol import NO_LIMIT, Protocol
 from detmap.detection.assign_kernel import WORD_BITS
@@ -46,8 +47,7 @@ class Partners(NamedTuple):
     iou: Floats  # 0 where there is none
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Matches:
+class Matches(Frozen, kw_only=True):
     """Which detections are true positives, false positives or ignored, at each IoU threshold and area range.
 
     Detections and objects keep their input order. A detection's `outcome` is a row of `true_positive_bits` and of

@@ -5,7 +5,6 @@ positive belongs to no object, so it counts in proportion to the slice's share o
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -108,8 +107,7 @@ def slice_rankings(
     return [_SliceRanking(*columns, tally=tally, index=index) for index in range(count)]
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _SliceRanking(Ranking):
+class _SliceRanking(Ranking, kw_only=True):
     tally: Callable[[int, int], tuple[Floats, Floats, Floats]]
     index: int
 

@@ -1,12 +1,12 @@
 """Count true and false positives at any score threshold."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from detmap._utils.arrays import Counts, Flags, Floats
+from detmap._utils.frozen import Frozen
 
 if TYPE_CHECKING:
     from detmap.ranking.ties import TiedRanking
@@ -58,8 +58,7 @@ class Points(NamedTuple):
         return ratio(2 * self.tp, 2 * self.tp + self.fp + self.fn)
 
 
-@dataclass(frozen=True, eq=False)
-class Sweep:
+class Sweep(Frozen):
     """The scores of the true positives and of the false positives, each ascending, and the denominator of recall."""
 
     tp_scores: Floats

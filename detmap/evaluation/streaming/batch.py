@@ -267,7 +267,6 @@ class Batch:
         )
 
 
-@dataclass(frozen=True)
 class _BatchOrigin(Origin):
     """Locates a row by its image and its index within that image."""
 

@@ -1,12 +1,13 @@
 """What a reader asks of the scanner, and what it gets back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from detmap._utils.arrays import Floats, Indices
+from detmap._utils.frozen import Frozen
 from detmap._utils.objects_kernel import pick
 from detmap._utils.ragged import Ragged
 from detmap.errors import InputError, Location, Phrase
@@ -55,8 +56,7 @@ class Coded(NamedTuple):
         return self.values if is_in_order else pick([*self.values, None], self.codes)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Records:
+class Records(Frozen):
     """The columns of one list of records. A row of `numbers[key]` starts with NaN where the record lacks the key."""
 
     count: int
