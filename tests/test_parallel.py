@@ -37,3 +37,25 @@ def test_an_interruption_leaves_the_other_items_undone():
     with parallel.thread_limit(2), pytest.raises(KeyboardInterrupt):
         parallel.map_parallel(work, range(100_000))
     assert len(started) < 10_000
+
+
+def test_the_stages_of_a_call_share_their_threads_which_end_with_it():
+    def thread_of(item):
+        meeting.wait(timeout=60)
+        return threading.current_thread()
+
+    meeting = threading.Barrier(3)
+    with parallel.thread_limit(3):
+        first, second = (set(parallel.map_parallel(thread_of, range(3))) for _ in range(2))
+    assert first == second
+    assert [thread for thread in first if thread.is_alive()] == [threading.current_thread()]
+
+
+def test_work_that_spreads_out_itself_gets_its_share_of_the_threads():
+    meeting = threading.Barrier(6)
+
+    def spread(item):
+        return parallel.map_parallel(lambda _: meeting.wait(timeout=60), range(3))
+
+    with parallel.thread_limit(6):
+        assert sorted(sum(parallel.map_parallel(spread, range(2)), [])) == list(range(6))

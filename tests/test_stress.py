@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -44,8 +45,8 @@ def test_many_threads_share_one_ground_truth(files):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
 def test_a_fork_after_a_call(files):
-    threads, expected = set(sys._current_frames()), metrics(*files)
-    assert set(sys._current_frames()) <= threads
+    threads, expected = threading.active_count(), metrics(*files)
+    assert threading.active_count() == threads
     with multiprocessing.get_context("fork").Pool(2) as pool:
         assert pool.starmap_async(metrics, [files] * 4).get(timeout=60) == [expected] * 4
 

@@ -1,11 +1,13 @@
 """Spread work over threads. Threads live for one call only, so a fork is safe and nothing is left running."""
 
-import _thread
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
+from functools import partial
 from numbers import Integral
+from queue import SimpleQueue
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -20,18 +22,35 @@ ROWS_PER_TASK = 1 << 15
 TASKS_PER_THREAD = 8
 CHEAP = 1 / 4  # the cost of a loop that only copies or compares
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
+_pool: ContextVar["_Pool | None"] = ContextVar("thread_pool", default=None)
 
 
 @contextmanager
 def thread_limit(threads: int | None) -> Iterator[None]:
-    """Use this many threads inside the block. None changes nothing."""
+    """Use this many threads inside the block. None changes nothing. All work inside shares one pool of threads."""
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise invalid_option("threads", threads, "a whole number from 1 up")
     token = _limit.set(threads or _limit.get())
     try:
-        yield
+        with _shared_pool():
+            yield
     finally:
         _limit.reset(token)
+
+
+@contextmanager
+def _shared_pool() -> Iterator["_Pool"]:
+    """Yield the pool of an enclosing block, or else a new one whose threads end with this block."""
+    if (pool := _pool.get()) is not None:
+        yield pool
+        return
+    token = _pool.set(pool := _Pool())
+    try:
+        yield pool
+    finally:
+        _pool.reset(token)
+        pool.close()
+    pool.join()  # not after an error, so that Ctrl-C waits for no other thread's item
 
 
 def thread_count() -> int:
@@ -88,12 +107,57 @@ def run_in_order(
             keep(work(item))
 
 
+class _Pool:
+    """Threads that wait for jobs. Waking one takes a third of the time of starting one, and a call has many stages."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._in_use = 0
+
+    def run_together(self, job: Callable[[], None], copies: int) -> None:
+        """Run `job` on the calling thread and on up to `copies` others. A copy that is too late is left out."""
+        tickets = [threading.Lock() for _ in range(copies)]
+        self._in_use += copies
+        try:
+            for ticket in tickets:
+                self._jobs.put(partial(copy_context().run, _run_with_ticket, job, ticket))
+            while len(self._threads) < self._in_use:
+                (thread := threading.Thread(target=self._serve, daemon=True)).start()
+                self._threads.append(thread)
+            job()
+            for ticket in tickets:
+                ticket.acquire()
+        finally:
+            self._in_use -= copies
+
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            job()
+            del job  # its arrays must not outlive it
+        self._jobs.put(None)  # for the next thread
+
+    def close(self) -> None:
+        self._jobs.put(None)
+
+    def join(self) -> None:
+        for thread in self._threads:
+            thread.join()
+
+
+def _run_with_ticket(job: Callable[[], None], ticket: threading.Lock) -> None:
+    if ticket.acquire(blocking=False):
+        try:
+            job()
+        finally:
+            ticket.release()
+
+
 class _Crew(Generic[Item, Done]):
     """Threads that each take the next item, work on it, and then keep the results that are next in order.
 
     A ThreadPoolExecutor takes longer to import, and its caller must wake up to hand out and to keep every item.
-    With one, `eval` on 500,000 detections took an eighth longer. Even `threading.Thread` waits for each thread to
-    start, which doubles the cost of a thread.
+    With one, `eval` on 500,000 detections took an eighth longer.
     """
 
     def __init__(
@@ -103,37 +167,21 @@ class _Crew(Generic[Item, Done]):
         self._work = work
         self._items = iter(items)
         self._keep = keep
-        self._taking, self._keeping = _thread.allocate_lock(), _thread.allocate_lock()
+        self._taking, self._keeping = threading.Lock(), threading.Lock()
         self._taken = self._kept = 0
         self._waiting: dict[int, Done] = {}  # results that are not next in order yet, by item number
         self._errors: dict[int, BaseException] = {}
 
     def run(self) -> None:
         try:
-            with thread_limit(thread_count() // self._threads):  # for work that would itself spread out
-                workers = [self._start_worker() for _ in range(self._threads - 1)]
-                self._serve()
-            for busy in workers:
-                busy.acquire()
+            # The lower limit is for work that would itself spread out.
+            with _shared_pool() as pool, thread_limit(thread_count() // self._threads):
+                pool.run_together(self._serve, self._threads - 1)
             self._keep_finished(may_wait=True)
         except BaseException as interruption:
             self._errors[-1] = interruption  # stops the workers after their current item
         if self._errors:
             raise self._errors[min(self._errors)]
-
-    def _start_worker(self) -> _thread.LockType:
-        """Start a thread that serves, and return a lock that it holds until it is done."""
-        busy = _thread.allocate_lock()
-        busy.acquire()
-
-        def serve() -> None:
-            try:
-                self._serve()
-            finally:
-                busy.release()
-
-        _thread.start_new_thread(copy_context().run, (serve,))
-        return busy
 
     def _serve(self) -> None:
         number = 0
