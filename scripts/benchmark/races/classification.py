@@ -8,7 +8,7 @@ import numpy as np
 
 from scripts.benchmark.race import Call, Command, Race, Scene, detmap_command
 
-ROWS, SMALL_CALLS = 10_000_000, 200
+ROWS, SMALL_CALLS, RESAMPLES = 10_000_000, 200, 200
 IMAGES, CLASSES = 50_000, 1_000
 OURS, SKLEARN = "detmap.classification", "sklearn.metrics"
 SKLEARN_NAMES = {
@@ -65,6 +65,39 @@ def write_classes(folder: Path, seed: int) -> None:
     pyarrow.parquet.write_table(pyarrow.table(columns), folder / "scores.parquet", use_dictionary=False)
 
 
+def write_tags(folder: Path, seed: int) -> None:
+    """The same scores against a column per label. Each row has about three more labels, which the model has missed."""
+    import pyarrow.parquet
+
+    write_classes(folder, seed)
+    truth, score = np.load(folder / "arrays.npz").values()
+    is_true = np.random.default_rng(seed).random(score.shape, np.float32) < 3 / CLASSES
+    is_true[np.arange(IMAGES), truth] = True
+    np.savez(folder / "arrays.npz", is_true, score)
+    columns = {"id": np.arange(IMAGES)} | {str(index): column.astype(np.int8) for index, column in enumerate(is_true.T)}
+    pyarrow.parquet.write_table(pyarrow.table(columns), folder / "labels.parquet")
+
+
+def bootstrap(folder: Path) -> Callable[[], float]:
+    from detmap.classification import evaluate
+
+    truth, score = np.load(folder / "arrays.npz").values()
+
+    def lower_end() -> float:
+        result = evaluate(truth, score)
+        drawn = np.random.default_rng(0).integers(0, len(truth), (RESAMPLES, len(truth)))
+        return np.quantile([result.measure("roc_auc", np.bincount(each, minlength=len(each))) for each in drawn], 0.025)
+
+    return lower_end
+
+
+def bootstrap_in_rust(folder: Path) -> Callable[[], float]:
+    from rapidstats import Bootstrap
+
+    truth, score = np.load(folder / "arrays.npz").values()
+    return lambda: Bootstrap(RESAMPLES, method="percentile", seed=0).roc_auc(truth, score)[0]
+
+
 def every_metric(folder: Path) -> Callable[[], float]:
     from detmap.classification import evaluate
 
@@ -93,21 +126,27 @@ def against_sklearn(name: str, times: int = 1) -> dict[str, Call]:
     return {"detmap": call(OURS, name, times), "scikit-learn": call(SKLEARN, SKLEARN_NAMES[name], times)}
 
 
-def against_rust(name: str) -> dict[str, Call]:
-    return {"detmap": call(OURS, name), "scors": call("scors", name), "rapidstats": call("rapidstats.metrics", name)}
+def against_rust(name: str, times: int = 1) -> dict[str, Call]:
+    modules = {"detmap": OURS, "scors": "scors", "rapidstats": "rapidstats.metrics"}
+    return {title: call(module, name, times) for title, module in modules.items()}
 
 
 AREAS, BY_ROW = ("roc_auc", "average_precision"), ("coverage", "ranking_loss")
 COMMAND = detmap_command("classify", "table.csv", "--label", "label", "--score", "score", metric="roc_auc")
 JOINED = detmap_command("classify", "labels.parquet", "scores.parquet", "--id=id", "--label=label", metric="roc_auc")
+TAGGED = detmap_command("classify", "labels.parquet", "scores.parquet", "--id=id", metric="roc_auc")
+MANY_TAGS = Scene(f"tags-{IMAGES}x{CLASSES}", write_tags)
 MANY_CLASSES = Scene(f"classes-{IMAGES}x{CLASSES}", write_classes)
 
 RACES = [
     *(Race(f"long-{name}", arrays(ROWS), against_rust(name), tolerance=1e-9) for name in AREAS),
     *(Race(f"wide-{name}", arrays(50_000, 80), against_sklearn(name)) for name in BY_ROW),
-    *(Race(f"small-{name}", arrays(100), against_sklearn(name, SMALL_CALLS)) for name in AREAS),
+    *(Race(f"small-{name}", arrays(100), against_rust(name, SMALL_CALLS), tolerance=1e-9) for name in AREAS),
+    Race("small-first-call", arrays(100), against_rust("roc_auc"), tolerance=1e-9),
+    Race("small-bootstrap", arrays(100), {"detmap": bootstrap, "rapidstats": bootstrap_in_rust}, tolerance=None),
     *(Race(f"small-{name}", arrays(100, 10), against_sklearn(name, SMALL_CALLS)) for name in (*BY_ROW, "hamming_loss")),
     Race("many-classes", MANY_CLASSES, {"detmap": every_metric, "scikit-learn, AUC alone": auc_of_classes}),
     Race("many-classes-command", MANY_CLASSES, {"detmap": JOINED, "scikit-learn, AUC alone": auc_of_classes}),
+    Race("many-labels-command", MANY_TAGS, {"detmap": TAGGED, "scikit-learn, AUC alone": auc_of_classes}),
     Race("command", Scene("table-10m", write_table), {"detmap": COMMAND, "pandas": Command(["-c", WITH_PANDAS])}),
 ]
