@@ -57,10 +57,11 @@ def _aim(side: Sides, one_column: int64_t, other_column: int64_t) -> cython.void
     """Set which columns a side crosses, given those at its ends, and in which rows."""
     side.first, side.stop = min(one_column, other_column), max(one_column, other_column)
     slope: cython.double = cython.cast(cython.double, side.dy) / (side.dx + (side.dx == 0))
-    run: int64_t = (FINE * side.first + MIDDLE - side.x) * (side.first < side.stop)
+    across: int64_t = (FINE * side.first + MIDDLE - side.x) * (side.first < side.stop)  # or 0, so `row` cannot overflow
     # Where a side is flat, the walk rounds y at each x, and takes the smaller of the two beside the column's middle.
+    # That adds half its `flatness`. The sum below does so only if that is positive, without a branch.
     flatness: cython.double = 1 - fabs(slope)
-    y: cython.double = side.y + slope * (run + 0.5) + (flatness + fabs(flatness)) / 4
+    y: cython.double = side.y + slope * (across + 0.5) + (flatness + fabs(flatness)) / 4
     side.row = whole((y + MIDDLE) * (ONE_PIXEL / cython.cast(cython.double, FINE))) + MARGIN
     side.step = whole(slope * ONE_PIXEL)
 
