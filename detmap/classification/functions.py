@@ -12,7 +12,7 @@ from detmap.classification.arguments import check_rows, label_table, samples_of,
 from detmap.classification.blocks import reaches
 from detmap.classification.classes import refuse_unrelated
 from detmap.classification.measures import MetricCalculator
-from detmap.classification.rows import label_rows
+from detmap.classification.rows import coverages, label_rows
 from detmap.classification.tasks import threshold_for
 from detmap.errors import InputError, Option, Phrase, invalid_option
 from detmap.io.label_columns import plain_flags
@@ -140,7 +140,7 @@ def coverage(y_true: ArrayLike, y_score: ArrayLike) -> float:
         >>> coverage([[1, 0, 0, 1]], [[0.3, 0.8, 0.2, 0.5]])
         2.0
     """
-    return _mean(label_rows(*label_table(y_true, y_score)).coverage)
+    return _mean(coverages(*label_table(y_true, y_score)))
 
 
 def ranking_loss(y_true: ArrayLike, y_score: ArrayLike) -> float:

@@ -8,7 +8,7 @@ from detmap._utils import display
 from detmap._utils.arrays import Flags
 from detmap.classification.samples import Samples
 from detmap.errors import InputError, invalid_option
-from detmap.ranking.sweep import OperatingPoint, Sweep
+from detmap.ranking.sweep import OperatingPoint, Points, Sweep
 from detmap.ranking.ties import Scores
 
 
@@ -43,32 +43,32 @@ def choose_thresholds(
     samples: Samples, best_f1: bool | None, precision: float | None, recall: float | None
 ) -> dict[str, ChosenThresholds]:
     """Apply each goal that is given to all scores together, and to each class. The keys are the options' names."""
-    goals: dict[str, tuple[str, Callable[[Sweep], OperatingPoint | None]]] = {}
+    goals: dict[str, tuple[str, Callable[[Points], OperatingPoint | None]]] = {}
     for name, target in (("target_precision", precision), ("target_recall", recall)):
         if target is not None and not 0 <= target <= 1:
             raise invalid_option(name, target, "a fraction, such as 0.9")
     if precision is not None:
         title = f"The most recall at a precision of {precision:g} or more"
-        goals["target_precision"] = title, lambda sweep: sweep.reaching_precision(precision)
+        goals["target_precision"] = title, lambda steps: steps.reaching_precision(precision)
     if recall is not None:
         title = f"The highest threshold with a recall of {recall:g} or more"
-        goals["target_recall"] = title, lambda sweep: sweep.reaching_recall(recall)
+        goals["target_recall"] = title, lambda steps: steps.reaching_recall(recall)
     if best_f1:
-        goals["best_f1"] = "Best F1", Sweep.best_f1
+        goals["best_f1"] = "Best F1", Points.best_f1
     if not goals:
         return {}
     if (score := samples.score) is None:
         raise InputError("choosing a threshold needs scores, but only predicted classes were given.")
 
-    def points(scores: Scores, is_positive: Flags) -> dict[str, OperatingPoint | None]:
-        own, others = scores[is_positive], scores[~is_positive]
-        own.sort()
-        others.sort()  # in place, since these may be nearly all the scores
-        sweep = Sweep(own, others, len(own))
-        return {key: choose(sweep) for key, (_, choose) in goals.items()}
+    def points(steps: Points) -> dict[str, OperatingPoint | None]:
+        return {key: choose(steps) for key, (_, choose) in goals.items()}
 
-    by_class = samples.each_column(lambda column: points(score[:, column], samples.is_positive(column)))
-    overall = by_class[0] if len(by_class) == 1 else points(score, samples.positive_cells())
+    if samples.has_few_positives:
+        by_class = [points(counts.steps()) for counts in samples.counts_by_column()]
+        overall = points(samples.counts_of_cells().steps())
+    else:
+        by_class = samples.each_column(lambda column: points(_steps(score[:, column], samples.is_positive(column))))
+        overall = by_class[0] if len(by_class) == 1 else points(_steps(score, samples.positive_cells()))
     named = list(zip(samples.columns, by_class, strict=True))
     return {
         key: ChosenThresholds(title, overall[key], [{"name": name, **_as_dict(own[key])} for name, own in named])
@@ -84,6 +84,14 @@ def at_chosen_threshold(samples: Samples, chosen: ChosenThresholds) -> Samples:
         return samples.with_notice(f"{chosen.title}: no threshold meets this goal, so the default threshold stays.")
     notice = "The threshold was chosen on these same rows, so new data will probably score a little lower at it."
     return replace(samples, threshold=chosen.overall.threshold).with_notice(notice)
+
+
+def _steps(scores: Scores, is_positive: Flags) -> Points:
+    """Find the thresholds at which recall rises, by sorting."""
+    own, others = scores[is_positive], scores[~is_positive]
+    own.sort()
+    others.sort()  # in place, since these may be most of the scores
+    return Sweep(own, others, len(own)).steps
 
 
 def _as_dict(point: OperatingPoint | None) -> dict[str, Any]:

@@ -52,6 +52,26 @@ def rank_labels(
                 _label_losses(values, flags, width, cython.address(log_loss[row]), cython.address(brier_score[row]))
 
 
+def find_coverages(
+    score: cython.const[Score][:, :], is_true: cython.const[cython.uchar][:, :], coverage: FloatsOut
+) -> None:
+    """Count the other labels that score at least as high as a row's lowest true label, or write 0 if it has none."""
+    width: cython.Py_ssize_t = score.shape[1]
+    score_tile: Score[:, ::1] = _new_tile(score.shape[0], width, score.base.dtype)
+    flag_tile: cython.uchar[:, ::1] = _new_tile(score.shape[0], width, np.uint8)
+    row: cython.Py_ssize_t
+    label: cython.Py_ssize_t
+    with cython.nogil:
+        for row in range(score.shape[0]):
+            values: cython.pointer[cython.const[Score]] = _next_row(score, row, score_tile)
+            flags: cython.p_const_uchar = _next_row(is_true, row, flag_tile)
+            lowest: Score = INFINITY
+            for label in range(width):
+                if flags[label]:
+                    lowest = min(lowest, values[label])
+            coverage[row] = max(_count_reaching(values, width, lowest) - 1, 0)
+
+
 def find_binary_losses(score: Floats, is_positive: Bytes, log_loss: FloatsOut, brier_score: FloatsOut) -> None:
     """Fill in the columns of `Losses` from one column of scores."""
     row: cython.Py_ssize_t

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from detmap._utils import parallel
 from detmap._utils.arrays import Flags, Floats, Indices
 from detmap.classification.blocks import row_blocks
-from detmap.classification.row_kernel import find_binary_losses, rank_classes, rank_labels
+from detmap.classification.row_kernel import find_binary_losses, find_coverages, rank_classes, rank_labels
 from detmap.ranking.ties import Scores
 
 ROUNDING_PER_CLASS = 0.0051  # of a probability that is written with two decimals
@@ -67,6 +67,13 @@ def binary_losses(is_positive: Flags, score: Floats) -> Losses:
         **losses._asdict(),
     )
     return losses
+
+
+def coverages(is_true: Flags, score: Scores) -> Floats:
+    """Compute the coverage of each row. By itself, it needs no ranking of the true labels."""
+    coverage = np.empty(len(score))
+    _run_on_rows(find_coverages, score, is_true=is_true, coverage=coverage)
+    return coverage
 
 
 def label_rows(is_true: Flags, score: Scores, losses: Losses | None = None) -> LabelRows:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from detmap._utils import parallel
 from detmap._utils.arrays import Flags, Indices
 from detmap.classification import blocks, rows
-from detmap.ranking.ties import Areas, Scores, TiedRanking, areas_by_counting, rank_scores
+from detmap.ranking.levels import LevelCounts, count_around
+from detmap.ranking.ties import Areas, Scores, TiedRanking, rank_scores
 
 Task = Literal["binary", "multi-class", "multi-label"]
 Done = TypeVar("Done")
@@ -88,7 +89,7 @@ class Samples:
         """Mark the rows that truly have the class `columns[column]`."""
         return self.positive_cells(slice(column, column + 1))[:, 0]
 
-    def each_column(self, work: Callable[[int], Done]) -> Sequence[Done]:
+    def each_column(self, work: Callable[[int], Done]) -> list[Done]:
         """Call `work(column)` for each column of scores, on several threads."""
         return parallel.map_parallel(work, range(len(self.columns)), len(self) * len(self.columns))
 
@@ -100,41 +101,45 @@ class Samples:
 
     def areas(self, weights: Indices | None) -> Sequence[Areas]:
         """Compute the areas of each column against the rest."""
-        if weights is not None or not self._has_few_positives:
-            rankings = self.rankings
-            return self.each_column(lambda column: rankings[column].areas(weights))
-
-        def of_columns(start: int) -> list[Areas]:
-            columns = slice(start, start + COLUMNS_PER_TASK)
-            scores, flags = _transposed(self.scores()[:, columns]), _transposed(self.positive_cells(columns))
-            return [areas_by_counting([own], own[flag]) for own, flag in zip(scores, flags, strict=True)]
-
-        starts = range(0, len(self.columns), COLUMNS_PER_TASK)
-        groups = parallel.map_parallel(of_columns, starts, self.scores().size)
-        return [areas for group in groups for areas in group]
+        if weights is None and self.has_few_positives:
+            return [counts.areas() for counts in self.counts_by_column()]
+        rankings = self.rankings
+        return self.each_column(lambda column: rankings[column].areas(weights))
 
     def micro_areas(self, weights: Indices | None) -> Areas:
         """Compute the areas of all scores together."""
-        if weights is not None or not self._has_few_positives:
-            return self.ranking_of_cells.areas(None if weights is None else weights.repeat(len(self.columns)))
-        score = self.scores()
+        if weights is None and self.has_few_positives:
+            return self.counts_of_cells().areas()
+        return self.ranking_of_cells.areas(None if weights is None else weights.repeat(len(self.columns)))
+
+    def counts_by_column(self) -> list[LevelCounts]:
+        """Count each column's scores around those of its positives."""
+
+        def of_columns(start: int) -> list[LevelCounts]:
+            columns = slice(start, start + COLUMNS_PER_TASK)
+            scores, flags = _transposed(self.scores()[:, columns]), _transposed(self.positive_cells(columns))
+            return [count_around(own[is_positive], [own]) for own, is_positive in zip(scores, flags, strict=True)]
+
+        starts = range(0, len(self.columns), COLUMNS_PER_TASK)
+        return [counts for group in parallel.map_parallel(of_columns, starts, self.scores().size) for counts in group]
+
+    def counts_of_cells(self) -> LevelCounts:
+        """Count all scores around those of all positives."""
+        score, y_true = self.scores(), self.y_true
         if self.task == "multi-class":
-            positives = score[np.arange(len(self)), self.y_true]
+            positives = score[np.arange(len(self)), y_true]
         else:
-            positives = np.concatenate(
-                blocks.each_block(lambda block: _marked(score[block], self.y_true[block]), score)
-            )
+            positives = np.concatenate(blocks.each_block(lambda block: _marked(score[block], y_true[block]), score))
         lines = score.T if blocks.is_by_column(score) else score
         parts = blocks.row_blocks(lines, 32 * len(positives))  # each has a count per positive
-        return areas_by_counting([lines[part] for part in parts], positives)
+        return count_around(positives, [lines[part] for part in parts])
 
     @cached_property
-    def _has_few_positives(self) -> bool:
-        cells = len(self) * len(self.columns)
+    def has_few_positives(self) -> bool:
         if self.task == "binary":
             return False
         positives = len(self) if self.task == "multi-class" else np.count_nonzero(self.y_true)
-        return bool(positives * CELLS_PER_POSITIVE <= cells)
+        return bool(positives * CELLS_PER_POSITIVE <= len(self) * len(self.columns))
 
     # The properties below need scores. They are cached, so that scoring with other row weights sorts nothing again.
 

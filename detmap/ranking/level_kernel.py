@@ -129,17 +129,20 @@ class Levels:
                     end = middle
         return 2 * level + (self.levels[level] <= score) + (self.levels[level] < score)
 
-    def weights(self, sizes: Indices) -> arrays.Indices:
-        """List, from the highest level down: the negatives above it, those at it, and its positives. Then the rest."""
-        weights = np.empty(3 * self.size + 1, np.int32)
-        weight: IndicesOut = weights
-        level: cython.Py_ssize_t
-        for level in range(self.size):
-            at: cython.Py_ssize_t = 3 * (self.size - 1 - level)
-            weight[at], weight[at + 2] = sizes[2 * level + 2], self.positives[level]
-            weight[at + 1] = sizes[2 * level + 1] - self.positives[level]
-        weight[3 * self.size] = sizes[0]
-        return weights
+    def from_the_top(self, sizes: Indices) -> tuple[arrays.Floats, arrays.Indices]:
+        """Turn the sizes of the slots into the fields of `LevelCounts`."""
+        falling, counts = np.empty(self.size), np.empty(3 * self.size + 1, np.int32)
+        score: FloatsOut = falling
+        count: IndicesOut = counts
+        at: cython.Py_ssize_t
+        for at in range(self.size):
+            level: cython.Py_ssize_t = self.size - 1 - at
+            score[at] = self.levels[level]
+            count[3 * at] = sizes[2 * level + 2]
+            count[3 * at + 1] = sizes[2 * level + 1] - self.positives[level]
+            count[3 * at + 2] = self.positives[level]
+        count[3 * self.size] = sizes[0]
+        return falling, counts
 
 
 @cython.cfunc

@@ -57,6 +57,27 @@ class Points(NamedTuple):
     def f1(self) -> Floats:
         return ratio(2 * self.tp, 2 * self.tp + self.fp + self.fn)
 
+    # The choices below need the points at which recall rises, highest first. Each gives None if no point qualifies.
+
+    def best_f1(self) -> OperatingPoint | None:
+        """Return the point with the best F1 and, among equals, the highest threshold."""
+        f1 = self.f1
+        return self._one_of(f1 == f1.max(initial=0), 0)
+
+    def reaching_precision(self, least: float) -> OperatingPoint | None:
+        """Return the point with the most recall among those with at least this precision."""
+        return self._one_of(self.precision >= least, -1)
+
+    def reaching_recall(self, least: float) -> OperatingPoint | None:
+        """Return the point with the highest threshold that has at least this recall."""
+        return self._one_of(self.recall >= least, 0)
+
+    def _one_of(self, qualifies: Flags, which: int) -> OperatingPoint | None:
+        if not len(indices := np.flatnonzero(qualifies)):
+            return None
+        threshold, tp, fp, fn = (column[indices[which]].item() for column in self)
+        return OperatingPoint.of(threshold, tp, fp, fn)
+
 
 class Sweep(Frozen):
     """The scores of the true positives and of the false positives, each ascending, and the denominator of recall."""
@@ -91,18 +112,13 @@ class Sweep(Frozen):
         return self.at_each(self.tp_scores[np.diff(self.tp_scores, append=np.inf) != 0][::-1])
 
     def best_f1(self) -> OperatingPoint | None:
-        """Return the point with the best F1 and, among equals, the highest threshold. None without true positives."""
-        f1 = self.steps.f1
-        return self._first_of(f1 == f1.max(initial=0))
+        return self.steps.best_f1()
 
     def reaching_precision(self, least: float) -> OperatingPoint | None:
-        """Return the point with the most recall among those with at least this precision."""
-        reaching = self.steps.threshold[self.steps.precision >= least]
-        return self.at(reaching[-1]) if len(reaching) else None
+        return self.steps.reaching_precision(least)
 
     def reaching_recall(self, least: float) -> OperatingPoint | None:
-        """Return the point with the highest threshold that has at least this recall."""
-        return self._first_of(self.steps.recall >= least)
+        return self.steps.reaching_recall(least)
 
     def roundest(self, threshold: float) -> float:
         """Round a threshold to the fewest decimals, two or more, that keep exactly the same predictions."""
@@ -110,9 +126,6 @@ class Sweep(Frozen):
         dropped = np.concatenate(below).max(initial=-np.inf)
         shorter = (round(threshold - down / 10**decimals, decimals) for decimals in range(2, 16) for down in (0, 1))
         return next((each for each in shorter if dropped < each <= threshold), threshold)
-
-    def _first_of(self, is_chosen: Flags) -> OperatingPoint | None:
-        return self.at(self.steps.threshold[is_chosen.argmax()]) if is_chosen.any() else None
 
 
 def ratio(part: Counts | Floats, whole: Counts | Floats) -> Floats:

@@ -1,6 +1,5 @@
 """Rank one column of scores as classification does: rows with equal scores are one threshold."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -10,7 +9,6 @@ from numpy.typing import NDArray
 
 from detmap._utils import parallel
 from detmap._utils.arrays import Bytes, Counts, Flags, Floats, Indices
-from detmap.ranking.level_kernel import Levels
 from detmap.ranking.order_kernel import distribute_rows, find_bands, lay_out_groups
 from detmap.ranking.tie_kernel import integrate, place_rows, rank_and_integrate, rank_rows
 
@@ -19,7 +17,7 @@ Scores = NDArray[Any]  # float64, or float32 that is widened wherever it is used
 MOST_ROWS = 2**31 - 1
 BANDS = 256  # what one byte can number
 SAMPLES_PER_BAND = 16
-_POSITIVE, _LAST = 1, 2  # the kernel's marks
+POSITIVE, LAST = 1, 2  # the kernel's marks
 _UNWEIGHTED = np.empty(0, np.int32)
 
 
@@ -53,8 +51,8 @@ class TiedRanking:
 
     def thresholds(self, score: Scores) -> Thresholds:
         """Count at each distinct score. `score` is the column that was ranked."""
-        ends = np.flatnonzero(self.marks & _LAST)
-        true_positives = np.cumsum(self.marks & _POSITIVE, dtype=np.int64)[ends]
+        ends = np.flatnonzero(self.marks & LAST)
+        true_positives = np.cumsum(self.marks & POSITIVE, dtype=np.int64)[ends]
         return Thresholds(
             score[self.rows[ends]].astype(np.float64, copy=False), true_positives, ends + 1 - true_positives
         )
@@ -69,7 +67,7 @@ class TiedRanking:
         return placement
 
     def auc_variance(self) -> float:
-        return delong_variance(self._ranked_placements(), (self.marks & _POSITIVE).view(bool))
+        return delong_variance(self._ranked_placements(), (self.marks & POSITIVE).view(bool))
 
     def _ranked_placements(self) -> Floats:
         placement = np.empty(len(self.rows))
@@ -96,22 +94,6 @@ def areas_of(score: Scores, is_positive: Flags) -> Areas:
     if len(score) < parallel.ROWS_PER_TASK:
         return Areas(*rank_and_integrate(np.ascontiguousarray(score, np.float64), np.ascontiguousarray(is_positive)))
     return _rank(score, is_positive, keeps_rows=False).areas()
-
-
-def areas_by_counting(blocks: Sequence[Scores], positive_scores: Scores) -> Areas:
-    """Compute the same areas as `areas_of`, faster and in little memory if the positives are few.
-
-    `blocks` hold all scores, those of the positives included. Only the number of negatives at and between the
-    positives' scores matters, so nothing else is sorted.
-    """
-    if not len(positive_scores):
-        return Areas(np.nan, np.nan)
-    levels = Levels(np.sort(positive_scores).astype(np.float64, copy=False))
-    sizes = np.zeros(levels.slots, np.int32)
-    parallel.run_in_order(lambda block: levels.count(block.ravel("K")), blocks, sizes.__iadd__, len(blocks))
-    weights = levels.weights(sizes)
-    steps = len(weights) // 3  # each level is three weighted rows of a ranking
-    return Areas(*integrate(bytes([_LAST, 0, _POSITIVE | _LAST]) * steps + bytes([_LAST]), weights, steps))
 
 
 def _rank(score: Scores, is_positive: Flags, keeps_rows: bool) -> TiedRanking:

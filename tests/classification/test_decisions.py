@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics as sk
 
 from detmap import InputError
-from detmap.classification import blocks, evaluate, evaluate_table
+from detmap.classification import blocks, coverage, evaluate, evaluate_table
 from detmap.cli.main import main
 
 NAMES = ["beach", "snow", "sunset"]
@@ -229,6 +229,7 @@ def test_a_table_scores_alike_however_it_lies_in_memory(monkeypatch, layout, dty
     assert metrics == evaluate(is_true, score.astype(float)).metrics
     assert metrics["ranking_loss"] == close(sk.label_ranking_loss(is_true, score))
     assert metrics["coverage"] == close(sk.coverage_error(is_true, score) - is_true.any(axis=1).mean())
+    assert metrics["coverage"] == coverage(laid_out(is_true), laid_out(score))
     assert metrics["micro_average_precision"] == close(sk.average_precision_score(is_true, score, average="micro"))
     assert metrics["hamming_loss"] == close(sk.hamming_loss(is_true, score >= 0.5))
 
@@ -240,3 +241,19 @@ def test_a_table_scores_alike_however_it_lies_in_memory(monkeypatch, layout, dty
 def test_a_threshold_is_not_rounded_to_float32(threshold):
     score = np.array([[0.7, 0.3, 0, 3e38, -3e38]], np.float32)
     assert blocks.reaches(score, threshold).tolist() == (score.astype(float) >= threshold).tolist()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_thresholds_are_chosen_alike_by_counting_and_by_sorting(monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    is_true = random.random((300, 12)) < 0.06
+    is_true[:, 0], is_true[:, 1] = False, seed == 0
+    score = random.normal(is_true * 2).round(seed).astype(np.float32)
+    goals = {"best_f1": True, "target_precision": 0.5, "target_recall": 0.8}
+    monkeypatch.setattr("detmap.classification.samples.CELLS_PER_POSITIVE", 1)
+    by_counting = evaluate(is_true, score, **goals)
+    monkeypatch.setattr("detmap.classification.samples.CELLS_PER_POSITIVE", 1000)
+    assert by_counting.to_dict() == evaluate(is_true, score, **goals).to_dict()
+    precision, recall, _ = sk.precision_recall_curve(is_true.ravel(), score.ravel())
+    best = (2 * precision * recall / np.maximum(precision + recall, 1e-300)).max()
+    assert by_counting.operating_points["best_f1"].overall.f1 == close(best)
