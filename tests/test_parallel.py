@@ -1,5 +1,6 @@
 import threading
 import time
+from itertools import chain
 
 import pytest
 
@@ -58,4 +59,4 @@ def test_work_that_spreads_out_itself_gets_its_share_of_the_threads():
         return parallel.map_parallel(lambda _: meeting.wait(timeout=60), range(3))
 
     with parallel.thread_limit(6):
-        assert sorted(sum(parallel.map_parallel(spread, range(2)), [])) == list(range(6))
+        assert sorted(chain(*parallel.map_parallel(spread, range(2)))) == list(range(6))

@@ -7,6 +7,7 @@ ctypedef double[::1] FloatsOut
 ctypedef const double[:, ::1] FloatTable
 ctypedef double[:, ::1] FloatTableOut
 ctypedef double[:, :, ::1] FloatCubeOut
+ctypedef const double[:, :] StridedFloatTable
 
 ctypedef const int[::1] Indices
 ctypedef int[::1] IndicesOut

@@ -7,7 +7,7 @@ import cython
 import numpy as np
 from cython.cimports.detmap._utils.intrinsics import load_word
 from cython.cimports.detmap._utils.views import Bytes, BytesOut, Floats, FloatsOut, Indices, IndicesOut
-from cython.cimports.detmap.ranking.order_kernel import Entries, sort_rows
+from cython.cimports.detmap.ranking.order_kernel import Entries, count_above, sort_rows
 from cython.cimports.libc.float import DBL_EPSILON
 from cython.cimports.libc.math import INFINITY, NAN, fabs, log
 from numpy.typing import DTypeLike, NDArray
@@ -223,12 +223,12 @@ def _place_false_labels(
             placed += ahead[at]
         ahead[count] = width - placed
         for at in range(count):
-            ahead[_count_above(falling, count, falling[at])] -= 1
+            ahead[count_above(falling, count, falling[at])] -= 1
     else:
         for at in range(count + 1):
             ahead[at] = 0
         for at in range(width):
-            ahead[_count_above(falling, count, score[at])] += not is_true[at]
+            ahead[count_above(falling, count, score[at])] += not is_true[at]
 
 
 @cython.cfunc
@@ -278,21 +278,6 @@ def _label_losses(
         if product < SMALL_PRODUCT:
             logarithms, product = logarithms + log(product), 1
     log_loss[0], brier_score[0] = -(logarithms + log(product)) / width, squares / width
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _count_above(falling: cython.p_const_double, count: cython.int, score: cython.double) -> cython.Py_ssize_t:
-    """Search `count` scores and their minus infinity without a branch on the data, since none could be predicted."""
-    above: cython.Py_ssize_t = 0
-    left: cython.Py_ssize_t = count + 1
-    while left > 1:
-        half: cython.Py_ssize_t = left >> 1
-        above += half * (falling[above + half - 1] > score)
-        left -= half
-    return above
 
 
 @cython.cfunc

@@ -1,9 +1,17 @@
 # mypy: allow-untyped-decorators, no-warn-return-any
-"""Check and select rows in one pass over a column, where NumPy would take several."""
+"""Check, copy and select rows in one pass over a column, where NumPy would take several."""
 
 import cython
 import numpy as np
-from cython.cimports.detmap._utils.views import BytesOut, FloatTable, Indices, IndicesOut
+from cython.cimports.detmap._utils.views import (
+    BytesOut,
+    FloatsOut,
+    FloatTable,
+    FloatTableOut,
+    Indices,
+    IndicesOut,
+    StridedFloatTable,
+)
 from cython.cimports.libc.math import fabs
 
 from detmap._utils import arrays
@@ -21,6 +29,17 @@ def count_odd_boxes(boxes: FloatTable, *, has_corners: cython.bint, largest: cyt
             beyond += not (starts_within & (fabs(box[2]) <= largest) & (fabs(box[3]) <= largest))
             negative += (box[2] < box[0]) | (box[3] < box[1]) if has_corners else (box[2] < 0) | (box[3] < 0)
     return beyond, negative
+
+
+def split_results(table: StridedFloatTable, *, boxes: FloatTableOut, score: FloatsOut) -> None:
+    """Copy the boxes and scores out of N x 7 results. NumPy would call a function for each box."""
+    row: cython.Py_ssize_t
+    side: cython.Py_ssize_t
+    with cython.nogil:
+        for row in range(table.shape[0]):
+            for side in range(4):
+                boxes[row, side] = table[row, 1 + side]
+            score[row] = table[row, 5]
 
 
 def mark_used(column: Indices, is_used: BytesOut) -> None:

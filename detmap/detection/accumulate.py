@@ -16,7 +16,7 @@ from detmap.detection.cells_kernel import rows_to_rank
 from detmap.detection.matches import Matches
 from detmap.detection.ranked_kernel import RankSorter
 from detmap.detection.tally_kernel import Tallies, Tally
-from detmap.ranking.order_kernel import gather, plan_groups, split_by_score
+from detmap.ranking.order_kernel import gather, move_to_groups
 
 # Each includes those before it. "ap" skips the points of the curve, which is much faster but may change the last bit.
 Detail = Literal["recall", "ap", "precision", "positions"]
@@ -188,15 +188,9 @@ def _integrate(tallies: Tallies, grid: Floats, protocol: Protocol) -> Floats:
 
 def rank_matches(matches: Matches) -> Ranking:
     """Sort each class's detections by score, breaking ties as the protocol says."""
-    group, bands = _in_bands(matches)
-    among = _in_order_of_ties(matches)
-    parts, free, group_starts = plan_groups(group, len(matches.classes) * bands, among)
-    sorter = RankSorter(len(among))
-
-    def place(index: int) -> None:
-        sorter.place(among[parts[index]], group=group, score=matches.score, outcome=matches.outcome, free=free[index])
-
-    parallel.map_parallel(place, range(len(parts)))
+    among, edges = _in_order_of_ties(matches), _edges_of_bands(matches)
+    sorter, bands = RankSorter(matches, among, edges), len(edges) + 1
+    group_starts = move_to_groups(len(among), len(matches.classes) * bands, sorter.count, sorter.place)
     rows, outcome = new_column((2, len(among)), np.int32)
     tasks = [group_starts[groups.start : groups.stop + 1] for groups in parallel.group_ranges(group_starts)]
     parallel.map_parallel(partial(sorter.sort, rows=rows, outcome=outcome), tasks)
@@ -207,23 +201,15 @@ def rank_matches(matches: Matches) -> Ranking:
     return replace(ranking.take(np.flatnonzero(is_kept)), uncut=ranking)
 
 
-def _in_bands(matches: Matches) -> tuple[Indices, int]:
-    """Split the classes into bands of score, so that threads can share a large class and sort within the CPU's cache.
-
-    Return each detection's group, which is `label * bands + band`, and the number of bands.
-    """
+def _edges_of_bands(matches: Matches) -> Floats:
+    """Choose falling scores that split a large class, so that threads can share it and sort within the CPU's cache."""
     step = len(matches.score) // SAMPLED_SCORES + 1
     largest_class = int(np.bincount(matches.label[::step]).max(initial=0)) * step
-    wanted = min(largest_class // parallel.ROWS_PER_TASK, MOST_GROUPS // max(len(matches.classes), 1))
-    if wanted < 2:
-        return matches.label, 1
-    bands, sample = 1 << (wanted.bit_length() - 1), np.sort(matches.score[::step])[::-1]
-    edges, group = sample[np.arange(1, bands) * len(sample) // bands], new_column(len(matches.label), np.int32)
-    parallel.map_parallel(
-        lambda rows: split_by_score(matches.label[rows], matches.score[rows], edges, group[rows]),
-        parallel.row_ranges(len(group), parallel.CHEAP),
-    )
-    return group, bands
+    bands = min(largest_class // parallel.ROWS_PER_TASK, MOST_GROUPS // max(len(matches.classes), 1))
+    if bands < 2:
+        return np.empty(0)
+    sample = np.sort(matches.score[::step])[::-1]
+    return sample[np.arange(1, bands) * len(sample) // bands]
 
 
 def _limit_per_class(ranking: Ranking, weight: Indices) -> Indices:

@@ -1,6 +1,7 @@
 """Summarize: average the curves into the metrics that a protocol's summary lists."""
 
 from collections.abc import Collection, Mapping
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +62,9 @@ def summarize(
         return {name: curves.terms(row).mean() for name, row in group.items()}
 
     metrics: dict[str, float | None] = dict.fromkeys(rows)
-    for computed in parallel.map_parallel(compute, list(groups.values()), len(ranking.rows)):
+    # Those with a lower limit are mostly work in Python, so they must not be left to run alone at the end.
+    tasks = [groups[key] for key in sorted(groups, key=itemgetter(0))]
+    for computed in parallel.map_parallel(compute, tasks, len(ranking.rows)):
         metrics |= computed
     for name, row in rows.items():
         if metrics[name] is None:

@@ -1,11 +1,14 @@
 # mypy: allow-untyped-decorators, no-warn-return-any
 """Put rows in order: by a whole-number group, or by a score. Every order here is stable."""
 
+from collections.abc import Callable
+from functools import partial
+
 import cython
 import numpy as np
 from cython.cimports.detmap._utils.intrinsics import leading_zeros, load_word, prefetch
 from cython.cimports.detmap._utils.views import Bytes, BytesOut, Floats, FloatsOut, IndexTableOut, Indices, IndicesOut
-from cython.cimports.detmap.ranking.order_kernel import Entries, Entry, sort_key
+from cython.cimports.detmap.ranking.order_kernel import Entries, Entry, count_above, sort_key
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.string import memset
 
@@ -24,26 +27,31 @@ def group_rows(
 
     Returns the rows, and where each group starts in them, with one more entry for the end.
     """
-    parts, free, starts = plan_groups(group, group_count, among)
-    rows = arrays.new_column(int(starts[group_count]), np.int32)
-    parallel.map_parallel(lambda index: _place_rows(group, among, parts[index], free[index], rows), range(len(parts)))
-    return rows, starts
-
-
-def plan_groups(
-    group: Indices, group_count: int, among: arrays.Indices | None
-) -> tuple[list[slice], arrays.Indices, arrays.Indices]:
-    """Cut all rows, or `among`, into parts that threads can move to their groups at once.
-
-    Returns the parts, the (parts, groups) indices at which their rows are to start, and where each group starts.
-    """
     count = len(group) if among is None else len(among)
+    rows = arrays.new_column(count, np.int32)
+    count_part, place_part = partial(_count_rows, group, among), partial(_place_rows, group, among, rows)
+    return rows, move_to_groups(count, group_count, count_part, place_part)
+
+
+def move_to_groups(
+    count: int,
+    group_count: int,
+    count_part: Callable[[slice, arrays.Indices], None],
+    place_part: Callable[[slice, arrays.Indices], None],
+) -> arrays.Indices:
+    """Run a counting sort of `count` rows on threads. Return where each group starts, and then the end.
+
+    `count_part(part, sizes)` adds up the rows of each group in one part of the rows. Later, `place_part(part, free)`
+    moves each of these rows to the next free index of its group.
+    """
     parts = parallel.row_ranges(count, parallel.CHEAP)
     if not 0 < len(parts) * group_count < count:  # each part has a counter for every group
         parts = [slice(0, count)]
-    free = np.zeros((len(parts), group_count), np.int32)
-    parallel.map_parallel(lambda index: _count_rows(group, among, parts[index], free[index]), range(len(parts)))
-    return parts, free, lay_out_groups(free)
+    counters = np.zeros((len(parts), group_count), np.int32)
+    parallel.map_parallel(lambda index: count_part(parts[index], counters[index]), range(len(parts)))
+    starts = lay_out_groups(counters)
+    parallel.map_parallel(lambda index: place_part(parts[index], counters[index]), range(len(parts)))
+    return starts
 
 
 def _count_rows(group: Indices, among: arrays.Indices | None, part: slice, sizes: IndicesOut) -> None:
@@ -93,7 +101,7 @@ def lay_out_groups(sizes: IndexTableOut) -> arrays.Indices:
     return column
 
 
-def _place_rows(group: Indices, among: arrays.Indices | None, part: slice, free: IndicesOut, rows: IndicesOut) -> None:
+def _place_rows(group: Indices, among: arrays.Indices | None, rows: IndicesOut, part: slice, free: IndicesOut) -> None:
     takes_all: cython.bint = among is None
     chosen: Indices = among
     start: cython.Py_ssize_t = part.start
@@ -112,32 +120,6 @@ def _place_rows(group: Indices, among: arrays.Indices | None, part: slice, free:
                     index = free[group[row]]
                     rows[index], free[group[row]] = row, index + 1
             start += RUN
-
-
-def split_by_score(group: Indices, score: Floats, edges: Floats, subgroup: IndicesOut) -> None:
-    """Split each group into 2**k bands at the 2**k - 1 descending `edges`. Write `group * 2**k + band` to `subgroup`.
-
-    Band 0 has the highest scores, and equal scores share a band.
-    """
-    bands: cython.int = edges.shape[0] + 1
-    row: cython.Py_ssize_t
-    with cython.nogil:
-        for row in range(score.shape[0]):
-            subgroup[row] = group[row] * bands + _band(score[row], cython.address(edges[0]), bands)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _band(score: cython.double, edges: cython.p_const_double, bands: cython.int) -> cython.Py_ssize_t:
-    """Count the edges above the score, by a binary search without a branch, since none could be predicted."""
-    above: cython.Py_ssize_t = 0
-    step: cython.Py_ssize_t = bands >> 1
-    while step:
-        above += step & -cython.cast(cython.Py_ssize_t, edges[above + step - 1] > score)
-        step >>= 1
-    return above
 
 
 def sort_groups_by_score(rows: IndicesOut, starts: Indices, score: Floats) -> None:
@@ -161,7 +143,7 @@ def find_bands(score: Floats, edges: Floats, band: BytesOut, sizes: IndicesOut) 
     row: cython.Py_ssize_t
     with cython.nogil:
         for row in range(score.shape[0]):
-            band[row] = _band(score[row], cython.address(edges[0]), 256)
+            band[row] = count_above(cython.address(edges[0]), 255, score[row])
         for row in range(score.shape[0]):
             sizes[band[row]] += 1
 

@@ -4,11 +4,10 @@ Results may also be an N x 7 array, as in pycocotools, or Ultralytics' `predicti
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from operator import call, length_hint
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from detmap._utils.tensors import as_array
 from detmap.data.attributes import AttributeSource
 from detmap.data.boxes import Boxes, BoxFormat
 from detmap.data.catalog import Catalog, Key, as_number, stem_of
+from detmap.data.columns_kernel import split_results
 from detmap.data.dataset import Detections, GroundTruth, Origin, Rows
 from detmap.data.names import plain_name
 from detmap.data.options import ReadOptions
@@ -30,7 +30,7 @@ from detmap.formats.coco.attributes import OtherKeys
 from detmap.formats.coco.shapes import ShapeSource, box_field, box_numbers, shape_fields, unread_shapes, with_shapes
 from detmap.formats.lookup import refer_to_classes, refer_to_images
 from detmap.formats.registry import RowColumns, UnknownFormatError
-from detmap.io.keys import coded, coded_numbers, flags_of, keys_of, size_of
+from detmap.io.keys import NumberCoder, as_coded, coded, flags_of, keys_of, size_of
 from detmap.io.scanner.dicts_kernel import read_dicts
 from detmap.io.scanner.fields import Field, Records
 from detmap.io.scanner.json_document import BARE, Schema, is_json_lines, read_json
@@ -151,13 +151,15 @@ def read_array(rows: object, options: ReadOptions) -> Detections:
             *([WITHOUT_SCORES] if table.shape[1:] == (6,) else []),
         )
     boxes, score = new_column((len(table), 4)), new_column(len(table))
+    coders = NumberCoder(table[:, 0]), NumberCoder(table[:, 6])
 
-    def copy(rows: slice) -> None:
-        boxes[rows], score[rows] = table[rows, 1:5], table[rows, 5]
+    def copy(rows: slice) -> slice:
+        split_results(np.require(table[rows], np.float64, "A"), boxes=boxes[rows], score=score[rows])
+        return rows
 
-    jobs: list[Callable[[], Any]] = [partial(coded_numbers, table[:, column]) for column in (0, 6)]
-    jobs += [partial(copy, rows) for rows in parallel.row_ranges(len(table))]
-    image, label, *_ = parallel.map_parallel(call, jobs, len(table))
+    parts = parallel.row_ranges(len(table), cost=1 / 2)
+    parallel.run_in_order(copy, parts, lambda rows: [coder.add(rows) for coder in coders], len(parts))
+    image, label = (as_coded(*coder.distinct()) for coder in coders)
     return Detections(
         origin=origin,
         images=Catalog(keys_of(image, origin, "image_id")),
