@@ -1,11 +1,11 @@
 """Which object each detection of a result matched, and which objects lie near it."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from detmap._utils.arrays import Counts, Flags, Floats, Indices
+from detmap._utils.frozen import replace
 from detmap.analysis.thresholds import DetectionResult, detection_result, working_threshold
 from detmap.data.protocol import Protocol
 from detmap.detection.assign_kernel import Assigner

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import warnings
-from collections.abc import Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
@@ -81,11 +81,16 @@ class ListResults:
 
     def __init__(self, records: Sequence[Record]) -> None:
         self._records, origin = untracked_copy(records), reader.coco_origin("the detections", "record")
-        columns = read_dicts(self._records, [Field("image_id"), Field("area")], origin.name).coded
-        self.image_ids = keys_of(columns["image_id"], origin, "image_id")
+        fields, first = [Field("image_id"), Field("area")], self._records[0] if self._records else None
+        columns, shapes = None, shapes_in(first) if isinstance(first, Mapping) else []
+        if "bbox" in shapes and len(shapes) > 1:
+            with contextlib.suppress(InputError):  # the caller may drop a box beside another shape, but not its area
+                columns = read_dicts(self._records, [*fields, BOX], origin.name)
+        columns = columns or read_dicts(self._records, fields, origin.name)
+        self.image_ids = keys_of(columns.coded["image_id"], origin, "image_id")
         self._unwritten_areas: Floats | None = None  # adding a key to every dict would take longer than scoring them
         with contextlib.suppress(LookupError, TypeError, ValueError):  # the evaluation names a faulty record
-            self._overwrite_areas(has_areas=bool(columns["area"].values))
+            self._overwrite_areas(bool(columns.coded["area"].values), columns.numbers.get(BOX.key))
 
     def columns(self, iou_type: IouType) -> Detections:
         detections = reader.read_detections(self._records, {"iou_type": iou_type}, with_areas=True)
@@ -103,7 +108,7 @@ class ListResults:
             self._unwritten_areas = None
         return list(self._records)
 
-    def _overwrite_areas(self, has_areas: bool) -> None:
+    def _overwrite_areas(self, has_areas: bool, boxes: Floats | None) -> None:
         """Write each `area` as pycocotools does, unless that can wait. From now on, an `area` is used."""
         records, first = self._records, self._records[0]
         if "bbox" in shapes_in(first):
@@ -111,8 +116,7 @@ class ListResults:
             if has_areas or not is_wide or len(first["bbox"]) > 4:
                 for record in records:
                     record["area"] = record["bbox"][2] * record["bbox"][3]
-            elif len(shapes_in(first)) > 1:  # the caller may drop a box beside another shape later
-                boxes = read_dicts(records, [BOX], "").numbers[BOX.key]
+            elif boxes is not None:
                 self._unwritten_areas = boxes[:, 2] * boxes[:, 3]
         elif has_areas and (areas := reader.read_detections(records, {}).area) is not None:
             for record, area in zip(records, areas.tolist(), strict=True):
@@ -217,7 +221,7 @@ def _first_result(file: Source) -> Record:
     return first
 
 
-def shapes_in(record: Record) -> list[IouType]:
+def shapes_in(record: Mapping[str, Any]) -> list[IouType]:
     """List the shapes that a result has and that are not empty, the box first."""
     return [shape for shape, key in SHAPE_KEYS.items() if isinstance(record.get(key), Sized) and len(record[key])]
 

@@ -17,7 +17,7 @@ from detmap.data.boxes import Boxes
 from detmap.data.catalog import Catalog, Key
 from detmap.data.dataset import Detections, GroundTruth, Origin
 from detmap.data.shapes import ShapeKind, import_named
-from detmap.data.shapes.boxed import BoxedShapes, with_boxes_from
+from detmap.data.shapes.boxed import with_boxes_from
 from detmap.data.shapes.masks import Masks
 from detmap.data.shapes.poses import Poses
 from detmap.data.shapes.rotated import RotatedBoxes
@@ -87,7 +87,7 @@ class RowReader:
         if hasattr(image["labels"], "max"):
             checked_key(image["labels"].max(), self.name, index, "the largest label")
 
-    def _read_shapes(self, images: Sequence[ImageDict], counts: list[int]) -> BoxedShapes | RotatedBoxes:
+    def _read_shapes(self, images: Sequence[ImageDict], counts: list[int]) -> Any:
         """Read the masks or the rotated boxes of all images into one column."""
         key = self._shape.batch_key or ""
         # Tensors leave their device on this thread, whose stream of work is the one that made them.
@@ -128,7 +128,7 @@ class BatchRows:
 
     counts: list[int]
     values: Floats
-    shapes: BoxedShapes | RotatedBoxes | None = None
+    shapes: Masks | RotatedBoxes | None = None
     first_point: int = 0  # if poses are scored, the column of `values` from which on a row holds its keypoints
 
     @classmethod

@@ -4,12 +4,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from detmap._utils.frozen import replace
 from detmap._utils.tensors import as_array
 from detmap.data.catalog import Catalog, Key
 from detmap.data.dataset import GroundTruth

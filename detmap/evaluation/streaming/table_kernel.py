@@ -9,6 +9,7 @@ from cython.cimports.cpython.buffer import PyBUF_ND, PyBUF_RECORDS_RO, PyBuffer_
 from cython.cimports.detmap._utils.intrinsics import load_word
 from cython.cimports.detmap._utils.views import Counts, Floats, FloatTable, FloatTableOut, Indices
 from cython.cimports.detmap.data.shapes.packing import BODY, FORM, LENGTH, STRING
+from cython.cimports.detmap.evaluation.streaming.table_kernel import Block
 from cython.cimports.libc.math import fabs, isnan
 from cython.cimports.libc.stdint import int64_t, uint64_t
 
@@ -23,9 +24,6 @@ DIFFICULT = cython.declare(cython.const[cython.int], 7)
 
 NEVER_ROUNDED = cython.declare(cython.const[cython.int], 256)  # even bfloat16 holds every whole number up to this
 _ndarray, _empty = cython.declare(object, np.ndarray), cython.declare(object, np.empty)
-
-# Some rows and columns of a table.
-Block = cython.struct(start=cython.p_double, rows=cython.Py_ssize_t, columns=cython.Py_ssize_t, step=cython.Py_ssize_t)
 
 
 def read_table(images: list[Any], reader: Any) -> tuple[list[int], Any]:

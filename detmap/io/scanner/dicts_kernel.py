@@ -11,23 +11,28 @@ from typing import Any
 
 import cython
 import numpy as np
+from cython.cimports.cpython.bytes import PyBytes_AsStringAndSize
 from cython.cimports.cpython.dict import PyDict_GetItem, PyDict_Next
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.cpython.list import PyList_GetItem
 from cython.cimports.cpython.long import PyLong_AsLongLongAndOverflow
 from cython.cimports.cpython.ref import PyObject
+from cython.cimports.cpython.unicode import PyUnicode_AsUTF8AndSize
 from cython.cimports.detmap._utils.views import CountsOut, FloatsOut, FloatTableOut, IndicesOut
 from cython.cimports.detmap.data.shapes.packing import BODY, COUNTS, FORM, HEIGHT, LENGTH, POLYGONS, STRING, WIDTH
 from cython.cimports.detmap.io.scanner.collector import PyObject_GC_UnTrack
 from cython.cimports.libc.math import NAN, isnan
 from cython.cimports.libc.string import memcpy
 
-from detmap._utils.arrays import new_column
+from detmap._utils.arrays import enlarged, new_column
 from detmap._utils.ragged import Ragged
 from detmap._utils.tensors import as_array
 from detmap.errors import InputError, Location, quote
+from detmap.io.scanner.columns import GrowingArray, _append_numbers
 from detmap.io.scanner.fields import ABSENT, MASK, Coded, Field, Records
 
+HEAP_NUMBERS = cython.declare(cython.const[cython.int], 32_768)
+MOST_RESERVED = 1 << 24  # numbers
 _BAD_VALUE_ERRORS = (TypeError, ValueError, OverflowError, AttributeError, RuntimeError, LookupError)
 
 
@@ -216,11 +221,14 @@ class _NumberReader(_FieldReader):
 
 @cython.cclass
 class _ListReader(_FieldReader):
+    """Appends each row's numbers to a small heap, and moves them from there to the column whenever it is full."""
+
     start: CountsOut
     length: IndicesOut
     heap: FloatsOut
     used: cython.Py_ssize_t
-    row: cython.Py_ssize_t
+    moved: cython.Py_ssize_t
+    items: Any  # a `GrowingArray` once any numbers were moved
 
     def __init__(self, field: Field, rows: int) -> None:
         self.field, self.start, self.length = field, np.zeros(rows, np.int64), np.empty(rows, np.int32)
@@ -228,18 +236,28 @@ class _ListReader(_FieldReader):
         self.heap = np.empty(1 << 10)
 
     def column(self) -> Ragged:
-        heap = self.heap.base
-        # A view would keep all of the heap alive, and an `Evaluator` holds thousands of small columns.
-        values = heap[: self.used].copy() if 2 * self.used < len(heap) else heap[: self.used]
-        return Ragged(values, self.start.base, self.length.base)
+        if self.items is None:  # a view would keep the whole heap alive, and an `Evaluator` holds thousands of columns
+            return Ragged(self.heap.base[: self.used].copy(), self.start.base, self.length.base)
+        self._move(0)
+        return Ragged(self.items.values, self.start.base, self.length.base)
 
     @cython.cfunc
     @cython.exceptval(-1)
     def store(self, value: Any, row: cython.Py_ssize_t) -> cython.int:
-        self.row, self.start[row] = row, self.used
+        if self.used > HEAP_NUMBERS:
+            self._move((self.moved + self.used) * (self.start.shape[0] - row) // row)
+        before: cython.Py_ssize_t = self.used
+        self.start[row] = self.moved + before
         if self.append(value):
-            self.length[row] = self.used - self.start[row]
+            self.length[row] = self.used - before
         return 0
+
+    def _move(self, numbers_to_come: int) -> None:
+        if self.items is None:
+            self.items = GrowingArray(np.float32 if self.field.may_narrow else np.float64)
+        # The first rows may be no guide to the others, and the estimate is reserved as address space.
+        _append_numbers(self.items, self.heap.base[: self.used], min(numbers_to_come, MOST_RESERVED))
+        self.moved, self.used = self.moved + self.used, 0
 
     @cython.cfunc
     @cython.exceptval(-1)
@@ -272,11 +290,7 @@ class _ListReader(_FieldReader):
         at: cython.Py_ssize_t = self.used
         self.used += count
         if self.used >= self.heap.shape[0]:
-            # Grow to the size that the rows so far suggest, once they are enough to judge by.
-            growth = max(1.25 * self.start.shape[0] / (self.row + 1), 2)
-            larger = new_column(int(self.used * (growth if growth < 64 else 8)))
-            larger[:at] = np.asarray(self.heap)[:at]
-            self.heap = larger
+            self.heap = enlarged(self.heap.base[:at], 4 * self.used)
         return at
 
 
@@ -312,12 +326,17 @@ class _MaskReader(_ListReader):
     @cython.exceptval(-1)
     def _append_rle(self, rle: Any, mask: cython.Py_ssize_t) -> cython.int:
         (height, width), counts = rle["size"], rle["counts"]
-        if not isinstance(counts, str | bytes):
+        if not isinstance(counts, (str, bytes)):
             return self._write_header(mask, COUNTS, _number(height), _number(width), self.append_numbers(counts, False))
-        text: bytes = counts.encode() if isinstance(counts, str) else bytes(counts)
-        at: cython.Py_ssize_t = self.reserve((len(text) + 7) >> 3)
-        memcpy(cython.address(self.heap[at]), cython.cast(cython.p_const_char, text), len(text))
-        return self._write_header(mask, STRING, _number(height), _number(width), len(text))
+        text = cython.declare(cython.p_char)
+        length = cython.declare(cython.Py_ssize_t)
+        if isinstance(counts, str):
+            text = cython.cast(cython.p_char, PyUnicode_AsUTF8AndSize(counts, cython.address(length)))
+        else:
+            PyBytes_AsStringAndSize(counts, cython.address(text), cython.address(length))
+        at: cython.Py_ssize_t = self.reserve((length + 7) >> 3)
+        memcpy(cython.address(self.heap[at]), text, length)
+        return self._write_header(mask, STRING, _number(height), _number(width), length)
 
     @cython.cfunc
     @cython.exceptval(-1)

@@ -220,7 +220,9 @@ def test_what_a_ground_truth_lacks_is_refused_at_once_or_left_out_when_asked():
 
 @pytest.mark.parametrize("keep_boxes", [False, True])
 @pytest.mark.parametrize("has_ground_truth", [False, True])
-def test_a_misread_box_format_is_a_notice(has_ground_truth, keep_boxes):
+@pytest.mark.parametrize("rows_per_matching", [70, 1 << 20])
+def test_a_misread_box_format_is_a_notice(has_ground_truth, keep_boxes, rows_per_matching, monkeypatch):
+    monkeypatch.setattr("detmap.evaluation.streaming.evaluator.ROWS_PER_MATCHING", rows_per_matching)
     run = Run()
     images = per_image(run.gt, run.results("xyxy"))
     evaluator = fed(images, keep_boxes=keep_boxes, ground_truth=run.gt if has_ground_truth else None)

@@ -123,6 +123,10 @@ POSE = {"keypoints": np.ones((1, 17, 3)), "area": [9], "labels": [1], "scores": 
     ("iou_type", "fault", "message"),
     [
         ("keypoints", {"keypoints": np.ones((1, 5, 3))}, "5 keypoints"),
+        ("keypoints", {"keypoints": np.full((1, 17, 3), np.nan)}, "image_id 2, index 0: keypoints has nan"),
+        ("keypoints", {"keypoints": np.ones((2, 17, 3))}, "are 2, but labels are 1"),
+        ("keypoints", {"keypoints": np.ones((1, 17, 4))}, "must be N x K x 3"),
+        ("keypoints", {"keypoints": None}, "are missing"),
         ("keypoints", {"boxes": [[0, 0, 1e6, 1e6]]}, "beyond every area range"),
         ("segm", {"boxes": [[0, 0, 1e6, 1e6]]}, "beyond every area range"),
         ("segm", {"masks": SQUARE[:, 1:]}, "has size"),
@@ -142,6 +146,36 @@ def test_a_later_batch_is_refused_at_once_too(iou_type, fault, message, has_grou
     with pytest.raises(detmap.InputError, match=message):
         evaluator.update([third | fault], [third])
     assert len(evaluator.compute().matches.score) == 2
+
+
+@pytest.mark.parametrize("kind", [np.float16, np.float32, np.float64, np.int32, np.int64])
+@pytest.mark.parametrize(
+    "arrange",
+    [np.copy, np.asfortranarray, np.ndarray.tolist, lambda each: each[:, :, :2], lambda each: each.reshape(2, 51)],
+)
+def test_poses_of_any_type_and_layout(kind, arrange):
+    points = np.dstack([np.arange(68).reshape(2, 17, 2), np.ones((2, 17))])
+    poses = {"keypoints": arrange(points.astype(kind)), "labels": [1, 1], "scores": [1, 1], "area": [9, 9]}
+    evaluator = detmap.Evaluator(iou_type="keypoints", keep_boxes=True)
+
+    evaluator.update([{"image_id": 0}, poses], [{"image_id": 0}, poses | {"image_id": 1}])
+
+    result = evaluator.compute()
+    assert result.detections.shapes.points.tolist() == result.ground_truth.shapes.points.tolist() == points.tolist()
+
+
+def test_two_skeletons_in_one_batch_are_refused():
+    with pytest.raises(detmap.InputError, match="some poses have 5 keypoints and others 17"):
+        detmap.Evaluator(iou_type="keypoints").update([POSE, POSE | {"keypoints": np.ones((1, 5, 3))}], [POSE, POSE])
+
+
+def test_a_pose_that_comes_again_is_recognized_by_each_of_its_numbers():
+    evaluator, target = detmap.Evaluator(iou_type="keypoints"), POSE | {"image_id": 1}
+    evaluator.update([POSE], [target])
+    evaluator.update([POSE | {"keypoints": np.ones((1, 17, 3), np.float32)}], [target])
+    for change in np.eye(51):
+        with pytest.raises(detmap.InputError, match="other content"):
+            evaluator.update([POSE | {"keypoints": 1 + change[None]}], [target])
 
 
 def test_a_batch_that_one_of_several_shapes_refuses_adds_nothing():
