@@ -1,7 +1,7 @@
 """What the evaluation of a classifier returns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -133,8 +133,7 @@ class ClassificationResult(Loggable):
             >>> evaluate([1, 0, 1], [0.9, 0.8, 0.4]).thresholds()["recall"].tolist()
             [0.5, 0.5, 1.0]
         """
-        score, tp, fp = self._thresholds(name)
-        return {"threshold": score} | rates(tp, fp, fp[-1] - fp, tp[-1] - tp, self.beta)
+        return next(threshold_tables(self, name, MOST_ROWS))
 
     def roc_curve(self, name: object = None, rows: ArrayLike | None = None) -> RocCurve:
         """Compute the ROC curve.
@@ -285,3 +284,12 @@ class ClassificationResult(Loggable):
         if not len(score := score[rows]):
             raise InputError("the subset has no rows.")
         return rank_scores(score, self.samples.is_positive(column)[rows]).thresholds(score)
+
+
+def threshold_tables(result: ClassificationResult, name: object, rows: int) -> Iterator[dict[str, NDArray[Any]]]:
+    """Yield the table of `result.thresholds(name)` in parts of this many rows."""
+    counts = result._thresholds(name)
+    positives, negatives = counts.true_positives[-1], counts.false_positives[-1]
+    for start in range(0, len(counts.score), rows):
+        score, tp, fp = (column[start : start + rows] for column in counts)
+        yield {"threshold": score} | rates(tp, fp, negatives - fp, positives - tp, result.beta)

@@ -23,7 +23,7 @@ from detmap.classification import (
     TableOptions,
     evaluate_table,
 )
-from detmap.classification.result import LOWER_IS_BETTER
+from detmap.classification.result import LOWER_IS_BETTER, threshold_tables
 from detmap.cli import flags, output
 from detmap.data.options import declarations
 from detmap.data.protocol import find_metric
@@ -32,6 +32,7 @@ from detmap.folds.result import FoldResult
 from detmap.io.output import write_columns
 
 USAGE = "TABLE [SCORES]"
+_ROWS_PER_PART = 1 << 14
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,9 +75,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _curves(result: ClassificationResult) -> Iterator[dict[str, NDArray[Any]]]:
-    """Yield the table of thresholds of one class at a time."""
+    """Yield the table of thresholds in parts, since the whole may be fifty times the size of the scores."""
     for name in result.samples.columns:
-        yield _with_name_columns({"class": name}, result.thresholds(name))
+        for table in threshold_tables(result, name, _ROWS_PER_PART):
+            yield _with_name_columns({"class": name}, table)
 
 
 def _fold_curves(result: ClassificationFoldResult) -> Iterator[dict[str, NDArray[Any]]]:

@@ -16,13 +16,14 @@ from typing import Any, TextIO
 
 from numpy.typing import NDArray
 
-from detmap._utils import progress
+from detmap._utils import parallel, progress
 from detmap._utils.display import printable
 from detmap._utils.files_read import FilesRead, recording
 from detmap.data.options import PathLike
 from detmap.errors import InputError
 from detmap.io.guard import check_data_set_folder, refuse_existing, refuse_losses
 
+_ROWS_PER_PIECE = 1 << 13
 _STANDARD_STREAMS = (1, 2)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _NUMBER = re.compile(r"[-+][0-9.,]+([eE][-+]?[0-9]+)?")
@@ -187,24 +188,22 @@ def _move(draft: Path, target: Path) -> None:
 def write_columns(path: PathLike, columns: Mapping[str, NDArray[Any]] | Iterable[Mapping[str, NDArray[Any]]]) -> None:
     """Write long columns as `write_csv` would, but faster. NaN and masked entries become empty cells.
 
-    The rows may come in several blocks, of which only one at a time is in memory.
+    The rows may come in several blocks, of which only a few at a time are in memory.
     """
-    import pyarrow
-    import pyarrow.csv
+    from detmap.io.table.arrow import format_csv  # pyarrow is slow to import
 
-    def converted(values: NDArray[Any]) -> pyarrow.Array:
-        if values.dtype != object:
-            return pyarrow.array(values, from_pandas=True)
-        entries = values.tolist()
-        texts = {value: str(_escape_formula(value)).encode(errors="backslashreplace") or None for value in set(entries)}
-        return pyarrow.array(list(map(texts.get, entries)), pyarrow.string())
+    def pieces() -> Iterator[dict[str, NDArray[Any]]]:
+        for block in [columns] if isinstance(columns, Mapping) else columns:
+            for start in range(0, max(1, *map(len, block.values())), _ROWS_PER_PIECE):
+                yield {name: values[start : start + _ROWS_PER_PIECE] for name, values in block.items()}
+
+    def formatted(numbered: tuple[int, dict[str, NDArray[Any]]]) -> memoryview:
+        index, piece = numbered
+        return format_csv(piece, _separator_for(path), lambda value: str(_escape_formula(value)), index == 0)
 
     with replacing(path) as draft, draft.open("wb") as file:
         file.write(codecs.BOM_UTF8)
-        for index, block in enumerate([columns] if isinstance(columns, Mapping) else columns):
-            table = pyarrow.table({name: converted(values) for name, values in block.items()})
-            options = pyarrow.csv.WriteOptions(include_header=index == 0, delimiter=_separator_for(path))
-            pyarrow.csv.write_csv(table, file, options)
+        parallel.run_in_order(formatted, enumerate(pieces()), file.write, parallel.thread_count())
 
 
 def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]], separator: str = ",") -> None:

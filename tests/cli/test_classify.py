@@ -2,8 +2,10 @@ import csv
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_curve
 
 from detmap.classification import evaluate_table
 
@@ -119,6 +121,16 @@ def test_curves_and_classes_are_written_as_csv(command, tmp_path):
     ]
     assert (classes[0]["name"], classes[0]["roc_auc"]) == ("'=x", "0.75")
     assert "also an input" in command("classify", tmp_path / "in.csv", *BINARY, "--csv", tmp_path / "in.csv")[2]
+
+
+def test_curves_that_are_written_in_parts_are_whole_and_in_order(command, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"label": random.integers(0, 2, 40_000), "score": random.random(40_000)})
+    table.to_parquet(tmp_path / "in.parquet")
+    assert command("classify", tmp_path / "in.parquet", *BINARY, "--curves", tmp_path / "curves.csv")[0] == 0
+    curves = pd.read_csv(tmp_path / "curves.csv")
+    expected = roc_curve(table.label, table.score, drop_intermediate=False)
+    np.testing.assert_allclose(curves[["type_i_error", "recall", "threshold"]], np.transpose(expected)[1:], atol=1e-12)
 
 
 def test_a_gate_sets_the_exit_status(command):

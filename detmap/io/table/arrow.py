@@ -1,14 +1,14 @@
-"""Parse CSV with pyarrow, and convert its arrays to NumPy. Its own `to_numpy` imports pandas, which is slow."""
+"""Parse and format CSV with pyarrow. Its own conversions to and from NumPy import pandas, which is slow."""
 
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from detmap._utils.arrays import Floats
+from detmap._utils.arrays import Flags, Floats
 from detmap.io.scanner.fields import ABSENT, Coded
 
 _Number = TypeVar("_Number", np.int32, np.float32, np.float64)
@@ -37,6 +37,38 @@ def parse_csv(
     arrays = [column.chunk(0) for column in table.combine_chunks().columns]
     floats = [values_of(array, np.float64, np.nan) for array in arrays[len(text) :]]
     return list(map(coded_of, arrays[: len(text)])), floats
+
+
+def format_csv(
+    columns: Mapping[str, NDArray[Any]], separator: str, as_text: Callable[[Any], str], has_header: bool
+) -> memoryview:
+    """Format columns of numbers, booleans and objects. NaN, masked entries and empty text become empty cells."""
+    arrays = [_texts(each, as_text) if each.dtype.kind in "OU" else _numbers(each) for each in columns.values()]
+    text, options = pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=has_header, delimiter=separator)
+    pyarrow.csv.write_csv(pa.RecordBatch.from_arrays(arrays, list(columns)), text, options)
+    return memoryview(text.getvalue())
+
+
+def _numbers(values: NDArray[Any]) -> pa.Array:
+    data = np.ascontiguousarray(values)
+    buffers = [
+        _bits((data == data) & ~np.ma.getmask(values)),
+        _bits(data) if data.dtype == bool else pa.py_buffer(data),
+    ]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(data.dtype), len(data), buffers)
+
+
+def _texts(values: NDArray[Any], as_text: Callable[[Any], str]) -> pa.Array:
+    entries = values.tolist()
+    spelling = {value: as_text(value).encode(errors="backslashreplace") for value in set(entries)}
+    texts = list(map(spelling.__getitem__, entries))
+    offsets = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+    buffers = [_bits(np.diff(offsets) > 0), pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+
+
+def _bits(flags: Flags) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
 def reader_of(data: bytes) -> pa.BufferReader:
