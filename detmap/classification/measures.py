@@ -55,17 +55,11 @@ class MetricCalculator:
     """Computes metrics in groups that share their work, so that one metric costs only its own group."""
 
     def __init__(
-        self,
-        samples: Samples,
-        beta: float | None = None,
-        top_k: int | Sequence[int] | None = None,
-        weights: Indices | None = None,
+        self, samples: Samples, beta: float | None = None, top_k: Sequence[int] = (), weights: Indices | None = None
     ) -> None:
-        if beta is not None and not (isinstance(beta, Real) and 1e-100 < beta < 1e100):
-            raise invalid_option("beta", beta, "a number between 1e-100 and 1e100")
         self.samples = samples
         self.beta = beta
-        self.top_k = _checked_top_k(samples, top_k)
+        self.top_k = top_k
         self.weights = weights
 
     @property
@@ -200,7 +194,15 @@ def _mean(values: Floats, weights: Counts | int = 1) -> float:
     return float((values * weights)[is_defined].sum() / total) if total else math.nan
 
 
-def _checked_top_k(samples: Samples, top_k: int | Sequence[int] | None) -> list[int]:
+def checked_beta(beta: float | None) -> float | None:
+    """Refuse a beta whose square would overflow or vanish."""
+    if beta is not None and not (isinstance(beta, Real) and 1e-100 < beta < 1e100):
+        raise invalid_option("beta", beta, "a number between 1e-100 and 1e100")
+    return beta
+
+
+def checked_top_k(samples: Samples, top_k: int | Sequence[int] | None) -> list[int]:
+    """List the k of each top-k accuracy: the given ones, or else the usual ones that apply."""
     applies = samples.task == "multi-class" and samples.score is not None
     if top_k is None:
         return [k for k in USUAL_TOP_K if applies and k < len(samples.classes)]

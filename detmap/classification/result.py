@@ -13,7 +13,15 @@ from detmap._utils import display
 from detmap._utils.arrays import Counts, Floats
 from detmap._utils.files_read import FilesRead, current_log
 from detmap._utils.scalars import Loggable
-from detmap.classification.measures import COUNTS, LOSSES, MetricCalculator, as_metric, rates
+from detmap.classification.measures import (
+    COUNTS,
+    LOSSES,
+    MetricCalculator,
+    as_metric,
+    checked_beta,
+    checked_top_k,
+    rates,
+)
 from detmap.classification.samples import Samples
 from detmap.classification.text import as_text, cautions, heading, titled, undefined_notices
 from detmap.data.names import canonical_labels
@@ -71,7 +79,7 @@ class ClassificationResult(Loggable):
         self.operating_points: dict[str, ChosenThresholds] = {}
         self.slices: Slices | None = None
         self.files_read: list[FilesRead] = [current_log()]  # the writers in `detmap.report` never replace these
-        self._calculator = MetricCalculator(samples, beta, top_k)
+        self._calculator = MetricCalculator(samples, checked_beta(beta), checked_top_k(samples, top_k))
         groups = [group() for group in self._calculator.groups()]
         self._group_of = {name: index for index, group in enumerate(groups) for name in group}
         self.metrics: dict[str, Any] = {name: as_metric(value) for group in groups for name, value in group.items()}
