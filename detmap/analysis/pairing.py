@@ -1,18 +1,16 @@
-"""Which object each detection of a result matched, and which objects lie near it."""
+"""Match a result's inputs again, to learn which object each detection matched and which objects lie near it."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from detmap._utils.arrays import Counts, Flags, Floats, Indices
-from detmap._utils.frozen import replace
-from detmap.analysis.thresholds import DetectionResult, detection_result, working_threshold
-from detmap.data.protocol import Protocol
+from detmap._utils.arrays import Counts, Flags, Indices
+from detmap.analysis.thresholds import DetectionResult, detection_result, sweeps, working_threshold
 from detmap.detection.assign_kernel import Assigner
-from detmap.detection.matches import Partners
 from detmap.detection.matching import as_compared, match
 from detmap.detection.overlaps import overlapping_pairs
-from detmap.detection.score_threshold import Sweeps, ThresholdLike, is_kept
+from detmap.detection.score_threshold import ThresholdLike, is_kept
 from detmap.errors import InputError, Option, Phrase
 from detmap.geometry.pairs import Pairs
 
@@ -27,6 +25,8 @@ class Pairing:
 
     Attributes:
         is_counted: Marks the objects that are not ignored.
+        matched: Every matched detection with its object, even if it is ignored or below the threshold.
+        found_at: For each object, the score of its true positive, or minus infinity. It may be below the threshold.
         is_kept: Marks the detections that reach the threshold.
         true_positives: The kept true positives, with their objects.
         is_false_positive: Marks the kept false positives.
@@ -39,63 +39,38 @@ class Pairing:
             remedy = Phrase("Give the Evaluator ", Option(keep_boxes=True), ".")
             raise InputError("this needs the boxes, which the result has not kept.", remedy)
         self.ground_truth, self.detections = as_compared(result.ground_truth, result.detections, result.protocol)
-        self._iou_index = result.threshold_index(iou)
-        self.matches, self.sweeps = result.matches, Sweeps(result.ranking, self._iou_index)
+        self.matches, self.sweeps = result.matches, sweeps(result, iou)
         self.threshold, self.iou = working_threshold(result, threshold, self.sweeps), self.sweeps.iou
+        self.protocol = result.protocol.narrowed((self.iou,))
+        if self.protocol.max_per_class is not None:  # `sweeps` has applied it already
+            self.protocol = replace(self.protocol, max_per_class=None)
 
         self.is_counted = self.matches.object_counts[:, 0].copy()
+        self.matched = self._match_again()
+        found = self.matched.where(self.sweeps.is_true_positive.take(self.matched.detection))
+        self.found_at = np.full(len(self.is_counted), -np.inf)
+        self.found_at[found.object] = self.matches.score.take(found.detection)
+
         self.is_kept = is_kept(self.matches, self.threshold)
-        self.true_positives = self._with_partners(self.is_kept & self.sweeps.is_true_positive)
+        self.true_positives = found.where(self.is_kept.take(found.detection))
         self.is_false_positive = self.is_kept & self.sweeps.is_false_positive
         self.is_missed = self.is_counted.copy()
         self.is_missed[self.true_positives.object] = False
 
-    @cached_property
-    def protocol(self) -> Protocol:
-        """The result's protocol at only this IoU threshold, and without `max_per_class`, which `sweeps` has applied."""
-        protocol = self.result.protocol.narrowed((self.iou,))
-        return protocol if protocol.max_per_class is None else replace(protocol, max_per_class=None)
-
-    @cached_property
-    def matched(self) -> Pairs:
-        """Every matched detection with its object, even if it is ignored or below the threshold."""
-        pairs = self._with_partners(self._may_match())
-        return pairs.where(pairs.object != NO_ROW)
-
-    @cached_property
-    def found_at(self) -> Floats:
-        """For each object, the score of its true positive, or minus infinity. It may be below the threshold."""
-        found, found_at = self._with_partners(self.sweeps.is_true_positive), np.full(len(self.is_counted), -np.inf)
-        found_at[found.object] = self.matches.score.take(found.detection)
-        return found_at
-
-    def _with_partners(self, detections: Flags) -> Pairs:
-        """Pair each marked detection with the object that it matched, or with NO_ROW."""
-        rows, (outcome, partners) = rows_of(detections), self._partners
-        outcome = outcome.take(rows)
-        return Pairs(rows, partners.object.take(outcome), partners.iou.take(outcome))
-
-    @cached_property
-    def _partners(self) -> tuple[Indices, Partners]:
-        """Each detection's outcome, and each outcome's partner. A result has those of its first threshold only."""
-        matches = self.matches
-        if self._iou_index == 0 and matches.partners is not None and matches.partners.object.shape[1:] == (1, 1):
-            return matches.outcome, matches.partners
-        rows, outcome = rows_of(self._may_match()), np.zeros(len(matches.outcome), np.int32)
+    def _match_again(self) -> Pairs:
+        """Match only the detections that may have an object. The others had no effect on any match."""
+        may_match = (self.matches.outcome >= self.matches.shared_outcomes) & ~self.sweeps.is_false_positive
+        may_match |= bool(self.protocol.subsets)  # a subset may select detections by their row
+        rows = rows_of(may_match)
         again = match(self.ground_truth, self.detections.take(rows), self.protocol, keep_partners=True)
         assert again.partners is not None
-        outcome[rows] = again.outcome
-        return outcome, again.partners
-
-    def _may_match(self) -> Flags:
-        """Mark the detections that may have an object. The others had no effect on any match."""
-        may_match = (self.matches.outcome >= self.matches.shared_outcomes) & ~self.sweeps.is_false_positive
-        return may_match | bool(self.result.protocol.subsets)  # a subset may select detections by their row
+        partner, iou = again.partners.object.take(again.outcome), again.partners.iou.take(again.outcome)
+        return Pairs(rows, partner, iou).where(partner != NO_ROW)
 
     def overlaps(self, detections: Flags, objects: Flags, lowest: float) -> Pairs:
         """Pair the marked rows whose IoU is `lowest` or more, whatever their classes."""
         inputs = self.ground_truth, self.detections
-        return overlapping_pairs(*inputs, self.result.protocol, lowest, rows_of(objects), rows_of(detections))
+        return overlapping_pairs(*inputs, self.protocol, lowest, rows_of(objects), rows_of(detections))
 
     def is_same_class(self, pairs: Pairs) -> Flags:
         """Mark the pairs whose detection has the class of their object."""
@@ -103,10 +78,9 @@ class Pairing:
 
     def across_classes(self, detections: Flags, objects: Flags) -> Pairs:
         """Pair the marked rows that have enough IoU to match, but different classes. The best score comes first."""
-        pairs = self.overlaps(detections, objects, float(self.result.protocol.passing_ious()[self._iou_index]))
-        others = (~self.is_same_class(pairs)).nonzero()[0]
-        scores = self.matches.score.take(pairs.detection.take(others))
-        return take(pairs, others.take((-scores).argsort(kind="stable")))
+        pairs = self.overlaps(detections, objects, float(self.protocol.passing_ious()[0]))
+        pairs = pairs.where(~self.is_same_class(pairs))
+        return take(pairs, np.argsort(-self.matches.score.take(pairs.detection), kind="stable"))
 
     @cached_property
     def confusions(self) -> Pairs:
@@ -126,7 +100,7 @@ class Pairing:
 
 def rows_of(flags: Flags) -> Indices:
     """Return the indices of the marked rows, in the type that kernels take."""
-    return flags.nonzero()[0].astype(np.int32)
+    return np.flatnonzero(flags).astype(np.int32)
 
 
 def take(pairs: Pairs, indices: Indices | Counts) -> Pairs:

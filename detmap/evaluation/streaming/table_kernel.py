@@ -63,7 +63,7 @@ def _pose_width(arrays: list[Any], counts: list[int]) -> cython.Py_ssize_t:
     """Return the number of columns that the first pose takes. If it is faulty, any multiple of 3 will do."""
     for at in range(len(arrays)):
         if counts[at]:
-            shape = () if arrays[at] is None else arrays[at].shape
+            shape: Any = () if arrays[at] is None else arrays[at].shape
             return 3 * max(shape[1] if len(shape) == 3 else shape[1] // 3 if len(shape) == 2 else 1, 1)
     return 0
 
