@@ -62,6 +62,10 @@ class Ranking(Frozen):
         return ranked
 
     @cached_property
+    def _recall_grid(self) -> Floats:
+        return self.matches.protocol.recall_grid()
+
+    @cached_property
     def _overlapping(self) -> "Ranking":
         """The few detections that overlap some object. No others can add to the recall."""
         return self.take(np.flatnonzero(self.outcome >= self.matches.shared_outcomes))
@@ -97,7 +101,7 @@ class Ranking(Frozen):
             ranking, weight = self.weighted(image_weights)
             group = np.arange(len(weight), dtype=np.int32)
         rank = ranking.rank if max_detections < protocol.max_dets else _NONE
-        grid = protocol.recall_grid()
+        grid = self._recall_grid
         is_by_points = protocol.integration in ("raw-trapezoid", "score-steps", "sampled-scores")
         tallies = _allocate(protocol, len(grid), len(classes), "recall" if is_by_points else detail)
         starts, stops = ranking.class_starts[classes], ranking.class_starts[classes + 1]

@@ -77,8 +77,6 @@ class Tally:
     curve: Steps
 
     needed: FloatsOut
-    sampled: FloatsOut
-    sampled_step: IndicesOut
 
     def __init__(
         self,
@@ -146,8 +144,7 @@ class Tally:
         self.step_columns, self.step_position = np.empty((3, most)), np.empty(most, np.int32)
         self.curve.true_positives = cython.address(self.step_columns[0, 0])
         self.curve.false_positives = cython.address(self.step_columns[1, 0])
-        self.needed, self.sampled = np.empty((2, len(recall_points)))
-        self.sampled_step = np.empty(len(recall_points), np.int32)
+        self.needed = np.empty(len(recall_points))
 
     @cython.cfunc
     @cython.nogil
@@ -239,12 +236,10 @@ class Tally:
         self, threshold: cython.int, column: cython.Py_ssize_t, precision: FloatCubeOut, position: IndexCubeOut
     ) -> cython.void:
         points: cython.Py_ssize_t = self.needed.shape[0]
-        sampled: cython.p_double = cython.address(self.sampled[0])
-        step: cython.p_int = cython.address(self.sampled_step[0])
-        sample_envelope(cython.address(self.curve), cython.address(self.needed[0]), points, sampled, step)
+        out: cython.p_double = cython.address(precision[threshold, 0, column])
+        step: cython.p_int = cython.address(position[threshold, 0, column]) if position.shape[0] else cython.NULL
+        needed: cython.p_double = cython.address(self.needed[0])
+        sample_envelope(cython.address(self.curve), needed, points, out, step, precision.shape[2])
         point: cython.Py_ssize_t
-        for point in range(points):
-            precision[threshold, point, column] = sampled[point]
-        if position.shape[0]:
-            for point in range(points):
-                position[threshold, point, column] = self.step_position[step[point]]
+        for point in range(points if step else 0):
+            position[threshold, point, column] = self.step_position[position[threshold, point, column]]

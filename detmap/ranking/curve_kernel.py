@@ -6,6 +6,7 @@ The envelope at a step is the best precision at that step or any later one.
 
 import cython
 from cython.cimports.detmap.ranking.curve_kernel import Curve
+from cython.cimports.libc.math import INFINITY
 
 
 @cython.cfunc
@@ -64,19 +65,25 @@ def sample_envelope(
     count: cython.Py_ssize_t,
     precision: cython.p_double,
     step: cython.p_int,
+    stride: cython.Py_ssize_t,
 ) -> cython.void:
-    """For each of the rising `needed`, find the first step with that many true positives and the envelope there.
+    """For each of the rising `needed`, find the envelope at the first step with that many true positives.
 
-    A point never reached gets precision 0 and the step `curve.count`.
+    Point `i` is written to `precision[i * stride]`, and its step likewise unless `step` is NULL. A point never reached
+    gets precision 0 and the step `curve.count`.
     """
     best: cython.double = 0
-    first: cython.Py_ssize_t = curve.count
-    point: cython.Py_ssize_t
-    for point in range(count - 1, -1, -1):
-        while first and curve.true_positives[first - 1] >= needed[point]:
-            first -= 1
-            best = max(best, _precision(curve, first))
-        precision[point], step[point] = best, first
+    point: cython.Py_ssize_t = count - 1
+    first: cython.Py_ssize_t
+    for first in range(curve.count, -1, -1):
+        reached_before: cython.double = curve.true_positives[first - 1] if first else -INFINITY
+        while point >= 0 and needed[point] > reached_before:
+            precision[point * stride] = best
+            if step:
+                step[point * stride] = first
+            point -= 1
+        if first:
+            best = max(best, _precision(curve, first - 1))
 
 
 @cython.cfunc

@@ -75,66 +75,78 @@ class GrowingColumns:
 
     def __init__(self, fields: Sequence[Field]) -> None:
         self.rows = 0
-        self._fields = fields
-        self._arrays = list(map(_array_for, fields))
-        self._vocabularies = {
-            field.key: Vocabulary(finds_repeats=not field.is_distinct) for field in fields if not field.width
-        }
-        self._list_items = {
-            field.key: GrowingArray(np.float32 if field.may_narrow else np.float64)
-            for field in fields
-            if field.width < 0
-        }
+        self._columns = [(field.key, _column_for(field)) for field in fields]
 
     def append(self, text: Bytes, columns: Sequence[Any], rows: int, rows_to_come: int) -> None:
         """Append the `columns` that were scanned from `text`, laid out as in `Scan`. `rows_to_come` is an estimate."""
+        for (_, column), scanned in zip(self._columns, columns, strict=True):
+            if isinstance(column, _GrowingCodes):
+                column.append(text, scanned, self.rows, rows_to_come)
+            else:
+                column.append(scanned, rows_to_come)
         self.rows += rows
-        for field, array, column in zip(self._fields, self._arrays, columns, strict=True):
-            if field.width > 0:
-                array.append(column, rows_to_come)
-            elif field.width < 0:
-                spans, numbers = column
-                items, added = self._list_items[field.key], array.grow(rows, rows_to_come)
-                added[:] = spans
-                added[:, 0] += len(items)
-                _append_numbers(items, numbers, len(numbers) * rows_to_come // max(rows, 1))
-            elif len(array) or column[:, 1].any():  # a key that no record has takes no memory
-                if (absent := self.rows - rows - len(array)) > 0:
-                    array.grow(absent, rows + rows_to_come)[:] = ABSENT
-                self._vocabularies[field.key].add_spans(text, column, array.grow(rows, rows_to_come))
 
     def finish(self, as_json: bool) -> Records:
         """Return the columns. The values of coded fields are parsed as JSON, or else decoded as UTF-8."""
         numbers, coded, lists = {}, {}, {}
-        for field, array in zip(self._fields, self._arrays, strict=True):
-            if field.width > 0:
-                numbers[field.key] = array.values
-            elif field.width < 0:
-                start, length = array.values.T
-                lists[field.key] = Ragged(self._list_items[field.key].values, start.copy(), length.astype(np.int32))
+        for key, column in self._columns:
+            if isinstance(column, _GrowingCodes):
+                coded[key] = column.finish(self.rows, as_json)
+            elif isinstance(column, _GrowingLists):
+                lists[key] = column.finish()
             else:
-                known = self._vocabularies[field.key]
-                values = known.json_values() if as_json else list(map(bytes.decode, known.words()))
-                coded[field.key] = Coded(array.values if values else _all_absent(self.rows), values)
+                numbers[key] = column.values
         return Records(self.rows, numbers, coded, lists)
 
 
-def _all_absent(rows: int) -> Indices:
-    """Return read-only codes that all share one number in memory."""
-    return np.ndarray(rows, np.int32, np.int32(ABSENT).tobytes(), strides=0)
+class _GrowingCodes:
+    """A coded column. It takes no memory until some row has a value, since readers ask for many optional keys."""
+
+    def __init__(self, is_distinct: bool) -> None:
+        self._is_distinct, self._codes = is_distinct, GrowingArray(np.int32)
+        self._vocabulary: Vocabulary | None = None
+
+    def append(self, text: Bytes, spans: Indices, first_row: int, rows_to_come: int) -> None:
+        if self._vocabulary is None:
+            if not np.count_nonzero(spans[:, 1]):
+                return
+            self._vocabulary = Vocabulary(finds_repeats=not self._is_distinct)
+            self._codes.grow(first_row, rows_to_come)[:] = ABSENT
+        self._vocabulary.add_spans(text, spans, self._codes.grow(len(spans), rows_to_come))
+
+    def finish(self, rows: int, as_json: bool) -> Coded:
+        if (known := self._vocabulary) is None:  # all rows share one read-only code
+            return Coded(np.ndarray(rows, np.int32, np.int32(ABSENT).tobytes(), strides=0), [])
+        return Coded(self._codes.values, known.json_values() if as_json else list(map(bytes.decode, known.words())))
 
 
-def _array_for(field: Field) -> GrowingArray:
-    """Make the array for a field's numbers, its codes, or the start and length of its lists."""
-    if field.width < 0:
-        return GrowingArray(np.int64, 2)
-    return GrowingArray(np.float64, field.width) if field.width else GrowingArray(np.int32)
+class _GrowingLists:
+    """A column of lists of numbers. With `may_narrow`, they are float32 for as long as that loses nothing."""
+
+    def __init__(self, may_narrow: bool) -> None:
+        self._items = GrowingArray(np.float32 if may_narrow else np.float64)
+        self._start, self._length = GrowingArray(np.int64), GrowingArray(np.int32)
+
+    def append(self, scanned: tuple[Indices, Floats], rows_to_come: int) -> None:
+        spans, numbers = scanned
+        np.add(spans[:, 0], len(self._items), out=self._start.grow(len(spans), rows_to_come), dtype=np.int64)
+        self._length.append(spans[:, 1], rows_to_come)
+        append_numbers(self._items, numbers, len(numbers) * rows_to_come // max(len(spans), 1))
+
+    def finish(self) -> Ragged:
+        return Ragged(self._items.values, self._start.values, self._length.values)
 
 
-def _append_numbers(items: GrowingArray, numbers: Floats, numbers_to_come: int) -> None:
+def append_numbers(items: GrowingArray, numbers: Floats, numbers_to_come: int) -> None:
     """Append the numbers. If `items` is float32, it stays so for as long as that loses nothing."""
     start, added = len(items), items.grow(len(numbers), numbers_to_come)
     if added.dtype == np.float64:
         added[:] = numbers
     elif not store_as_float32(numbers, added.view(np.uint8)):
         items.widen()[start:] = numbers
+
+
+def _column_for(field: Field) -> GrowingArray | _GrowingCodes | _GrowingLists:
+    if field.width < 0:
+        return _GrowingLists(field.may_narrow)
+    return GrowingArray(np.float64, field.width) if field.width else _GrowingCodes(field.is_distinct)

@@ -28,7 +28,7 @@ from detmap._utils.arrays import enlarged, new_column
 from detmap._utils.ragged import Ragged
 from detmap._utils.tensors import as_array
 from detmap.errors import InputError, Location, quote
-from detmap.io.scanner.columns import GrowingArray, _append_numbers
+from detmap.io.scanner.columns import GrowingArray, append_numbers
 from detmap.io.scanner.fields import ABSENT, MASK, Coded, Field, Records
 
 HEAP_NUMBERS = cython.declare(cython.const[cython.int], 32_768)
@@ -256,7 +256,7 @@ class _ListReader(_FieldReader):
         if self.items is None:
             self.items = GrowingArray(np.float32 if self.field.may_narrow else np.float64)
         # The first rows may be no guide to the others, and the estimate is reserved as address space.
-        _append_numbers(self.items, self.heap.base[: self.used], min(numbers_to_come, MOST_RESERVED))
+        append_numbers(self.items, self.heap.base[: self.used], min(numbers_to_come, MOST_RESERVED))
         self.moved, self.used = self.moved + self.used, 0
 
     @cython.cfunc

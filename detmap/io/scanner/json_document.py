@@ -160,8 +160,9 @@ class _ArrayReader:
         size = self._stream.size
         # A pipe may stall, and Ctrl-C interrupts only the calling thread, so no other thread may read from one.
         threads = 1 if size is None else (size - self._stream.position) // (2 * WINDOW_BYTES)
-        if not self._is_bare:  # a short array ends in its first window, and threads would only read past it
-            self._keep(self._scan(next(self._windows())))
+        if not self._is_bare:  # other arrays follow, and text that is read past the end has to be copied back
+            self._read_alone(WINDOW_BYTES // 16 + 1)
+            self._read_alone(WINDOW_BYTES)
         # Stopping at the first sign of the end saves reading past it. If that sign was false, later ones are ignored.
         for stops_early in (True, False):
             if not self._is_closed:
@@ -169,14 +170,26 @@ class _ArrayReader:
         self._stream.put_back(self._unscanned)
         self._stream.spare_buffers += (window.text for window in self._idle)
 
+    def _read_alone(self, size: int) -> None:
+        """Read the whole records within the next `size` bytes, unless the array has ended."""
+        if not self._is_closed:
+            self._keep(self._scan(self._next_window(size)))
+            self._stream.put_back(self._unscanned)
+            self._unscanned, self._tried = bytearray(), 0
+
+    def _next_window(self, size: int) -> _Window:
+        window = self._idle.pop() if self._idle else _Window(self._fields, self._stream.spare_buffers)
+        window.position = self._stream.position
+        window.length = self._stream.take_into(window.text[:size])
+        window.is_last = window.length < size
+        return window
+
     def _windows(self, stops_early: bool = False) -> Iterator[_Window]:
         """Read windows until the text or the array ends. With `stops_early`, stop as soon as the array may have."""
         opening, is_last = self._opening, False
         while not (self._is_closed or is_last or (stops_early and self._may_be_closed)):
-            window = self._idle.pop() if self._idle else _Window(self._fields, self._stream.spare_buffers)
-            window.position = self._stream.position
-            window.length = self._stream.take_into(window.text[:WINDOW_BYTES])
-            window.is_last = is_last = window.length < WINDOW_BYTES
+            window = self._next_window(WINDOW_BYTES)
+            is_last = window.is_last
             if opening and not is_last and (cut := window.find_last(opening[0])) > 0:
                 self._stream.put_back(bytes(window.text[cut : window.length]))
                 window.length = cut
