@@ -11,7 +11,6 @@ import pytest
 import detmap
 from detmap import InputError
 from detmap.data.shapes.masks import Masks
-from detmap.data.shapes.poses import Poses
 from detmap.detection.matching import match
 from detmap.evaluation.result import Result
 from detmap.formats.shape_arrays import read_masks, read_poses
@@ -241,12 +240,9 @@ def test_batches_of_arrays_join():
     pixels = np.random.default_rng(0).random((5, 7, 9)) < 0.5
     parts = [pixels[:2], [], np.empty((0, 7, 9)), pixels[2:4, None].astype(np.float32), [compressed(pixels[4])]]
     masks = Masks.concatenate([read_masks(part, "masks") for part in parts])
-    points = np.arange(24.0).reshape(4, 2, 3)
-    poses = Poses.concatenate([read_poses(part, "keypoints") for part in ([], points[:3], points[3:, :, :2])])
 
     assert masks[np.array([3, 0])].tolist() == [compressed(pixels[3]), compressed(pixels[0])]
     assert masks.areas().tolist() == pixels.sum(axis=(1, 2)).tolist()
-    assert poses.points.tolist() == [*points[:3].tolist(), [[18, 19, 1], [21, 22, 1]]]
 
 
 @pytest.mark.parametrize(

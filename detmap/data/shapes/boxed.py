@@ -1,6 +1,5 @@
 """What masks and poses have in common: a row that states no box gets the one around its shape."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol, Self, cast
 
@@ -17,9 +16,6 @@ SHAPE_COST = 16  # of checking or measuring one, compared to a box
 
 class BoxedShapes(Shapes, Protocol):
     """The column of a shape whose entry in the table has `has_box_beside`."""
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self: ...
 
     def __getitem__(self, rows: slice | Indices) -> Self: ...
 

@@ -1,6 +1,6 @@
 """Poses as a column."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -68,17 +68,6 @@ class Poses(Frozen):
         points = np.zeros((len(keypoints), length // 3, 3), keypoints.values.dtype)
         points[has_points] = keypoints.flat().reshape(-1, length // 3, 3)
         return cls.inspect(points, locate, num_keypoints)
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        parts = [part for part in parts if len(part)] or parts[:1]
-        if len(lengths := sorted({part.points.shape[1] for part in parts})) > 1:
-            raise InputError(f"some poses have {lengths[0]} keypoints and others {lengths[1]}.", "Use one skeleton.")
-        points = np.concatenate([part.points for part in parts])
-        if all(part.num_keypoints is None for part in parts):
-            return replace(parts[0], points=points)
-        counts = [np.full(len(part), np.nan) if part.num_keypoints is None else part.num_keypoints for part in parts]
-        return replace(parts[0], points=points, num_keypoints=np.concatenate(counts))
 
     def __len__(self) -> int:
         return len(self.points)
