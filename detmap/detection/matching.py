@@ -326,6 +326,10 @@ class _Matcher:
     def _join(self, blocks: list[_Block]) -> Matches:
         shared, labels = self._shared_ignored, self._ground_truth.image_labels
         ious = [block.first_iou for block in blocks if block.first_iou is not None]
+        outcomes = len(shared) + sum(len(block.detections) for block in blocks)
+        true_positive, ignored = new_column((2, outcomes, *shared.shape[1:]), np.uint16)
+        np.concatenate([np.zeros_like(shared), *(block.true_positive_bits for block in blocks)], out=true_positive)
+        np.concatenate([shared, *(block.ignored_bits for block in blocks)], out=ignored)
         return Matches(
             protocol=self._protocol,
             images=self._ground_truth.images,
@@ -336,8 +340,8 @@ class _Matcher:
             by_image=self._detection_rows.rows,
             rank=self._rank,
             outcome=self._outcome,
-            true_positive_bits=np.concatenate([np.zeros_like(shared), *(block.true_positive_bits for block in blocks)]),
-            ignored_bits=np.concatenate([shared, *(block.ignored_bits for block in blocks)]),
+            true_positive_bits=true_positive,
+            ignored_bits=ignored,
             shared_outcomes=len(shared),
             partners=self._join_partners(blocks) if self._keep_partners else None,
             first_iou=np.concatenate([np.zeros(shared.shape[:2]), *ious]) if "ious" in self._needs else None,

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from detmap._utils import parallel
-from detmap._utils.arrays import Counts, Flags, Floats, Indices
+from detmap._utils.arrays import Counts, Flags, Floats, Indices, new_column
 from detmap._utils.frozen import Frozen, replace
 from detmap._utils.ragged import Ragged
 from detmap.data.shapes import IouType
@@ -51,7 +51,8 @@ class Masks(Frozen):
     def inspect(cls, packed: Ragged, locate: Callable[[int], Location | str]) -> Self:
         """Refuse malformed masks, naming the location of the first, and measure the others."""
         count = len(packed)
-        size, box, area, flaw = np.empty((count, 2)), np.empty((count, 4)), np.empty(count), np.zeros(count, np.uint8)
+        size, box, area = new_column((count, 2)), new_column((count, 4)), new_column(count)
+        flaw = np.zeros(count, np.uint8)
         parallel.map_parallel(
             lambda rows: inspect_masks(packed[rows], size=size[rows], box=box[rows], area=area[rows], flaw=flaw[rows]),
             parallel.row_ranges(count, mask_cost(len(packed.values), count)),

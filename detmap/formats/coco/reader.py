@@ -157,8 +157,12 @@ def read_array(rows: object, options: ReadOptions) -> Detections:
         split_results(np.require(table[rows], np.float64, "A"), boxes=boxes[rows], score=score[rows])
         return rows
 
+    def code(rows: slice) -> None:
+        for coder in coders:
+            coder.add(rows)
+
     parts = parallel.row_ranges(len(table), cost=1 / 2)
-    parallel.run_in_order(copy, parts, lambda rows: [coder.add(rows) for coder in coders], len(parts))
+    parallel.run_in_order(copy, parts, code, len(parts))
     image, label = (as_coded(*coder.distinct()) for coder in coders)
     return Detections(
         origin=origin,

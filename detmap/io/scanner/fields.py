@@ -33,7 +33,7 @@ class Field(NamedTuple):
     width: int = 0
     unless: "Field | None" = None  # skip this key in all records if the first record has that other field
     is_distinct: bool = False  # few records share a value, so a file's values are listed without looking for repeats
-    may_narrow: bool = False  # store a LIST from a file as float32 if that loses nothing, as with model output
+    may_narrow: bool = False  # store a LIST as float32 if that loses nothing, as with model output
     inner: "Sequence[Field]" = ()  # in a file: the fields of the record, or the list of records, under this key
     if_one_more: Phrase | None = None  # the remedy for a list that is one number too long
 
