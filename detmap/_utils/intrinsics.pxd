@@ -12,10 +12,12 @@ cdef extern from *:
     static inline int dm_clz(uint64_t x) { unsigned long at; _BitScanReverse64(&at, x); return 63 - (int)at; }
     #define dm_mulhi __umulh
     #define dm_prefetch(at) ((void)(at))
+    #define dm_touch(at) _InterlockedOr8((char *)(at), 0)
     #else
     #define dm_ctz __builtin_ctzll
     #define dm_clz __builtin_clzll
     #define dm_prefetch __builtin_prefetch
+    #define dm_touch(at) __atomic_fetch_or((volatile uint8_t *)(at), 0, __ATOMIC_RELAXED)
     #define dm_mulhi(a, b) ((uint64_t)(((unsigned __int128)(a) * (b)) >> 64))
     #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
     #error "detmap reads eight bytes at a time and needs a little-endian machine"
@@ -28,6 +30,7 @@ cdef extern from *:
     uint64_t high_product "dm_mulhi"(uint64_t a, uint64_t b) noexcept nogil
     uint64_t load_word "dm_load"(const void* at) noexcept nogil
     void prefetch "dm_prefetch"(const void* at) noexcept nogil  # only a hint, so any address is safe
+    void touch "dm_touch"(uint8_t* at) noexcept nogil  # a write that changes nothing, even beside other threads' writes
 
 cdef extern from *:
     """

@@ -80,7 +80,7 @@ def _task_size(rows: int, cost: float) -> int:
     fewest = max(int(ROWS_PER_TASK / cost), 1)
     if rows <= fewest:  # asking for the cores would take longer than the work on one small batch
         return fewest
-    return max(fewest, min(rows // (TASKS_PER_THREAD * thread_count()), ROWS_PER_TASK))
+    return max(fewest, min(rows // (TASKS_PER_THREAD * thread_count()), max(4 * fewest, ROWS_PER_TASK)))
 
 
 def map_parallel(work: Callable[[Item], Done], items: Sequence[Item], rows: int | None = None) -> list[Done]:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detmap._utils.arrays import Bytes, Floats, Indices, enlarged
+from detmap._utils.arrays import HUGE_PAGE, Bytes, Floats, Indices, enlarged
+from detmap._utils.pages_kernel import touch_pages
 from detmap._utils.ragged import Ragged
 from detmap.io.scanner.fields import ABSENT, Coded, Field, Records
 from detmap.io.scanner.number_kernel import store_as_float32
@@ -47,6 +48,7 @@ class GrowingArray:
     def __init__(self, dtype: type[np.number[Any]], *row_shape: int) -> None:
         self._memory: NDArray[Any] = np.empty((0, *row_shape), dtype)
         self.values = self._memory  # the rows so far
+        self._prepared = self._expected = 0  # in bytes
 
     def __len__(self) -> int:
         return len(self.values)
@@ -56,8 +58,18 @@ class GrowingArray:
         start = len(self.values)
         if start + rows > len(self._memory):
             self._memory = enlarged(self.values, max(start + rows + rows_to_come * 5 // 4, 2 * start))
+            self._prepared = 0
+        self._expected = (start + rows + rows_to_come) * self._memory.strides[0]
         self.values = self._memory[: start + rows]
         return self.values[start:]
+
+    def prepare(self) -> None:
+        """Touch a huge page that will soon be filled. Any thread may do so, which spares the appending one the wait."""
+        filled = self.values.nbytes
+        start = max(self._prepared, filled - filled % HUGE_PAGE + HUGE_PAGE)
+        if start < min(filled + 2 * HUGE_PAGE, self._expected - HUGE_PAGE):
+            self._prepared = start + HUGE_PAGE
+            touch_pages(self._memory.reshape(-1).view(np.uint8)[start : start + HUGE_PAGE])
 
     def widen(self) -> NDArray[Any]:
         """Convert the rows to float64, and return them."""
@@ -86,6 +98,11 @@ class GrowingColumns:
                 column.append(scanned, rows_to_come)
         self.rows += rows
 
+    def prepare(self) -> None:
+        """Do `GrowingArray.prepare` for each column."""
+        for _, column in self._columns:
+            column.prepare()
+
     def finish(self, as_json: bool) -> Records:
         """Return the columns. The values of coded fields are parsed as JSON, or else decoded as UTF-8."""
         numbers, coded, lists = {}, {}, {}
@@ -105,6 +122,7 @@ class _GrowingCodes:
     def __init__(self, is_distinct: bool) -> None:
         self._is_distinct, self._codes = is_distinct, GrowingArray(np.int32)
         self._vocabulary: Vocabulary | None = None
+        self.prepare = self._codes.prepare
 
     def append(self, text: Bytes, spans: Indices, first_row: int, rows_to_come: int) -> None:
         if self._vocabulary is None:
@@ -126,6 +144,7 @@ class _GrowingLists:
     def __init__(self, may_narrow: bool) -> None:
         self._items = GrowingArray(np.float32 if may_narrow else np.float64)
         self._start, self._length = GrowingArray(np.int64), GrowingArray(np.int32)
+        self.prepare = self._items.prepare
 
     def append(self, scanned: tuple[Indices, Floats], rows_to_come: int) -> None:
         spans, numbers = scanned

@@ -14,6 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from detmap._utils import parallel, progress
+from detmap._utils.arrays import new_column
 from detmap.errors import InputError, Location
 from detmap.io.scanner.columns import admit
 from detmap.io.scanner.fields import Field, Records, Scan
@@ -26,7 +27,7 @@ from detmap.io.source import Source
 BARE = ""  # the key under which a bare list is asked for and returned
 LINES_SUFFIXES = (".jsonl", ".ndjson", ".odgt")
 MOST_KEYS = 10_000
-WINDOW_BYTES = 1 << 19
+WINDOW_BYTES = 1 << 19  # and up to four times as many in a large file
 MOST_THREADS = 8  # one thread at a time reads, and one stores the results, so more would only wait
 _FIRST_KEY = re.compile(rb'\{\s*"[^"]*"|\{')
 _TWO_LINES = re.compile(r"\s*\{.*\}[ \t]*[\r\n]\s*\{")
@@ -128,8 +129,8 @@ def _fills(record: bytes, field: Field) -> bool:
 class _Window:
     """A reusable buffer for a part of the text, with its own scanner. `position` is its offset in the stream."""
 
-    def __init__(self, fields: Sequence[Field], spare: list[memoryview]) -> None:
-        self.text = spare.pop() if spare else np.empty(WINDOW_BYTES + PADDING, np.uint8).data
+    def __init__(self, fields: Sequence[Field], size: int, spare: list[memoryview]) -> None:
+        self.text = spare.pop() if spare else new_column(size + PADDING, np.uint8).data
         self.scanner = RecordScanner(fields)
         self.position = self.length = 0
         self.is_last = False
@@ -148,6 +149,8 @@ class _ArrayReader:
     def __init__(self, stream: JsonStream, fields: Sequence[Field], where: str, is_bare: bool) -> None:
         self.columns = RecordColumns(fields, lambda row: Location(where, "record", row + 1))
         self._stream, self._fields, self._where = stream, fields, where
+        # A window costs some Python each time, but new memory only once.
+        self._size = max(WINDOW_BYTES, min((stream.size or 0) // 200, 4 * WINDOW_BYTES - PADDING))
         self._idle: list[_Window] = []
         self._unscanned = bytearray()  # what follows the last whole record that was kept
         self._tried = 0  # the length at which `_unscanned` last held no whole record
@@ -178,7 +181,7 @@ class _ArrayReader:
             self._unscanned, self._tried = bytearray(), 0
 
     def _next_window(self, size: int) -> _Window:
-        window = self._idle.pop() if self._idle else _Window(self._fields, self._stream.spare_buffers)
+        window = self._idle.pop() if self._idle else _Window(self._fields, self._size, self._stream.spare_buffers)
         window.position = self._stream.position
         window.length = self._stream.take_into(window.text[:size])
         window.is_last = window.length < size
@@ -188,7 +191,7 @@ class _ArrayReader:
         """Read windows until the text or the array ends. With `stops_early`, stop as soon as the array may have."""
         opening, is_last = self._opening, False
         while not (self._is_closed or is_last or (stops_early and self._may_be_closed)):
-            window = self._next_window(WINDOW_BYTES)
+            window = self._next_window(self._size)
             is_last = window.is_last
             if opening and not is_last and (cut := window.find_last(opening[0])) > 0:
                 self._stream.put_back(bytes(window.text[cut : window.length]))
@@ -199,6 +202,7 @@ class _ArrayReader:
         window.text[window.length : window.length + PADDING] = bytes(PADDING)
         scan = window.scanner.scan(window.text, window.length)
         self._may_be_closed |= scan.is_closed
+        self.columns.prepare()
         return window, scan
 
     def _keep(self, scanned: tuple[_Window, Scan]) -> None:

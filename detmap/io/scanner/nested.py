@@ -41,6 +41,9 @@ class RecordColumns:
             inner.append(text, columns[index], self.rows, rows_to_come)
         self._columns.append(text, [columns[index] for index in self._flat], rows, rows_to_come)
 
+    def prepare(self) -> None:
+        self._columns.prepare()
+
     def finish(self) -> Records:
         inner = {each.field.key: Inner(each.parent.values, each.columns.finish()) for each in self._inner.values()}
         return replace(self._columns.finish(as_json=True), inner=inner)
