@@ -12,7 +12,6 @@ from detmap._utils import parallel
 from detmap._utils.arrays import Counts, Flags, Floats, Indices, new_column
 from detmap._utils.frozen import Frozen
 from detmap.data.protocol import NO_LIMIT, Protocol
-from detmap.detection.cells_kernel import rows_to_rank
 from detmap.detection.matches import Matches
 from detmap.detection.ranked_kernel import RankSorter
 from detmap.detection.tally_kernel import Tallies, Tally
@@ -192,14 +191,17 @@ def _integrate(tallies: Tallies, grid: Floats, protocol: Protocol) -> Floats:
 
 def rank_matches(matches: Matches) -> Ranking:
     """Sort each class's detections by score, breaking ties as the protocol says."""
-    among, edges = _in_order_of_ties(matches), _edges_of_bands(matches)
-    sorter, bands = RankSorter(matches, among, edges), len(edges) + 1
+    protocol, edges = matches.protocol, _edges_of_bands(matches)
+    among = matches.by_image if protocol.equal_score == "image" else np.arange(len(matches.rank), dtype=np.int32)
+    # Detections that are left out still count toward `max_per_class`, so under that limit they stay for now.
+    skips_left_out = protocol.leaves_detections_out and protocol.max_per_class is None
+    sorter, bands = RankSorter(matches, among, edges, skips_left_out=skips_left_out), len(edges) + 1
     group_starts = move_to_groups(len(among), len(matches.classes) * bands, sorter.count, sorter.place)
-    rows, outcome = new_column((2, len(among)), np.int32)
+    rows, outcome = new_column((2, int(group_starts[-1])), np.int32)
     tasks = [group_starts[groups.start : groups.stop + 1] for groups in parallel.group_ranges(group_starts)]
     parallel.map_parallel(partial(sorter.sort, rows=rows, outcome=outcome), tasks)
     ranking = Ranking(matches, rows, group_starts[::bands].copy(), outcome)
-    if matches.protocol.max_per_class is None:
+    if protocol.max_per_class is None:
         return ranking
     is_kept = (_limit_per_class(ranking, np.ones(len(rows), np.int32)) > 0) & (outcome != matches.left_out)
     return replace(ranking.take(np.flatnonzero(is_kept)), uncut=ranking)
@@ -209,7 +211,7 @@ def _edges_of_bands(matches: Matches) -> Floats:
     """Choose falling scores that split a large class, so that threads can share it and sort within the CPU's cache."""
     step = len(matches.score) // SAMPLED_SCORES + 1
     largest_class = int(np.bincount(matches.label[::step]).max(initial=0)) * step
-    bands = min(largest_class // parallel.ROWS_PER_TASK, MOST_GROUPS // max(len(matches.classes), 1))
+    bands = min(largest_class // (2 * parallel.ROWS_PER_TASK), MOST_GROUPS // max(len(matches.classes), 1))
     if bands < 2:
         return np.empty(0)
     sample = np.sort(matches.score[::step])[::-1]
@@ -229,17 +231,3 @@ def _limit_per_class(ranking: Ranking, weight: Indices) -> Indices:
             own[tied] = np.diff(np.minimum(np.cumsum(own[tied]), limit - own[:first].sum()), prepend=0)
             own[stop:] = 0
     return weight
-
-
-def _in_order_of_ties(matches: Matches) -> Indices:
-    """Return the rows within `max_detections`, in the order that equal scores are to keep."""
-    protocol = matches.protocol
-    rows = matches.by_image if protocol.equal_score == "image" else np.arange(len(matches.rank), dtype=np.int32)
-    # Detections that are left out still count toward `max_per_class`, so under that limit they stay for now.
-    skips_left_out = protocol.leaves_detections_out and protocol.max_per_class is None
-    if not skips_left_out and matches.rank.max(initial=0) < protocol.max_dets:
-        return rows
-    skipped = matches.left_out if skips_left_out else -1
-    return rows_to_rank(
-        rows, rank=matches.rank, max_detections=protocol.max_dets, outcome=matches.outcome, skipped=skipped
-    )

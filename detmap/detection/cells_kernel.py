@@ -113,21 +113,6 @@ def raise_outcomes(
                 cell_kinds[labeled_class[label_rows[at]]] = 0
 
 
-def rows_to_rank(
-    rows: Indices, *, rank: Indices, max_detections: cython.int, outcome: Indices, skipped: cython.int
-) -> arrays.Indices:
-    """Return those of `rows` that are within `max_detections`, and whose outcome is not `skipped`."""
-    buffer = np.empty(len(rows), np.int32)
-    kept: IndicesOut = buffer
-    count: cython.Py_ssize_t = 0
-    at: cython.Py_ssize_t
-    with cython.nogil:
-        for at in range(rows.shape[0]):
-            kept[count] = rows[at]
-            count += (rank[rows[at]] < max_detections) & (outcome[rows[at]] != skipped)
-    return buffer[:count]
-
-
 def count_objects(label: Indices, counts: ByteTable, class_count: int) -> arrays.Counts:
     """Count the objects that are marked in `counts`, shape (objects, area ranges), by area range and class."""
     table = np.zeros((counts.shape[1], class_count), np.int64)
