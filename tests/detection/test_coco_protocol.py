@@ -33,9 +33,12 @@ def test_any_number_of_threads(monkeypatch):
         assert metrics(*scene, threads=threads) == expected
 
 
-@pytest.mark.parametrize("scores", [[0.5], [0.0, -0.0, 0.25, 1.0], np.linspace(-1, 1, 41)])
+@pytest.mark.parametrize(
+    "scores",
+    [[0.5], [0.0, -0.0, 0.25, 1.0], np.linspace(-1, 1, 41), [-1e300, 5e-324, 1e300], 1 - np.arange(9) * 2.0**-53],
+)
 def test_ties_keep_their_order_in_a_class_that_is_sorted_in_bands(monkeypatch, scores):
-    monkeypatch.setattr(parallel, "ROWS_PER_TASK", 16)  # which makes 16 bands
+    monkeypatch.setattr(parallel, "ROWS_PER_TASK", 16)  # which makes about a dozen bands
     gt, results = random_scene(1, images=30, classes=2, objects=200, detections=800)
     for each, score in zip(results, np.random.default_rng(0).choice(scores, len(results)).tolist(), strict=True):
         each["score"] = score
