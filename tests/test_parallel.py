@@ -1,3 +1,5 @@
+import contextvars
+import os
 import threading
 import time
 from itertools import chain
@@ -60,3 +62,51 @@ def test_work_that_spreads_out_itself_gets_its_share_of_the_threads():
 
     with parallel.thread_limit(6):
         assert sorted(chain(*parallel.map_parallel(spread, range(2)))) == list(range(6))
+
+
+def threads_that_meet(count):
+    """Return the threads of work that ends only if `count` of them take part."""
+    meeting = threading.Barrier(count)
+    return set(parallel.map_parallel(lambda _: (meeting.wait(timeout=20), threading.current_thread())[1], range(count)))
+
+
+def test_a_context_that_outlives_its_call_gets_threads_of_its_own():
+    with parallel.thread_limit(2):
+        threads_that_meet(2)
+        context = contextvars.copy_context()  # as asyncio does for a callback
+
+    assert len(context.run(threads_that_meet, 2)) == 2
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="the platform cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_process_that_is_forked_during_a_call_gets_threads_of_its_own():
+    with parallel.thread_limit(2):
+        threads_that_meet(2)
+        if not (child := os.fork()):  # as the executor of `evaluate_shards` may do
+            try:
+                os._exit(sum(thread.is_alive() for thread in threads_that_meet(2)) - 1)
+            finally:
+                os._exit(1)
+
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_the_work_is_done_even_if_no_thread_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    with parallel.thread_limit(4):
+        assert parallel.map_parallel(str, range(3)) == ["0", "1", "2"]
+
+
+def test_another_threads_error_is_raised_even_if_it_is_no_exception():
+    def work(item):
+        meeting.wait(timeout=60)
+        if threading.current_thread() is not caller:
+            raise SystemExit
+
+    meeting, caller = threading.Barrier(2), threading.current_thread()
+    with parallel.thread_limit(2), pytest.raises(SystemExit):
+        parallel.map_parallel(work, range(2))

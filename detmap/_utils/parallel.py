@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
 from numbers import Integral
@@ -41,7 +41,7 @@ def thread_limit(threads: int | None) -> Iterator[None]:
 @contextmanager
 def _shared_pool() -> Iterator["_Pool"]:
     """Yield the pool of an enclosing block, or else a new one whose threads end with this block."""
-    if (pool := _pool.get()) is not None:
+    if (pool := _pool.get()) is not None and pool.is_open():
         yield pool
         return
     token = _pool.set(pool := _Pool())
@@ -114,6 +114,11 @@ class _Pool:
         self._jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._in_use = 0
+        self._process: int | None = os.getpid()  # None once closed
+
+    def is_open(self) -> bool:
+        """Tell whether the threads still serve. A copied context can outlive them, and a fork does not copy them."""
+        return self._process == os.getpid()
 
     def run_together(self, job: Callable[[], None], copies: int) -> None:
         """Run `job` on the calling thread and on up to `copies` others. A copy that is too late is left out."""
@@ -122,9 +127,10 @@ class _Pool:
         try:
             for ticket in tickets:
                 self._jobs.put(partial(copy_context().run, _run_with_ticket, job, ticket))
-            while len(self._threads) < self._in_use:
-                (thread := threading.Thread(target=self._serve, daemon=True)).start()
-                self._threads.append(thread)
+            with suppress(RuntimeError):  # the system allows no more threads, so the others do the work
+                while len(self._threads) < self._in_use:
+                    (thread := threading.Thread(target=self._serve, daemon=True)).start()
+                    self._threads.append(thread)
             job()
             for ticket in tickets:
                 ticket.acquire()
@@ -138,6 +144,7 @@ class _Pool:
         self._jobs.put(None)  # for the next thread
 
     def close(self) -> None:
+        self._process = None
         self._jobs.put(None)
 
     def join(self) -> None:
@@ -196,8 +203,10 @@ class _Crew(Generic[Item, Done]):
                         return
                 self._waiting[number] = self._work(item)
                 self._keep_finished(may_wait=len(self._waiting) > 3 * self._threads)
-        except Exception as error:
+        except BaseException as error:  # of any kind, or else the results would just end at this item
             self._errors[number] = error
+            if isinstance(error, KeyboardInterrupt):
+                raise  # without waiting for the other threads
 
     def _keep_finished(self, may_wait: bool) -> None:
         """Keep the results that are next in order. If another thread is doing so, wait only if `may_wait`."""
