@@ -1,6 +1,7 @@
 """`Frozen` and its `replace` must behave as the standard library's frozen dataclasses do."""
 
 import dataclasses
+import inspect
 import pickle
 from functools import cached_property
 
@@ -73,3 +74,12 @@ def test_a_plain_frozen_instance_equals_only_itself():
         values: list
 
     assert len({Column([]), Column([])}) == 2
+
+
+def test_help_shows_the_fields():
+    assert str(inspect.signature(Ours)) == "(width: int, height: int = 1, *, tags: tuple = ()) -> None"
+
+
+def test_a_misspelled_field_is_named():
+    with pytest.raises(TypeError, match="Ours has no field 'hight'"):
+        replace(Ours(2), hight=3)

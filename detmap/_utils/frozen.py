@@ -7,7 +7,26 @@ classes share their methods instead. They are still dataclasses, so `replace`, `
 import dataclasses
 from collections.abc import Callable
 from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields
+from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, dataclass_transform
+
+
+class _SignatureOfFields:
+    """Shows the fields of a class to `help` and `inspect.signature`, and costs nothing until they ask."""
+
+    def __get__(self, instance: object, owner: type) -> Signature | None:
+        if not dataclasses.is_dataclass(owner):
+            return None
+        parameters = sorted(map(_as_parameter, fields(owner)), key=lambda parameter: parameter.kind)
+        return Signature(parameters, return_annotation=None)
+
+
+def _as_parameter(declared: dataclasses.Field[object]) -> Parameter:
+    kind = Parameter.KEYWORD_ONLY if declared.kw_only else Parameter.POSITIONAL_OR_KEYWORD
+    default = declared.default if declared.default_factory is MISSING else declared.default_factory()
+    return Parameter(
+        declared.name, kind, default=Parameter.empty if default is MISSING else default, annotation=declared.type
+    )
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -21,6 +40,7 @@ class Frozen:
     Size(width=3, height=1)
     """
 
+    __signature__ = _SignatureOfFields()
     __match_args__: ClassVar[tuple[str, ...]]  # the fields that may be given by position
     _blank: ClassVar[dict[str, object]]  # each field's default, or MISSING
     _unset: ClassVar[dict[str, Callable[[], object] | None]]  # the fields without a default, each with any factory
@@ -38,7 +58,9 @@ class Frozen:
     def __init__(self, *values: object, **named: object) -> None:
         given = dict(zip(self.__match_args__, values, strict=False), **named) if values else named
         state = self._blank | given
-        if len(state) > len(self._blank) or len(given) < len(values) + len(named):
+        if len(state) > len(self._blank):
+            raise TypeError(f"{type(self).__name__} has no field {min(state.keys() - self._blank.keys())!r}")
+        if len(given) < len(values) + len(named):
             raise TypeError(f"{type(self).__name__} takes each of these fields once: {', '.join(self._blank)}")
         for name, make in self._unset.items():
             if name not in given:

@@ -93,6 +93,9 @@ class Matches(Frozen, kw_only=True):
     is_limit_assumed: bool = False  # neither the user nor a recognized benchmark chose `max_detections`
     class_frequency: Mapping[Key, str] = field(default_factory=dict)  # LVIS's r, c or f, by class id
 
+    def __repr__(self) -> str:
+        return f"<Matches: {len(self.image):,} detections, {len(self.images):,} images, {len(self.classes):,} classes>"
+
     @property
     def left_out(self) -> int:
         """The outcome of the detections that the protocol does not evaluate at all: the last of the shared ones."""
