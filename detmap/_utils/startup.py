@@ -12,7 +12,11 @@ from detmap import _utils
 _SOURCE_SUFFIXES = (".py", ".pxd", ".toml", ".html", ".css", ".js")
 # While `python -m` imports the package, only `orig_argv` has its name. Later, `argv` has the path of `__main__.py`.
 _PROGRAM = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-m"] else "".join(sys.argv[:1])
-_IS_COMMAND = os.path.basename(_PROGRAM).removesuffix(".exe") == "detmap"
+# What Python itself was told to run. A profiler, or a script that sets `argv`, has more to do after the command.
+_OUTERMOST = next((word for word in sys.orig_argv[1:] if not word.startswith("-")), "")
+_IS_COMMAND, _IS_OUTERMOST = (
+    os.path.basename(program).removesuffix(".exe") == "detmap" for program in (_PROGRAM, _OUTERMOST)
+)
 
 
 def prepare(package_path: list[str]) -> None:
@@ -47,8 +51,8 @@ def finish() -> None:
 
 
 def leave(status: int) -> None:
-    """End the process if detmap is the command, without freeing each module first, which takes 3% of a short run."""
-    if _IS_COMMAND and sys.getprofile() is None:  # `python -m cProfile` has yet to print
+    """End the process if it runs only detmap, without freeing each module first, which takes 3% of a short run."""
+    if _IS_OUTERMOST:
         atexit._run_exitfuncs()
         sys.stdout.flush()
         sys.stderr.flush()

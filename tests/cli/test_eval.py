@@ -157,3 +157,11 @@ def test_python_callers_get_that_notice_too_and_lose_it_with_the_threshold(files
 @pytest.mark.parametrize(("flag", "values"), [("--iou", ["50"]), ("--iou", ["0.5", "0.5"]), ("--max-dets", ["0"])])
 def test_a_value_that_the_protocol_refuses_is_named_by_its_flag(command, files, flag, values):
     assert command("eval", *files, flag, *values)[2].startswith(f"error: {flag} is ")
+
+
+def test_a_script_that_runs_the_command_under_its_name_goes_on_afterwards(files):
+    script = "import sys; sys.argv[0] = 'detmap'; from detmap.cli.main import main; print('status', main())"
+
+    done = subprocess.run([sys.executable, "-c", script, "eval", *files], capture_output=True, check=True)
+
+    assert done.stdout.splitlines()[-1] == b"status 0"
