@@ -16,6 +16,12 @@ from detmap.geometry.pairs import Pairs
 SLACK = cython.declare(cython.const[cython.double], 0.999999)  # keeps rounding from ruling out a pair at the threshold
 AHEAD = cython.declare(cython.const[cython.int], 4)  # pairs that take as long as fetching a mask from memory
 
+# The columns of `Targets.spans`.
+VISIT = cython.declare(cython.const[cython.int], 0)  # in which the object was decoded
+START = cython.declare(cython.const[cython.int], 1)  # of its edges in the buffer
+EDGES = cython.declare(cython.const[cython.int], 2)
+PIXELS = cython.declare(cython.const[cython.int], 3)
+
 
 @cython.final
 @cython.cclass
@@ -25,7 +31,7 @@ class Targets(Rle):
     decoder: Decoder
     rows: Indices
     images: Indices  # by row
-    spans: CountTableOut  # for each of `rows`: the visit that decoded it, its first edge, its edges and its pixels
+    spans: CountTableOut  # one row for each of `rows`
     image: cython.int
     visit: int64_t  # counts the changes of image
     used: cython.Py_ssize_t  # edges that are kept in this visit
@@ -41,15 +47,25 @@ class Targets(Rle):
     def load(self, index: cython.int) -> cython.int:
         """Load the object in `rows[index]`."""
         span: cython.pointer[int64_t] = cython.address(self.spans[index, 0])
-        if span[0] != self.visit:
-            if self.images[self.rows[index]] != self.image:
-                self.image, self.visit, self.used = self.images[self.rows[index]], self.visit + 1, 0
-            self.decoder.load(self.rows[index])
-            span[0], span[1], span[2], span[3] = self.visit, self.used, self.decoder.count, whole(self.decoder.pixels)
-            self.used += span[2]
-            self.reserve(self.used)
-            memcpy(self.edges + span[1], self.decoder.edges, span[2] * cython.sizeof(uint32_t))
-        self.edges, self.count, self.pixels = cython.cast(Pixels, self.buffer.address) + span[1], span[2], span[3]
+        if span[VISIT] != self.visit:
+            self._keep(self.rows[index], span)
+        self.edges = cython.cast(Pixels, self.buffer.address) + span[START]
+        self.count, self.pixels = span[EDGES], span[PIXELS]
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def _keep(self, row: cython.int, span: cython.pointer[int64_t]) -> cython.int:
+        """Decode an object, add its edges to the buffer, and note in `span` where they are."""
+        if self.images[row] != self.image:
+            self.image, self.visit, self.used = self.images[row], self.visit + 1, 0
+        self.decoder.load(row)
+        span[VISIT], span[START] = self.visit, self.used
+        span[EDGES], span[PIXELS] = self.decoder.count, whole(self.decoder.pixels)
+        self.used += span[EDGES]
+        self.reserve(self.used)
+        memcpy(self.edges + span[START], self.decoder.edges, span[EDGES] * cython.sizeof(uint32_t))
         return 0
 
     @cython.cfunc
