@@ -76,7 +76,7 @@ class RowReader:
     def conform(self, image: ImageDict, index: int, entry: _Entry, count: int, width: int) -> Floats:
         """Convert the array of an entry to float64 of the right shape, or refuse it."""
         if entry.width:
-            return _as_float64(image, entry, count, self._locate(entry.key, index))
+            return _as_float64(image, entry, count, self.locate(entry.key, index))
         poses: Poses = self._read_shapes_of(image.get(entry.key or ""), index, count)
         if count:
             _refuse_two_skeletons({width, poses.flat().shape[1]})
@@ -86,6 +86,11 @@ class RowReader:
         """Refuse labels beyond the whole numbers that their type holds: under autocast, 301 may have become 300."""
         if hasattr(image["labels"], "max"):
             checked_key(image["labels"].max(), self.name, index, "the largest label")
+
+    def locate(self, key: str | None, index: int) -> str:
+        """Name an array of the image with this index, for a message."""
+        which = f"the batch's image {index}" if self._first_image is None else f"image {self._first_image + index}"
+        return f"{self.name}: {key} of {which}"
 
     def _read_shapes(self, images: Sequence[ImageDict], counts: list[int]) -> Any:
         """Read the masks or the rotated boxes of all images into one column."""
@@ -109,17 +114,13 @@ class RowReader:
 
     def _read_shapes_of(self, given: object, index: int, count: int) -> Any:
         """Read the shapes of the image with this index, of which there must be `count`."""
-        where = self._locate(self._shape.batch_key, index)
+        where = self.locate(self._shape.batch_key, index)
         if len(shapes := self._convert([] if given is None else given, where)) != count:
             raise InputError(f"{where} are {'missing' if given is None else len(shapes)}, but labels are {count}.")
         return shapes
 
     def _convert(self, given: object, where: str) -> Any:
         return import_named(self._shape.array_reader)(given, where)
-
-    def _locate(self, key: str | None, index: int) -> str:
-        which = f"the batch's image {index}" if self._first_image is None else f"image {self._first_image + index}"
-        return f"{self.name}: {key} of {which}"
 
 
 @dataclass(slots=True)

@@ -15,6 +15,7 @@ from detmap.data.options import EvaluatorOptions, Options, check_options, docume
 from detmap.data.presets import ProtocolLike
 from detmap.data.protocol import Protocol
 from detmap.data.shapes import IouType
+from detmap.detection.align import Inputs
 from detmap.detection.matches import keep_images
 from detmap.detection.notices import other_shape_notice
 from detmap.errors import InputError, Notice, counted, quote
@@ -135,7 +136,9 @@ class Evaluator(_State):
         with _NO_LIMIT if threads is None else thread_limit(threads):
             batch, notices = self._scorer.read(predictions, targets)
         indices, new = self._seen.find_new(batch.ids, batch.checksums())
-        batch, part = batch if len(indices) == len(batch.ids) else batch.take(indices), None
+        if len(indices) < len(batch.ids):
+            batch = batch.take(indices)
+        part = None
         if not self._scorer.is_sure_to_match(batch):
             with pipeline.running(self._options):
                 part = self._scorer.match(self._scorer.inputs(batch)).as_part()
@@ -281,10 +284,9 @@ class Evaluator(_State):
         """Match and score all images at once."""
         batch = Batch.join([*batches, unseen])
         batch = replace(batch, ids=[names.get(key, key) for key in batch.ids])
-        images = Catalog(batch.ids)
-        order = images.order_by_id()
-        batch = batch.take(order[pipeline.is_listed(images, self._options)[order]].tolist())
-        matched = self._scorer.match(inputs := self._scorer.inputs(batch))
+        batch = batch.take(Catalog(batch.ids).order_by_id().tolist())
+        inputs = _on_listed_images(self._scorer.inputs(batch), self._options)
+        matched = self._scorer.match(inputs)
         pipeline.check_listed_classes(matched.matches, self._options)
         matches = self._scorer.with_model_names(matched.matches)
         matched = matched._replace(matches=matches, notices=notices + matched.notices)
@@ -324,6 +326,15 @@ class Evaluator(_State):
             if (is_kept := np.array([key not in ids for key in matches.images.ids], bool)).any():
                 matched.append(Part(keep_images(matches, is_kept), notices))
         return waiting, matched
+
+
+def _on_listed_images(inputs: Inputs, options: Options) -> Inputs:
+    """Keep the images of `image_list`. The classes of the other images stay, as they do when parts are combined."""
+    listed = np.flatnonzero(pipeline.is_listed(inputs.ground_truth.images, options)).astype(np.int32)
+    if len(listed) == len(inputs.ground_truth.images):
+        return inputs
+    ground_truth, detections = inputs.ground_truth.select_images(listed), inputs.detections.select_images(listed)
+    return replace(inputs, ground_truth=ground_truth, detections=detections)
 
 
 def _with_image_names(part: Part, names: Mapping[Key, Key]) -> Part:

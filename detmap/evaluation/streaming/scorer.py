@@ -167,7 +167,8 @@ class Scorer:
         """Tell whether a batch that `read` returned cannot be refused any more, so that its matching can wait."""
         if self.shape.is_upright_box:
             return True
-        has_usual_boxes = batch.predictions.is_clearly_valid(self.wanted, False, self._largest_usual_coordinate)
+        largest = self._largest_usual_coordinate
+        has_usual_boxes = batch.predictions.is_clearly_valid(self.wanted, are_targets=False, largest=largest)
         if not has_usual_boxes or self.wanted.is_normalized or self._wanted_targets.is_normalized:
             return False
         sizes = self._stated_sizes(batch)
@@ -206,7 +207,8 @@ class Scorer:
             return [Notice(problem, "Multiply the predicted boxes by the width and height of their images.")]
         # Nearly every training loop passes a box format, so that is no sign that the user has checked it.
         options: Options = {**inputs.options, "box_format": None, "gt_box_format": None}
-        options["class_offset"] = self._options.get("class_offset") or None
+        if not self._options.get("class_offset"):  # a given one stays as in `inputs`, which may have applied it
+            options["class_offset"] = None
         inputs, scope = replace(inputs, options=options), ""
         if result is None:
             inputs, scope = draw_sample(inputs), "On some of the images, "

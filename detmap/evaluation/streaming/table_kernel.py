@@ -14,6 +14,7 @@ from cython.cimports.libc.math import fabs, isnan
 from cython.cimports.libc.stdint import int64_t, uint64_t
 
 from detmap._utils.tensors import as_array
+from detmap.errors import InputError
 
 # As in `batch.py`.
 LABEL = cython.declare(cython.const[cython.int], 4)
@@ -54,7 +55,10 @@ def _arrays(images: list[Any], key: object, reader: Any) -> list[Any]:
     arrays = []
     for image in images:
         given = cython.cast(dict, image).get(key) if type(image) is dict else image.get(key)
-        arrays.append(given if given is None or type(given) is _ndarray else as_array(given, f"{reader.name}: {key}"))
+        try:
+            arrays.append(given if given is None or type(given) is _ndarray else as_array(given, ""))
+        except InputError as error:  # locating every tensor beforehand would take as long as converting it
+            raise InputError(f"{reader.locate(key, len(arrays))}{error}") from None
     return arrays
 
 

@@ -272,3 +272,24 @@ def test_a_label_without_a_name_gets_a_notice(names, has_notice, keep_boxes):
 def test_swapped_arguments_are_named():
     with pytest.raises(detmap.InputError, match="swapped"):
         detmap.Evaluator().update([TARGET], [PREDICTION])
+
+
+@pytest.mark.parametrize("rows_per_matching", [70, 1 << 20])
+def test_a_class_offset_is_applied_only_once(rows_per_matching, monkeypatch):
+    monkeypatch.setattr("detmap.evaluation.streaming.evaluator.ROWS_PER_MATCHING", rows_per_matching)
+    images = per_image(*random_scene(1))
+    shifted = [(detected | {"labels": detected["labels"] - 1}, target) for detected, target in images]
+    assert fed(shifted, class_offset=1).compute().per_class == fed(images).compute().per_class
+
+
+@pytest.mark.parametrize("keep_boxes", [False, True])
+def test_an_image_list_keeps_the_classes_of_the_other_images(keep_boxes):
+    images = [(PREDICTION, {**TARGET, "image_id": key, "labels": [key]}) for key in (2, 1)]
+    evaluator = fed(images, image_list=[1], classes=[1, 2], keep_boxes=keep_boxes)
+    for each in (evaluator, pickle.loads(pickle.dumps(fed(images, image_list=[1], keep_boxes=keep_boxes)))):
+        assert [row["AP"] for row in each.compute().per_class] == [pytest.approx(1), None]
+
+
+def test_a_ragged_list_is_refused_with_its_image():
+    with pytest.raises(detmap.InputError, match="targets: boxes of the batch's image 1 cannot be read as an array"):
+        detmap.Evaluator().update([PREDICTION] * 2, [TARGET, {"boxes": [A, B[:3]], "labels": [1, 1]}])
