@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from detmap._utils import parallel
-from detmap._utils.arrays import HUGE_PAGE, Floats, new_column
+from detmap._utils.arrays import Floats, new_column
 from detmap._utils.frozen import replace
 from detmap._utils.objects_kernel import pick
 from detmap._utils.tensors import as_array
@@ -39,7 +38,6 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 
 MOST_HELD_BYTES = 1 << 22  # a copy of a large results file would add a third to the time, and double the memory
-BYTES_PER_COPY = HUGE_PAGE
 _PLAIN_KEYS = {"image_id", "category_id", "score", "bbox", "id", "area"}  # `loadRes` overwrites the last two
 
 
@@ -81,12 +79,7 @@ class ListResults:
 
     def __init__(self, records: Sequence[Record]) -> None:
         self._records, origin = untracked_copy(records), reader.coco_origin("the detections", "record")
-        fields, first = [Field("image_id"), Field("area")], self._records[0] if self._records else None
-        columns, shapes = None, shapes_in(first) if isinstance(first, Mapping) else []
-        if "bbox" in shapes and len(shapes) > 1:
-            with contextlib.suppress(InputError):  # the caller may drop a box beside another shape, but not its area
-                columns = read_dicts(self._records, [*fields, BOX], origin.name)
-        columns = columns or read_dicts(self._records, fields, origin.name)
+        columns = self._read_now(origin.name)
         self.image_ids = keys_of(columns.coded["image_id"], origin, "image_id")
         self._unwritten_areas: Floats | None = None  # adding a key to every dict would take longer than scoring them
         with contextlib.suppress(LookupError, TypeError, ValueError):  # the evaluation names a faulty record
@@ -107,6 +100,15 @@ class ListResults:
                 record.setdefault("area", None if math.isnan(area) else area)
             self._unwritten_areas = None
         return list(self._records)
+
+    def _read_now(self, name: str) -> Records:
+        """Read what `loadRes` needs. A box beside another shape may be dropped later, but its area must stay."""
+        fields, first = [Field("image_id"), Field("area")], self._records[0] if self._records else None
+        shapes = shapes_in(first) if isinstance(first, Mapping) else []
+        if "bbox" in shapes and len(shapes) > 1:
+            with contextlib.suppress(InputError):  # the evaluation names a faulty box
+                return read_dicts(self._records, [*fields, BOX], name)
+        return read_dicts(self._records, fields, name)
 
     def _overwrite_areas(self, has_areas: bool, boxes: Floats | None) -> None:
         """Write each `area` as pycocotools does, unless that can wait. From now on, an `area` is used."""
@@ -231,19 +233,9 @@ def copy_to_memory(path: PathLike) -> Source:
     with open(path, "rb") as file:
         if not (size := os.fstat(file.fileno()).st_size):  # as for a pipe
             return MemorySource(path, file.read())
-    content = new_column(size, np.uint8)  # this fills twice as fast as `bytes`
-
-    def copy(start: int) -> None:
-        part = content[start : start + BYTES_PER_COPY]
-        with open(path, "rb") as file:
-            file.seek(start)
-            if file.readinto(part.data) < len(part):
-                raise InputError(
-                    f"{os.fspath(path)} changed while it was read.", "Check that it was written completely."
-                )
-
-    parallel.map_parallel(copy, range(0, size, BYTES_PER_COPY))
-    return MemorySource(path, Member(size, partial(BytesReader, cast(bytes, content))))
+        content = new_column(size, np.uint8)  # this fills twice as fast as `bytes`
+        size = file.readinto(content.data)
+    return MemorySource(path, Member(size, partial(BytesReader, cast(bytes, content[:size]))))
 
 
 def load_json(source: Source) -> Any:

@@ -388,14 +388,6 @@ def test_a_box_beside_a_mask_keeps_its_area_when_it_is_edited_after_load_res():
     assert_same_results(*on_both(program, *scene(19, "segm")))
 
 
-def test_a_file_is_copied_whole_in_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr("detmap.coco.stored.BYTES_PER_COPY", 101)
-    truth, _ = scene(19)
-    (tmp_path / "truth.json").write_text(json.dumps(truth))
-
-    assert COCO(tmp_path / "truth.json").dataset == truth
-
-
 def test_a_box_dropped_after_load_res_has_left_its_area():
     def program(api, truth, results):
         truth = filled(api, truth)

@@ -1,13 +1,15 @@
 """Whole arrays against live pycocotools, under parameters as odd as a program can set them."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import detmap.coco
 from detmap import InputError
-from detmap.coco.params import CocoAudience
+from detmap.coco.params import CheckedParams, CocoAudience
+from detmap.data.catalog import Catalog
 from detmap.errors import Option, Phrase, addressing
 from tests.coco.both import (
     IOU_TYPES,
@@ -234,3 +236,11 @@ def test_remedies_that_name_options_without_a_counterpart_are_left_out():
         error = InputError("too many.", *remedies, Phrase("Lower ", Option("max_dets"), "."))
 
     assert str(error) == "too many.\nLower params.maxDets."
+
+
+@pytest.mark.parametrize("iou_type", IOU_TYPES)
+def test_default_params_stand_for_the_coco_preset(iou_type):
+    ours = CheckedParams.of(detmap.coco.Params(iou_type), Catalog([])).protocol
+    preset = detmap.load_protocol("coco", iou_type=iou_type)
+    assert list(ours.areas.values()) == list(preset.areas.values())
+    assert replace(ours, areas=preset.areas, summary=preset.summary) == preset
