@@ -71,7 +71,7 @@ def threshold_for_precision(result: DetectionResult, precision: float, *, iou: f
     """
     _check_fraction("precision", precision)
     title = f"The most recall at a precision of {precision:g} or more"
-    return sweeps(result, iou).choose(title, lambda sweep: sweep.reaching_precision(precision))
+    return sweeps(result, iou).choose(title, lambda sweep: sweep.steps.reaching_precision(precision))
 
 
 def threshold_for_recall(result: DetectionResult, recall: float, *, iou: float | None = None) -> OperatingPoints:
@@ -93,7 +93,7 @@ def threshold_for_recall(result: DetectionResult, recall: float, *, iou: float |
     """
     _check_fraction("recall", recall)
     title = f"The highest threshold with a recall of {recall:g} or more"
-    return sweeps(result, iou).choose(title, lambda sweep: sweep.reaching_recall(recall))
+    return sweeps(result, iou).choose(title, lambda sweep: sweep.steps.reaching_recall(recall))
 
 
 def detection_result(result: object) -> Result:

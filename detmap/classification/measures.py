@@ -146,7 +146,9 @@ class MetricCalculator:
     def _row_means(self) -> Metrics:
         if self.samples.score is None:
             return dict.fromkeys(ROW_METRICS, math.nan)
-        return dict(zip(ROW_METRICS, map(self._row_mean, self.samples.label_rows[0]), strict=True))
+        rows = self.samples.label_rows
+        by_row = rows.one_error, rows.coverage, rows.ranking_loss, rows.precision
+        return dict(zip(ROW_METRICS, map(self._row_mean, by_row), strict=True))
 
     def _mean_rates(self) -> Metrics:
         averaged = ("precision", "recall", "f1", "f_beta")

@@ -6,7 +6,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.detmap._utils.intrinsics import load_word
-from cython.cimports.detmap._utils.views import Bytes, BytesOut, Floats, FloatsOut, Indices, IndicesOut
+from cython.cimports.detmap._utils.views import BytesOut, FloatsOut, IndicesOut
 from cython.cimports.detmap.ranking.order_kernel import Entries, count_above, sort_rows
 from cython.cimports.libc.float import DBL_EPSILON
 from cython.cimports.libc.math import INFINITY, NAN, fabs, log
@@ -32,7 +32,7 @@ def rank_labels(
     log_loss: FloatsOut = None,
     brier_score: FloatsOut = None,
 ) -> None:
-    """Fill in the columns of `LabelRows`, and those of `Losses` if they are given."""
+    """Fill in the columns of `LabelRows`. Those of its losses may be left out."""
     width: cython.Py_ssize_t = score.shape[1]
     has_losses: cython.bint = log_loss is not None
     score_tile: Score[:, ::1] = _new_tile(score.shape[0], width, score.base.dtype)
@@ -72,7 +72,12 @@ def find_coverages(
             coverage[row] = max(_count_reaching(values, width, lowest) - 1, 0)
 
 
-def find_binary_losses(score: Floats, is_positive: Bytes, log_loss: FloatsOut, brier_score: FloatsOut) -> None:
+def find_binary_losses(
+    score: cython.const[cython.double][:],
+    is_positive: cython.const[cython.uchar][:],
+    log_loss: FloatsOut,
+    brier_score: FloatsOut,
+) -> None:
     """Fill in the columns of `Losses` from one column of scores."""
     row: cython.Py_ssize_t
     with cython.nogil:
@@ -84,7 +89,7 @@ def find_binary_losses(score: Floats, is_positive: Bytes, log_loss: FloatsOut, b
 
 def rank_classes(
     score: cython.const[Score][:, :],
-    true_class: Indices,
+    true_class: cython.const[cython.int][:],
     rounding: cython.double,
     top: IndicesOut,
     is_tied: BytesOut,
@@ -114,10 +119,10 @@ def rank_classes(
                 error: cython.double = cython.cast(cython.double, value) - (column == true)
                 total, squares, lowest = total + value, squares + error * error, min(lowest, value)
                 highest = max(highest, value)
-            column = 0
-            while values[column] < highest:
-                column += 1
-            top[row], is_tied[row] = column, _count_reaching(values + column, width - column, highest) > 1
+            first: cython.Py_ssize_t = 0
+            while values[first] < highest:
+                first += 1
+            top[row], is_tied[row] = first, _count_reaching(values + first, width - first, highest) > 1
             rank[row] = _count_reaching(values + true + 1, width - true - 1, own) + _count_past(values, true, own)
             are_probabilities: cython.bint = lowest >= 0 and highest <= 1 and fabs(total - 1) <= rounding
             log_loss[row] = -log(_clipped(own))
@@ -144,7 +149,7 @@ def _next_row(
     column: cython.Py_ssize_t
     at: cython.Py_ssize_t
     if row % TILE_ROWS == 0:
-        for first in range(0, width - 7, 8):
+        for first in range(0, width - 7, 8):  # a strip of eight columns stays in the CPU's cache
             for at in range(min(TILE_ROWS, table.shape[0] - row)):
                 for column in range(8):
                     tile[at, first + column] = table[row + at, first + column]
@@ -188,7 +193,7 @@ def _sort_true_labels(
     start: cython.Py_ssize_t
     at: cython.Py_ssize_t
     for start in range(0, width, 8):
-        if start + 8 > width or load_word(is_true + start):
+        if start + 8 > width or load_word(is_true + start):  # most runs of eight labels have no true one
             for at in range(start, min(start + 8, width)):
                 unsorted[count] = score[at]
                 count += is_true[at] != 0

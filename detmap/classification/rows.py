@@ -38,6 +38,7 @@ class LabelRows(NamedTuple):
     coverage: Floats
     ranking_loss: Floats
     precision: Floats  # the average precision of its labels
+    losses: Losses | None  # the means over its labels, if they were asked for
 
 
 def class_rows(true_class: Indices, score: Scores) -> ClassRows:
@@ -45,27 +46,14 @@ def class_rows(true_class: Indices, score: Scores) -> ClassRows:
     top, rank = np.empty((2, len(score)), np.int32)
     is_tied, losses = np.empty(len(score), np.uint8), Losses(*np.empty((2, len(score))))
     kernel = partial(rank_classes, rounding=min(score.shape[1] * ROUNDING_PER_CLASS, MOST_ROUNDING))
-    _run_on_rows(
-        kernel,
-        score,
-        true_class=np.ascontiguousarray(true_class),
-        top=top,
-        is_tied=is_tied,
-        rank=rank,
-        **losses._asdict(),
-    )
+    _run_on_rows(kernel, score, true_class=true_class, top=top, is_tied=is_tied, rank=rank, **losses._asdict())
     return ClassRows(top, is_tied.view(bool), rank, None if np.isnan(losses.brier_score).any() else losses)
 
 
 def binary_losses(is_positive: Flags, score: Floats) -> Losses:
     """Compute the losses of one column of probabilities."""
     losses = Losses(*np.empty((2, len(score))))
-    _run_on_rows(
-        find_binary_losses,
-        np.ascontiguousarray(score),
-        is_positive=np.ascontiguousarray(is_positive),
-        **losses._asdict(),
-    )
+    _run_on_rows(find_binary_losses, score, is_positive=is_positive, **losses._asdict())
     return losses
 
 
@@ -76,11 +64,12 @@ def coverages(is_true: Flags, score: Scores) -> Floats:
     return coverage
 
 
-def label_rows(is_true: Flags, score: Scores, losses: Losses | None = None) -> LabelRows:
-    """Rank the labels in each row. The same pass fills `losses`, if given, with each row's mean binary losses."""
-    metrics = LabelRows(*np.empty((4, len(score))))
-    _run_on_rows(rank_labels, score, is_true=is_true, **metrics._asdict(), **(losses._asdict() if losses else {}))
-    return metrics
+def label_rows(is_true: Flags, score: Scores, with_losses: bool = False) -> LabelRows:
+    """Rank the labels in each row. For the losses, the scores must be probabilities."""
+    metrics = {name: np.empty(len(score)) for name in LabelRows._fields if name != "losses"}
+    losses = Losses(*np.empty((2, len(score)))) if with_losses else None
+    _run_on_rows(rank_labels, score, is_true=is_true, **metrics, **(losses._asdict() if losses else {}))
+    return LabelRows(**metrics, losses=losses)
 
 
 def _run_on_rows(kernel: Callable[..., None], score: Scores, **arrays: NDArray[Any]) -> None:

@@ -136,6 +136,7 @@ class Samples:
 
     @cached_property
     def has_few_positives(self) -> bool:
+        """Whether counting the scores around those of the positives is faster than sorting them all."""
         if self.task == "binary":
             return False
         positives = len(self) if self.task == "multi-class" else np.count_nonzero(self.y_true)
@@ -161,7 +162,7 @@ class Samples:
         if self.task == "multi-class":
             return self.class_rows.losses
         if self.task == "multi-label":
-            return self.label_rows[1]
+            return self.label_rows.losses
         return rows.binary_losses(self.is_positive(0), self.score[:, 0]) if self._are_probabilities else None
 
     @cached_property
@@ -169,9 +170,8 @@ class Samples:
         return rows.class_rows(self.y_true, self.scores())
 
     @cached_property
-    def label_rows(self) -> tuple[rows.LabelRows, rows.Losses | None]:
-        losses = rows.Losses(*np.empty((2, len(self)))) if self._are_probabilities else None
-        return rows.label_rows(self.y_true, self.scores(), losses), losses
+    def label_rows(self) -> rows.LabelRows:
+        return rows.label_rows(self.y_true, self.scores(), with_losses=self._are_probabilities)
 
     @property
     def _are_probabilities(self) -> bool:

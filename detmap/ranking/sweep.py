@@ -109,16 +109,10 @@ class Sweep(Frozen):
     @cached_property
     def steps(self) -> Points:
         """The thresholds at which recall rises, highest first. Any other only adds false positives to one of these."""
-        return self.at_each(self.tp_scores[np.diff(self.tp_scores, append=np.inf) != 0][::-1])
+        return self.at_each(self.tp_scores[self.tp_scores != np.append(self.tp_scores[1:], np.inf)][::-1])
 
     def best_f1(self) -> OperatingPoint | None:
         return self.steps.best_f1()
-
-    def reaching_precision(self, least: float) -> OperatingPoint | None:
-        return self.steps.reaching_precision(least)
-
-    def reaching_recall(self, least: float) -> OperatingPoint | None:
-        return self.steps.reaching_recall(least)
 
     def roundest(self, threshold: float) -> float:
         """Round a threshold to the fewest decimals, two or more, that keep exactly the same predictions."""

@@ -257,3 +257,9 @@ def test_thresholds_are_chosen_alike_by_counting_and_by_sorting(monkeypatch, see
     precision, recall, _ = sk.precision_recall_curve(is_true.ravel(), score.ravel())
     best = (2 * precision * recall / np.maximum(precision + recall, 1e-300)).max()
     assert by_counting.operating_points["best_f1"].overall.f1 == close(best)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_threshold_is_chosen_among_the_largest_numbers():
+    result = evaluate([1, 1, 0], [1.7e308, -1.6e308, -1.7e308], best_f1=True)
+    assert result.operating_points["best_f1"].overall.threshold == -1.6e308
