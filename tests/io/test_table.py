@@ -209,3 +209,9 @@ def test_a_long_cell_is_read_without_changing_the_limit_of_the_csv_module(saved)
     label = "a, " * limit + "a"
     assert rows_of(saved(f'id,label,score\n1, "{label}",2\n,,\n')) == [("1", label, 2)]
     assert csv.field_size_limit() == limit
+
+
+def test_a_numpy_file_is_not_taken_for_text_in_another_encoding(tmp_path):
+    np.save(tmp_path / "scores.npy", np.ones((3, 2)))
+    with pytest.raises(InputError, match="is a NumPy array"):
+        open_table(tmp_path / "scores.npy")

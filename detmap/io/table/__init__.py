@@ -58,6 +58,8 @@ def _open_file(source: Source, encoding: str | None, expected: Sequence[str]) ->
         # Reading a column jumps through the whole file, which in a zip would unpack it once per column.
         fits_in_memory = (source.size() or 0) <= MOST_TEXT_BYTES
         return ParquetTable(_in_memory(source) if source.is_packed() and fits_in_memory else source)
+    if start == b"\x93NUM":
+        raise InputError(f"{source} is a NumPy array, not a table with named columns.", "Save it as CSV or Parquet.")
     from detmap.io.table.delimited import DelimitedTable
 
     return DelimitedTable(source, encoding, expected)
