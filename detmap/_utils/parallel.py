@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 Done = TypeVar("Done")
 
 ROWS_PER_TASK = 1 << 15
-TASKS_PER_THREAD = 8
+TASKS_PER_THREAD = 4
 CHEAP = 1 / 4  # the cost of a loop that only copies or compares
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 _pool: ContextVar["_Pool | None"] = ContextVar("thread_pool", default=None)

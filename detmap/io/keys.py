@@ -109,36 +109,19 @@ def coded(values: Sequence[Hashable]) -> Coded:
     return Coded(np.fromiter(map(index.__getitem__, values), np.int32, len(values)), list(index))
 
 
-class NumberCoder:
-    """Codes a NumPy column of numbers one part after another, so that a part can be coded while it is in the cache."""
-
-    def __init__(self, column: NDArray[Any]) -> None:
-        self._column, self._wide_type = column, np.float64 if column.dtype.kind == "f" else np.int64
-        self._vocabulary, self._codes = Vocabulary(), new_column(len(column), np.int32)
-
-    def add(self, rows: slice) -> None:
-        wide = np.require(self._column[rows], self._wide_type, "A")
-        self._vocabulary.add_numbers(wide.view(np.int64), self._codes[rows])
-
-    def distinct(self) -> tuple[Indices, NDArray[Any]]:
-        return self._codes, np.frombuffer(self._vocabulary.joined(), self._wide_type).astype(self._column.dtype)
-
-
 def distinct_numbers(column: NDArray[Any]) -> tuple[Indices, NDArray[Any]]:
     """Return each row's code, and the number that each code stands for, in the column's own type."""
-    (coder := NumberCoder(column)).add(slice(None))
-    return coder.distinct()
+    wide = np.require(column, np.float64 if column.dtype.kind == "f" else np.int64, "A")
+    vocabulary, codes = Vocabulary(), new_column(len(column), np.int32)
+    vocabulary.add_numbers(wide.view(np.int64), codes)
+    return codes, np.frombuffer(vocabulary.joined(), wide.dtype).astype(column.dtype)
 
 
 def coded_numbers(column: NDArray[Any]) -> Coded:
     """Convert a NumPy column of numbers to a coded column."""
-    return as_coded(*distinct_numbers(column))
-
-
-def as_coded(codes: Indices, distinct: NDArray[Any]) -> Coded:
-    """Convert the result of `distinct_numbers` to a coded column."""
+    codes, distinct = distinct_numbers(column)
     # Values that may have been rounded keep their NumPy type, so that `keys_of` can judge them by it.
-    exact = 2 ** (np.finfo(distinct.dtype).nmant + 1) if distinct.dtype.kind == "f" else np.inf
+    exact = 2 ** (np.finfo(column.dtype).nmant + 1) if column.dtype.kind == "f" else np.inf
     is_plain = bool(((np.abs(distinct) < exact) & (np.rint(distinct) == distinct)).all())
     return Coded(codes, list(map(int, distinct.tolist())) if is_plain else list(distinct))
 

@@ -4,10 +4,11 @@ Results may also be an N x 7 array, as in pycocotools, or Ultralytics' `predicti
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from operator import length_hint
+from functools import partial
+from operator import call, length_hint
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from detmap.formats.coco.attributes import OtherKeys
 from detmap.formats.coco.shapes import ShapeSource, box_field, box_numbers, shape_fields, unread_shapes, with_shapes
 from detmap.formats.lookup import refer_to_classes, refer_to_images
 from detmap.formats.registry import RowColumns, UnknownFormatError
-from detmap.io.keys import NumberCoder, as_coded, coded, flags_of, keys_of, size_of
+from detmap.io.keys import coded, coded_numbers, flags_of, keys_of, size_of
 from detmap.io.scanner.dicts_kernel import read_dicts
 from detmap.io.scanner.fields import Field, Records
 from detmap.io.scanner.json_document import BARE, Schema, is_json_lines, read_json
@@ -151,19 +152,13 @@ def read_array(rows: object, options: ReadOptions) -> Detections:
             *([WITHOUT_SCORES] if table.shape[1:] == (6,) else []),
         )
     boxes, score = new_column((len(table), 4)), new_column(len(table))
-    coders = NumberCoder(table[:, 0]), NumberCoder(table[:, 6])
 
-    def copy(rows: slice) -> slice:
+    def copy(rows: slice) -> None:
         split_results(np.require(table[rows], np.float64, "A"), boxes=boxes[rows], score=score[rows])
-        return rows
 
-    def code(rows: slice) -> None:
-        for coder in coders:
-            coder.add(rows)
-
-    parts = parallel.row_ranges(len(table), cost=1 / 2)
-    parallel.run_in_order(copy, parts, code, len(parts))
-    image, label = (as_coded(*coder.distinct()) for coder in coders)
+    jobs: list[Callable[[], Any]] = [partial(coded_numbers, table[:, column]) for column in (0, 6)]
+    jobs += [partial(copy, rows) for rows in parallel.row_ranges(len(table), cost=1 / 2)]
+    image, label, *_ = parallel.map_parallel(call, jobs, len(table))
     return Detections(
         origin=origin,
         images=Catalog(keys_of(image, origin, "image_id")),
