@@ -55,10 +55,12 @@ def _arrays(images: list[Any], key: object, reader: Any) -> list[Any]:
     arrays = []
     for image in images:
         given = cython.cast(dict, image).get(key) if type(image) is dict else image.get(key)
-        try:
-            arrays.append(given if given is None or type(given) is _ndarray else as_array(given, ""))
-        except InputError as error:  # locating every tensor beforehand would take as long as converting it
-            raise InputError(f"{reader.locate(key, len(arrays))}{error}") from None
+        if given is not None and type(given) is not _ndarray:
+            try:
+                given = as_array(given, "")
+            except InputError as error:  # the name is put in front only now, since making it takes time
+                raise InputError(f"{reader.locate(key, len(arrays))}{error}") from None
+        arrays.append(given)
     return arrays
 
 
