@@ -52,7 +52,7 @@ def read_table(images: list[Any], reader: Any) -> tuple[list[int], Any]:
 @cython.cfunc
 def _arrays(images: list[Any], key: object, reader: Any) -> list[Any]:
     """Return what each image holds under this key as a NumPy array, or None."""
-    arrays = []
+    arrays: list[Any] = []
     for image in images:
         given = cython.cast(dict, image).get(key) if type(image) is dict else image.get(key)
         if given is not None and type(given) is not _ndarray:
