@@ -129,6 +129,9 @@ def _refuse(message: str) -> int:
 
 def _prepare_output() -> None:
     """Write the same bytes to a file or a pipe on every platform, and escape what a terminal's encoding lacks."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the caller, who may want only the files and the exit status
+            setattr(sys, name, io.StringIO())
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", newline="")

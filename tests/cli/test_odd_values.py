@@ -115,6 +115,12 @@ def test_split_keeps_escape_sequences_for_a_pipe_and_spells_them_out_for_a_termi
     assert (printed.count(ESCAPE), printed.count(r"\x1b]0;title\x07")) == ((0, 3) if is_terminal else (3, 0))
 
 
+def test_a_command_runs_with_its_output_closed(command, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", None)
+    monkeypatch.setattr(sys, "stderr", None)
+    assert [command(*COCO.split(), "--fail-under", f"AP={least}")[0] for least in (0, 1)] == [0, 1]
+
+
 def test_usage_errors_and_gates_spell_out_escape_sequences(command):
     write(Path(), {"given": 'extends = "voc12"\nsummary = [{ name = "a\\u001bb" }]'})
     for words in ([ESCAPE], ["--protocol", "given", "--fail-under", "a\x1bb=1"]):
