@@ -211,7 +211,9 @@ def _edges_of_bands(matches: Matches) -> Floats:
     """Choose falling scores that split a large class, so that threads can share it and sort within the CPU's cache."""
     step = len(matches.score) // SAMPLED_SCORES + 1
     largest_class = int(np.bincount(matches.label[::step]).max(initial=0)) * step
-    bands = min(largest_class // (2 * parallel.ROWS_PER_TASK), MOST_GROUPS // max(len(matches.classes), 1))
+    fair_share = len(matches.score) // (2 * parallel.thread_count())
+    band_rows = min(max(fair_share, parallel.ROWS_PER_TASK // 2), 2 * parallel.ROWS_PER_TASK)
+    bands = min(largest_class // band_rows, MOST_GROUPS // max(len(matches.classes), 1))
     if bands < 2:
         return np.empty(0)
     sample = np.sort(matches.score[::step])[::-1]
