@@ -21,7 +21,7 @@ AMBIGUOUS = -2
 
 _FEW_IDS = 500  # up to here, Python's dicts and sets are quicker than sorting with NumPy
 
-_MOST_DIGITS = 100
+MOST_DIGITS = 100  # of a whole number; ids may be long
 _PLAIN_FILE = r"(?:.*[/\\])?([^./\\]+)(?:\.[A-Za-z][A-Za-z0-9]{1,4})?"
 
 
@@ -151,7 +151,7 @@ def as_number(key: Key) -> Key:
     if not isinstance(key, str):
         return key
     digits = key.removeprefix("-")
-    return int(key) if digits.isdigit() and digits.isascii() and len(digits) <= _MOST_DIGITS else key
+    return int(key) if digits.isdigit() and digits.isascii() and len(digits) <= MOST_DIGITS else key
 
 
 def stem_of(name: str) -> str:

@@ -12,6 +12,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, TypedDict, TypeVar, Union, Unpack, cast, get_args, get_origin
 
 from detmap._utils.files_read import record
+from detmap.data.catalog import MOST_DIGITS
 from detmap.data.protocol import BOXES, IouType, Protocol, Subset, SummaryRow
 from detmap.data.shapes import SHAPES
 from detmap.errors import InputError, parse_problem, quote
@@ -21,7 +22,6 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _PRESETS = next(filter(os.path.isdir, (f"{_PACKAGE}/configs", f"{os.path.dirname(_PACKAGE)}/configs")))
 
 FALLBACK_PRESET = "coco"  # for a ground truth that is of no recognized benchmark
-MOST_DIGITS = 100  # of a whole number; ids may be long
 _UNIONS = (UnionType, Union)  # `|` gives a Union where one side is a Literal
 _NUMBERS: dict[object, type] = {int: Integral, float: Real}  # NumPy's numbers are accepted too
 

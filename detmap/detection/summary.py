@@ -36,7 +36,7 @@ class Terms(NamedTuple):
         if self.class_weights is not None and self.values.size:
             return float(np.average(self.values, axis=-1, weights=self.class_weights).mean())
         values = self.values.T if self.is_class_major else self.values
-        return float(np.add.reduce(values.ravel()) / values.size) if values.size else None
+        return float(np.mean(values.ravel())) if values.size else None
 
     def per_class(self, class_count: int) -> Floats:
         """Average each class's values, with NaN for a class that has none."""
